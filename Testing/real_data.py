@@ -1,0 +1,37 @@
+"""Where the real scans are, and what is known about them."""
+
+import functools
+import os
+from pathlib import Path
+
+import steadyct
+
+REPOSITORY = Path(__file__).parent.parent
+DATA = Path(os.environ.get("STEADYCT_DATA", REPOSITORY.parent / "shared" / "data"))
+
+# One voxel (x, y, z) in the trachea and one in the descending aorta, model-labelled.
+LANDMARKS = {
+    "chest-ge-standard": ((259, 256, 215), (293, 295, 140)),
+    "emphysema-siemens-contrast": ((257, 251, 108), (277, 321, 70)),
+    "pair-ge-soft": ((247, 290, 46), (301, 345, 8)),
+    "pair-ge-sharp": ((247, 290, 46), (301, 345, 8)),
+    "pair-philips-soft": ((260, 292, 47), (280, 346, 32)),
+    "pair-philips-sharp": ((260, 292, 47), (280, 346, 32)),
+}
+CHEST_SCANS = list(LANDMARKS)
+PAIRS = [("pair-ge-soft", "pair-ge-sharp"), ("pair-philips-soft", "pair-philips-sharp")]
+
+
+def scan_path(name):
+    return DATA / "scans" / f"{name}.nrrd"
+
+
+@functools.cache
+def real_scan(name):
+    return steadyct.read_ct(scan_path(name))
+
+
+@functools.cache
+def real_analysis(name):
+    """The default analysis, shared so that each scan is analysed once in a test run."""
+    return steadyct.analyze(real_scan(name))

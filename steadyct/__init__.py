@@ -1,0 +1,82 @@
+"""Lung density and emphysema scores that do not depend on a CT scan's kernel or dose.
+
+For research, not for diagnosis. Images are `SimpleITK.Image`, in Hounsfield units (HU).
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steadyct.errors import Cancelled, InputError
+from steadyct.parallel import set_threads
+from steadyct.progress import Progress
+
+if TYPE_CHECKING:
+    from steadyct.analysis.analyze import analyze
+    from steadyct.anatomy.segment import segment
+    from steadyct.cohort.run import run_cohort
+    from steadyct.emphysema.detect import detect_emphysema
+    from steadyct.emphysema.patches import classify_patches
+    from steadyct.evaluation.chest import generate_chest
+    from steadyct.evaluation.compare import compare
+    from steadyct.evaluation.noise_analysis import analyze_noise
+    from steadyct.evaluation.simulate import simulate
+    from steadyct.harmonization.harmonize import harmonize
+    from steadyct.io.read import read_ct, read_segmentation
+    from steadyct.io.write import write_image
+    from steadyct.noise.stabilize import stabilize
+    from steadyct.report.save import save_analysis
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Cancelled",
+    "InputError",
+    "Progress",
+    "analyze",
+    "analyze_noise",
+    "classify_patches",
+    "compare",
+    "detect_emphysema",
+    "generate_chest",
+    "harmonize",
+    "read_ct",
+    "read_segmentation",
+    "run_cohort",
+    "save_analysis",
+    "segment",
+    "set_threads",
+    "simulate",
+    "stabilize",
+    "write_image",
+]
+
+# Imported on first use: `steadyct --help` stays quick, and Slicer starts before numba is installed.
+_HOMES = {
+    "analyze": "analysis.analyze",
+    "analyze_noise": "evaluation.noise_analysis",
+    "classify_patches": "emphysema.patches",
+    "compare": "evaluation.compare",
+    "detect_emphysema": "emphysema.detect",
+    "generate_chest": "evaluation.chest",
+    "harmonize": "harmonization.harmonize",
+    "read_ct": "io.read",
+    "read_segmentation": "io.read",
+    "run_cohort": "cohort.run",
+    "save_analysis": "report.save",
+    "segment": "anatomy.segment",
+    "simulate": "evaluation.simulate",
+    "stabilize": "noise.stabilize",
+    "write_image": "io.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steadyct' has no attribute {name!r}")
+    return getattr(import_module(f"steadyct.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The whole analysis of one scan, and the record of its results."""

@@ -1,0 +1,1 @@
+"""Many scans, unattended, on a Dask cluster."""

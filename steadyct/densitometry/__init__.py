@@ -1,0 +1,1 @@
+"""Lung density scores by region."""

@@ -1,0 +1,1 @@
+"""The statistical test for emphysema, and its subtypes."""

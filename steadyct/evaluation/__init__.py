@@ -1,0 +1,1 @@
+"""Measuring tools: a generated chest, scan simulators, noise analysis and comparison."""

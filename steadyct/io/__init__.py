@@ -1,0 +1,1 @@
+"""Reading scans, checking that they are CT, and writing results atomically."""

@@ -1,0 +1,1 @@
+"""The adapter between the package and 3D Slicer's scene."""

@@ -1,0 +1,1 @@
+"""The non-central Gamma mixture and noise stabilization."""

@@ -1,0 +1,105 @@
+"""Each option, declared once for the package, the command and Slicer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Generic, TypeVar
+
+from steadyct.errors import InputError
+
+Value = TypeVar("Value", bool, int, float, str)
+
+
+@dataclass(frozen=True)
+class Option(Generic[Value]):
+    """A setting: `name` is its keyword in Python and, with dashes, its flag on the command line."""
+
+    name: str
+    label: str
+    default: Value
+    help: str
+    unit: str = ""
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+
+    def check(self, value: Value) -> Value:
+        """Return the value as the option's own type, or say what is allowed."""
+        if self.choices and value not in self.choices:
+            raise InputError(f"{self.label} must be {' or '.join(self.choices)}, not {value!r}.")
+        if self.limits:
+            lowest, highest = self.limits
+            whole = isinstance(self.default, int)
+            number: object = value
+            if not (
+                isinstance(number, Integral if whole else Real)
+                and lowest <= float(value) <= highest
+            ):
+                kind = "a whole number" if whole else "a number"
+                allowed = f"{kind} from {lowest:g} to {highest:g} {self.unit}".rstrip()
+                raise InputError(f"{self.label} must be {allowed}, not {value!r}.")
+        return type(self.default)(value)
+
+
+THREADS = Option(
+    "threads", "Threads", 0, "How many threads to use; 0 is one for each core.", limits=(0, 1024)
+)
+
+NOISE_LEVEL = Option(
+    "noise_level",
+    "Noise level",
+    20.0,
+    "Standard deviation of the noise in the stabilized scan; 0 gives the signal alone.",
+    unit="HU",
+    limits=(0, 200),
+)
+WINDOW = Option(
+    "window",
+    "Window",
+    5.0,
+    "Width of the in-plane window in which the noise model is fitted.",
+    unit="mm",
+    limits=(2, 15),
+)
+ITERATIONS = Option(
+    "iterations", "Iterations", 3, "Rounds of the local noise model's fit.", limits=(1, 30)
+)
+
+DETAIL = Option(
+    "detail",
+    "Detail",
+    0.0,
+    "Standard deviation of the stabilized fine detail added to the harmonized signal.",
+    unit="HU",
+    limits=(0, 200),
+)
+KEEP_RESOLUTION = Option(
+    "keep_resolution",
+    "Keep resolution",
+    False,
+    "Leave the scan as sharp as it is. Scores then still depend on the reconstruction kernel.",
+)
+
+SIGNIFICANCE = Option(
+    "significance",
+    "Significance",
+    0.05,
+    "Significance level of the emphysema test; lower values flag less of the lung.",
+    limits=(0.0001, 0.1),
+)
+NULL_MODEL = Option(
+    "null_model",
+    "Model of normal lung",
+    "adaptive",
+    "'adaptive' follows the scan's own noise; 'published' is the 2016 paper's fixed model.",
+    choices=("adaptive", "published"),
+)
+
+REFERENCE_VOLUME = Option(
+    "reference_volume",
+    "Reference lung volume",
+    0.0,
+    "Lung volume to which Perc15 is adjusted, such as that of the baseline scan; 0 for none.",
+    unit="mL",
+    limits=(0, 15000),
+)

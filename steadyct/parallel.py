@@ -1,0 +1,56 @@
+"""Spreading work over threads.
+
+Kernels release the GIL, so plain threads are enough. numba's own `parallel=True` is not used: its
+default threading layer aborts the process when two callers enter it at once.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from steadyct.options import THREADS
+from steadyct.progress import Progress
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_requested_threads = THREADS.default
+
+
+def set_threads(threads: int) -> None:
+    """Set how many threads SteadyCT uses in this process; 0 means one for each core."""
+    global _requested_threads
+    _requested_threads = THREADS.check(threads)
+
+
+def thread_count() -> int:
+    """Return how many threads SteadyCT uses."""
+    if _requested_threads:
+        return _requested_threads
+    # A batch scheduler grants fewer cores than the machine has.
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_in_threads(
+    work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress | None = None
+) -> list[Outcome]:
+    """Apply `work` to each item and return the outcomes in order.
+
+    Cancellation takes effect between items, so keep each to a few hundredths of a second.
+    """
+    progress = progress or Progress()
+    progress.report(0.0)
+    outcomes = []
+    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix="steadyct")
+    try:
+        for outcome in pool.map(work, items):
+            outcomes.append(outcome)
+            progress.report(len(outcomes) / len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return outcomes

@@ -1,0 +1,1 @@
+"""What an analysis leaves on disk: volumes, tables and the one-page report."""
