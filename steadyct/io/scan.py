@@ -10,6 +10,8 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from steadyct.io.metadata import Acquisition
+
 PADDING = -32768
 """Stands in `Scan.hu` for every voxel that the scanner did not reconstruct."""
 
@@ -36,6 +38,11 @@ class Scan:
         hu[hu < -1500] = PADDING
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
         return cls(hu, (z, y, x), image)
+
+    @property
+    def acquisition(self) -> Acquisition:
+        """Kernel, manufacturer and slice thickness, where the header gives them."""
+        return Acquisition.of(self.source)
 
     @property
     def voxel_ml(self) -> float:
