@@ -1,1 +1,1 @@
-"""Bringing scans of any kernel and dose to one resolution and one HU scale."""
+"""Making scans of any kernel and dose read alike."""
