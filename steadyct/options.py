@@ -56,13 +56,13 @@ NOISE_LEVEL = Option(
 WINDOW = Option(
     "window",
     "Window",
-    5.0,
+    7.0,
     "Width of the in-plane window in which the noise model is fitted.",
     unit="mm",
     limits=(2, 15),
 )
 ITERATIONS = Option(
-    "iterations", "Iterations", 3, "Rounds of the local noise model's fit.", limits=(1, 30)
+    "iterations", "Iterations", 2, "Rounds of the local noise model's fit.", limits=(1, 30)
 )
 
 DETAIL = Option(

@@ -54,3 +54,9 @@ def map_in_threads(
     finally:
         pool.shutdown(cancel_futures=True)
     return outcomes
+
+
+def spread_over(count: int, most: int) -> list[int]:
+    """Return up to `most` indices, evenly spread over `count` slices."""
+    taken = min(count, most)
+    return [int((index + 0.5) * count / taken) for index in range(taken)]

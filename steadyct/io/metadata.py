@@ -3,59 +3,75 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import SimpleITK as sitk
 
 from steadyct.io.provenance import NOTE_KEY, processing_of
 
-# As ITK spells DICOM tags.
-ACQUISITION_KEYS = {
-    "ConvolutionKernel": "0018|1210",
-    "Manufacturer": "0008|0070",
-    "SliceThickness": "0018|0050",
-}
+KERNEL_KEY = "0018|1210"
+"""The convolution kernel's DICOM tag, as ITK spells it."""
+
 _SEGMENT_KEY = re.compile(r"Segment(\d+|ation)_\w+")
 
 
 @dataclass(frozen=True)
-class Acquisition:
-    """What the header says about how a scan was made; None where it says nothing."""
+class Segment:
+    """A named value of a label image, as 3D Slicer keeps it in a .seg.nrrd file."""
 
-    kernel: str | None = None
-    manufacturer: str | None = None
-    slice_thickness_mm: float | None = None
+    name: str
+    value: int
+    colour: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    layer: int = 0
 
-    @classmethod
-    def of(cls, image: sitk.Image) -> Acquisition:
-        """Read the acquisition from an image's DICOM tags, if it has any."""
-        kernel, manufacturer, thickness = (_text(image, key) for key in ACQUISITION_KEYS.values())
-        return cls(kernel, manufacturer, _length(thickness))
+
+def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
+    """Note in a label image what its values are called, and return it."""
+    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
+    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
+    for index, segment in enumerate(segments):
+        fields = {
+            "ID": f"Segment_{index + 1}",
+            "Name": segment.name,
+            "LabelValue": segment.value,
+            "Layer": segment.layer,
+            "Color": " ".join(f"{channel:g}" for channel in segment.colour),
+            "Extent": " ".join(f"0 {length - 1}" for length in image.GetSize()),
+        }
+        for field, value in fields.items():
+            image.SetMetaData(f"Segment{index}_{field}", str(value))
+    return image
+
+
+def segments_of(image: sitk.Image) -> list[Segment]:
+    """Return the named segments of a label image; none if it has plain numbers only."""
+    segments: list[Segment] = []
+    while name := text_of(image, f"Segment{len(segments)}_Name"):
+        prefix = f"Segment{len(segments)}_"
+        # Files from before Slicer had shared layers hold one segment in each.
+        value = int(text_of(image, prefix + "LabelValue") or 1)
+        layer = int(text_of(image, prefix + "Layer") or len(segments))
+        segments.append(Segment(name, value, layer=layer))
+    return segments
 
 
 def private_keys(image: sitk.Image) -> list[str]:
     """Return the image's metadata keys that must not reach a file."""
-    kept = {*ACQUISITION_KEYS.values(), *([NOTE_KEY] if processing_of(image) else [])}
+    kept = {KERNEL_KEY, *([NOTE_KEY] if processing_of(image) else [])}
     return [
         key for key in image.GetMetaDataKeys() if not (key in kept or _SEGMENT_KEY.fullmatch(key))
     ]
 
 
 def erase_private(image: sitk.Image) -> sitk.Image:
-    """Erase all but acquisition, segment and provenance fields from the image, and return it."""
+    """Erase all but the kernel, segment and provenance fields from the image, and return it."""
     for key in private_keys(image):
         image.EraseMetaData(key)
     return image
 
 
-def _text(image: sitk.Image, key: str) -> str | None:
+def text_of(image: sitk.Image, key: str) -> str | None:
+    """Return a header field, or None where it is absent or blank."""
     value = image.GetMetaData(key) if image.HasMetaDataKey(key) else ""
     return "".join(filter(str.isprintable, value)).strip() or None
-
-
-def _length(text: str | None) -> float | None:
-    with suppress(ValueError):
-        if 0 < (length := float(text or "")) < float("inf"):
-            return length
-    return None

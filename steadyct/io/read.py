@@ -1,17 +1,99 @@
-"""Reading a CT from disk."""
+"""Reading a CT or a segmentation from disk."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import SimpleITK as sitk
 
+from steadyct.errors import InputError
+from steadyct.io.checks import as_volume, check_header
+from steadyct.io.metadata import Segment, erase_private, name_segments
+from steadyct.io.scan import same_grid
+from steadyct.io.volume_file import read_volume_file
+from steadyct.progress import Progress
 
-def read_ct(path: str | os.PathLike[str], *, series: str | None = None) -> sitk.Image:
-    """Read a volume file."""
-    return sitk.ReadImage(os.fspath(path))
+VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+
+
+def read_ct(
+    path: str | os.PathLike[str], *, series: str | None = None, progress: Progress | None = None
+) -> sitk.Image:
+    """Read a DICOM folder, or any volume file that SimpleITK reads, in Hounsfield units.
+
+    `series` picks one of several DICOM series by number, description, kernel or UID. The image
+    keeps no header field that could name the patient.
+    """
+    progress = progress or Progress()
+    with _opening(path) as place:
+        if volume_name(place) and place.is_file():
+            image = read_volume_file(place)
+        else:
+            image = _read_dicom(place, None if series is None else str(series), progress)
+    image = as_volume(image)
+    check_header(image)
+    return erase_private(image)
 
 
 def read_segmentation(path: str | os.PathLike[str]) -> sitk.Image:
-    """Read a label image."""
-    return sitk.ReadImage(os.fspath(path))
+    """Read a label image, a Slicer .seg.nrrd file, or a folder with one mask a structure."""
+    with _opening(path) as place:
+        if place.is_dir():
+            return _merge_masks(place)
+        return erase_private(as_volume(read_volume_file(place)))
+
+
+def volume_name(path: Path) -> str | None:
+    """Return a volume file's name without its suffix; None for any other file."""
+    for suffix in VOLUME_SUFFIXES:
+        if path.name.lower().endswith(suffix):
+            return path.name[: -len(suffix)]
+    return None
+
+
+def files_under(place: Path) -> list[Path]:
+    """Return the file itself, or all files in a folder and its subfolders."""
+    return sorted(filter(Path.is_file, place.rglob("*"))) if place.is_dir() else [place]
+
+
+@contextmanager
+def _opening(path: str | os.PathLike[str]) -> Iterator[Path]:
+    place = Path(path)
+    try:
+        if not place.exists():
+            raise InputError(f"{place} does not exist.")
+        yield place
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or place}: {error.strerror}.") from error
+
+
+def _read_dicom(place: Path, series: str | None, progress: Progress) -> sitk.Image:
+    # pydicom takes a third of a second to import, which volume files need not pay.
+    from steadyct.io.dicom_series import choose_series, find_series, is_dicom
+    from steadyct.io.dicom_volume import read_series
+
+    if place.is_file() and not is_dicom(place):
+        return read_volume_file(place)
+    found = find_series(files_under(place), progress.part(0, 0.3))
+    return read_series(choose_series(found, series, place), progress.part(0.3, 1))
+
+
+def _names_chest_structure(name: str) -> bool:
+    return any(word in name.lower() for word in ("lung", "lobe", "trachea", "aorta", "airway"))
+
+
+def _merge_masks(folder: Path) -> sitk.Image:
+    masks = {name: file for file in sorted(folder.iterdir()) if (name := volume_name(file))}
+    names = list(filter(_names_chest_structure, masks))
+    if not names:
+        raise InputError(f"{folder} holds no mask of a lung, a lobe, the trachea or the aorta.")
+    layers = [as_volume(read_volume_file(masks[name])) != 0 for name in names]
+    for name, layer in zip(names, layers, strict=True):
+        if not same_grid(layer, layers[0]):
+            raise InputError(f"{masks[name]} is not on the same grid as {masks[names[0]]}.")
+        layer.CopyInformation(layers[0])
+    segments = [Segment(name, 1, layer=layer) for layer, name in enumerate(names)]
+    return name_segments(sitk.Compose(layers), segments)

@@ -10,59 +10,108 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.io.metadata import Acquisition
+from steadyct.errors import InputError
+from steadyct.io.checks import as_volume, check_header, check_hounsfield
+from steadyct.io.padding import PADDING, PADDING_BELOW_HU, bounding_box, mark_padding
+from steadyct.parallel import map_in_threads
 
-PADDING = -32768
-"""Stands in `Scan.hu` for every voxel that the scanner did not reconstruct."""
+_SAMPLED_VOXELS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
     """Axial slices of whole HU values, however the image was stored.
 
-    `hu` is C-contiguous int16, indexed [towards head, towards back, towards patient's left].
-    `spacing_mm` is in the same order. `source` is never modified.
+    `hu` is C-contiguous int16, indexed [towards head, towards back, towards patient's left], and
+    `spacing_mm` is in the same order. It is the `box` of the source that is not all padding, so
+    neither orientation nor added padding can change a result. `source` is never modified.
     """
 
     hu: NDArray[np.int16]
     spacing_mm: tuple[float, float, float]
     source: sitk.Image
+    box: tuple[slice, ...]
 
     @classmethod
     def from_image(cls, image: sitk.Image) -> Scan:
         """Check that an image is a CT in HU, and turn it into axial slices."""
-        stored = _to_axial(sitk.GetArrayViewFromImage(image), image)
-        if stored.dtype.kind == "f":
-            stored = np.rint(stored).clip(-32768, 32767)
-        hu = np.array(stored, dtype=np.int16, order="C")
-        hu[hu < -1500] = PADDING
-        z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
-        return cls(hu, (z, y, x), image)
+        image = as_volume(image)
+        check_header(image)
+        stored = _axial_view(image)
+        hu = np.empty(stored.shape, np.int16)
 
-    @property
-    def acquisition(self) -> Acquisition:
-        """Kernel, manufacturer and slice thickness, where the header gives them."""
-        return Acquisition.of(self.source)
+        def convert(index: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+            hu[index] = _whole_hu(stored[index])
+            mark_padding(hu[index])
+            valid = hu[index] != PADDING
+            return valid.any(axis=1), valid.any(axis=0)
+
+        rows, columns = map(np.array, zip(*map_in_threads(convert, range(len(hu))), strict=True))
+        box = (*bounding_box(rows), bounding_box(columns)[1])
+        step = max(1, round((stored[box].size / _SAMPLED_VOXELS) ** (1 / 3)))
+        sample = stored[box][::step, ::step, ::step].astype(np.float64)
+        check_hounsfield(sample[sample >= PADDING_BELOW_HU])
+        z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
+        return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
 
     @property
     def voxel_ml(self) -> float:
         """The volume of one voxel."""
         return float(np.prod(self.spacing_mm)) / 1000
 
-    def to_image(self, array: NDArray[Any], *, restore_padding: bool = False) -> sitk.Image:
+    @property
+    def pixel_mm(self) -> tuple[float, float]:
+        """The spacing within an axial slice."""
+        return self.spacing_mm[1:]
+
+    def to_image(
+        self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
+    ) -> sitk.Image:
         """Put an array that is laid out like `hu` on the source image's own grid."""
-        if restore_padding:
-            stored = _to_axial(sitk.GetArrayViewFromImage(self.source), self.source)
-            array = array.copy()
-            np.copyto(array, stored, where=self.hu == PADDING, casting="unsafe")
+        stored = _axial_view(self.source)
+        whole = array
+        if restore_padding or array.shape != stored.shape:
+            whole = np.empty(stored.shape, array.dtype)
+            padded = np.ones(stored.shape[1:], bool)
+            for index, plane in enumerate(whole):
+                padded.fill(True)
+                if 0 <= (held := index - self.box[0].start) < len(array):
+                    plane[self.box[1:]] = array[held]
+                    padded[self.box[1:]] = self.hu[held] == PADDING
+                np.copyto(plane, _whole_hu(stored[index]) if restore_padding else fill,
+                          where=padded, casting="unsafe")  # fmt: skip
         order, flipped = _orientation(self.source)
-        image = sitk.GetImageFromArray(np.flip(array, flipped).transpose(np.argsort(order)))
+        image = sitk.GetImageFromArray(np.flip(whole, flipped).transpose(np.argsort(order)))
         image.CopyInformation(self.source)
         return image
 
     def to_array(self, image: sitk.Image) -> NDArray[Any]:
         """Copy an image on the source image's grid into an array that is laid out like `hu`."""
-        return np.array(_to_axial(sitk.GetArrayViewFromImage(image), self.source), order="C")
+        return np.array(_axial_view(image, self.source)[self.box], order="C")
+
+
+def same_grid(first: sitk.Image, second: sitk.Image, tolerance_mm: float = 0.01) -> bool:
+    """Whether two volumes have the same voxels in the same places."""
+    corners = np.vstack([np.zeros(3, int), np.diag(first.GetSize())]).tolist()
+    return first.GetSize() == second.GetSize() and all(
+        np.allclose(
+            first.TransformIndexToPhysicalPoint(corner),
+            second.TransformIndexToPhysicalPoint(corner),
+            rtol=0,
+            atol=tolerance_mm,
+        )
+        for corner in corners
+    )
+
+
+def _whole_hu(plane: NDArray[Any]) -> NDArray[Any]:
+    if plane.dtype == np.int16:
+        return plane
+    if plane.dtype.kind == "f":
+        if not np.isfinite(plane).all():
+            raise InputError("The image holds NaN or infinite values. Use the original CT.")
+        plane = np.rint(plane)
+    return np.clip(plane.astype(np.float32), -32768, 32767)
 
 
 def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -72,6 +121,6 @@ def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
 
 
-def _to_axial(stored: NDArray[Any], image: sitk.Image) -> NDArray[Any]:
-    order, flipped = _orientation(image)
-    return np.flip(stored.transpose(order), flipped)
+def _axial_view(image: sitk.Image, oriented_like: sitk.Image | None = None) -> NDArray[Any]:
+    order, flipped = _orientation(image if oriented_like is None else oriented_like)
+    return np.flip(sitk.GetArrayViewFromImage(image).transpose(order), flipped)

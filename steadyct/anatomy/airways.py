@@ -1,0 +1,63 @@
+"""Growing the airway tree as a wave, which each branch stops where it would leak into lung."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.anatomy.coarse import Coarse, Mask
+
+_ABOVE_AIR_HU = 150
+_WALL_HU = -620
+_MAX_GROWTH = 2.5
+_GROWTH_SLACK = 8
+_MAX_FRONTS = 4000
+
+
+def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
+    """Return the lumen of the airways that are connected to the seeds."""
+    if not seeds.any():
+        return seeds
+    # With a border two voxels wide, no neighbour's neighbour falls off the array.
+    hu = np.pad(coarse.hu, 2)
+    tree = np.pad(seeds, 2)
+    lumen = np.pad(inner_air, 2) & (hu < np.percentile(coarse.hu[seeds], 25) + _ABOVE_AIR_HU)
+    strides = np.array(tree.strides)
+    steps = np.array(list(product((-1, 0, 1), repeat=3))) @ strides
+    in_plane_steps = steps[9:18]
+    flat_tree, flat_lumen, flat_hu = tree.ravel(), lumen.ravel(), hu.ravel()
+
+    widest = int(seeds.sum(axis=(1, 2)).max())
+    fronts = deque([(np.flatnonzero(tree), float(widest))])
+    for _ in range(_MAX_FRONTS):
+        if not fronts:
+            break
+        front, calibre = fronts.popleft()
+        reached = (front[:, None] + steps).ravel()
+        reached = np.unique(reached[flat_lumen[reached] & ~flat_tree[reached]])
+        for branch in _split(reached, tree.shape):
+            around = (branch[:, None] + in_plane_steps).ravel()
+            wall = around[~flat_lumen[around]]
+            if len(branch) > _MAX_GROWTH * calibre + _GROWTH_SLACK or not wall.size:
+                continue
+            # A leak is bounded by parenchyma, an airway by its wall.
+            if np.mean(flat_hu[wall[:, None] + in_plane_steps].max(axis=1) > _WALL_HU) < 0.8:
+                continue
+            flat_tree[branch] = True
+            fronts.append((branch, min(calibre, (calibre + len(branch)) / 2)))
+    return np.ascontiguousarray(tree[2:-2, 2:-2, 2:-2])
+
+
+def _split(voxels: NDArray[np.intp], shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
+    if len(voxels) < 2:
+        return [voxels] if len(voxels) else []
+    position = np.array(np.unravel_index(voxels, shape))
+    position -= position.min(axis=1, keepdims=True)
+    box = np.zeros(position.max(axis=1) + 1, bool)
+    box[*position] = True
+    labels, count = ndimage.label(box, np.ones((3, 3, 3)))
+    return [voxels[labels[*position] == label] for label in range(1, count + 1)]

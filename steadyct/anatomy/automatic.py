@@ -1,0 +1,56 @@
+"""Finding all structures on the coarse grid, and drawing them on the scan's own."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.anatomy.airways import grow_airways
+from steadyct.anatomy.aorta import find_aorta
+from steadyct.anatomy.body import Body
+from steadyct.anatomy.coarse import ALL_AXES, Coarse, dilate, erode
+from steadyct.anatomy.lungs import find_lungs
+from steadyct.anatomy.structures import Structure
+from steadyct.anatomy.trachea import find_trachea
+from steadyct.filters import box_taps, filter_plane
+from steadyct.io.padding import PADDING, bounding_box
+from steadyct.io.scan import Scan
+from steadyct.parallel import map_in_threads
+from steadyct.progress import Progress
+
+_SURFACE_HU = -500
+_UNSURE = 8
+
+
+def label_structures(
+    scan: Scan, coarse: Coarse, body: Body, progress: Progress
+) -> NDArray[np.uint8]:
+    """Return a `Structure` or 0 for each voxel of the scan."""
+    trachea, seeds = find_trachea(coarse, body)
+    progress.report(0.1)
+    airways = grow_airways(coarse, body.inner_air, seeds)
+    lungs = find_lungs(coarse, body, airways, progress.part(0.25, 0.6))
+    aorta = find_aorta(coarse, lungs > 0, body.midline, progress.part(0.6, 0.75))
+
+    # Near a surface, a label is marked unsure, and the scan's own voxels decide.
+    axes = ALL_AXES if coarse.factors[0] > 1 else ALL_AXES[1:]
+    zones = dilate(lungs, 1, axes)
+    zones += ((zones > 0) & ~erode(lungs > 0, 1, axes)) * np.uint8(_UNSURE)
+    zones[dilate(airways)] = Structure.AIRWAYS + _UNSURE
+    # The trachea is a reference for air, so its rim, which the wall blurs into, stays unlabelled.
+    zones[dilate(trachea, 3) & (lungs == 0)] = 0
+    zones[erode(trachea)] = Structure.TRACHEA
+    zones[aorta] = Structure.AORTA
+    labels = np.zeros(scan.hu.shape, np.uint8)
+
+    def draw(index: int) -> None:
+        zone = coarse.enlarge(zones, index)
+        box = bounding_box(zone > 0, 1)
+        hu, zone = scan.hu[index][box], zone[box]
+        if hu.size:
+            is_air = filter_plane(hu, box_taps(1), box_taps(1)) < _SURFACE_HU
+            kept = ((zone < _UNSURE) | is_air) & (hu != PADDING)
+            labels[index][box] = (zone & (_UNSURE - 1)) * kept
+
+    map_in_threads(draw, range(len(labels)), progress.part(0.75, 1))
+    return labels

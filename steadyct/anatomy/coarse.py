@@ -1,0 +1,126 @@
+"""The scan on a grid of about 1.5 mm, where anatomy is found, and morphology on that grid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.io.scan import Scan
+from steadyct.parallel import map_in_threads
+from steadyct.progress import Progress
+
+Mask = NDArray[np.bool_]
+
+IN_PLANE = (1, 2)
+ALL_AXES = (0, 1, 2)
+
+_TARGET_MM = (2.0, 1.5, 1.5)
+_PADDED_BELOW_HU = -1150
+_WITHIN_SLICES = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Coarse:
+    """Means over blocks of `factors` voxels. Blocks that hold padding are `padded`."""
+
+    hu: NDArray[np.int16]
+    padded: Mask
+    factors: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    fine_shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, scan: Scan, progress: Progress) -> Coarse:
+        """Shrink a scan."""
+        factors = tuple(
+            min(max(round(target / step), 1), length)
+            for target, step, length in zip(_TARGET_MM, scan.spacing_mm, scan.hu.shape, strict=True)
+        )
+        fz, fy, fx = factors
+        hu = np.empty(np.floor_divide(scan.hu.shape, factors), np.int16)
+        height, width = hu.shape[1:]
+
+        def shrink(z: int) -> None:
+            slab = scan.hu[z * fz : (z + 1) * fz, : height * fy, : width * fx]
+            rows = slab.reshape(fz, height, fy, -1).sum(axis=(0, 2), dtype=np.int32)
+            hu[z] = sum(rows[:, x::fx] for x in range(fx)) // (fz * fy * fx)
+
+        map_in_threads(shrink, range(len(hu)), progress)
+        spacing = tuple(np.multiply(scan.spacing_mm, factors).tolist())
+        return cls(hu, hu < _PADDED_BELOW_HU, factors, spacing, scan.hu.shape)
+
+    @property
+    def pixel_mm2(self) -> float:
+        """The area of a coarse pixel."""
+        return self.spacing_mm[1] * self.spacing_mm[2]
+
+    def enlarge(self, volume: NDArray[Any], fine_index: int) -> NDArray[Any]:
+        """Return one of the scan's own slices of a coarse volume."""
+        plane = volume[min(fine_index // self.factors[0], len(volume) - 1)]
+        for axis in (1, 0):
+            counts = np.full(plane.shape[axis], self.factors[axis + 1])
+            counts[-1] += self.fine_shape[axis + 1] - counts.sum()
+            plane = plane.repeat(counts, axis)
+        return np.asarray(plane)
+
+
+def dilate(volume: NDArray[Any], steps: int = 1, axes: tuple[int, ...] = IN_PLANE) -> NDArray[Any]:
+    """Give each voxel the largest value among it and its face neighbours, `steps` times."""
+    for _ in range(steps):
+        grown = volume.copy()
+        for axis in axes:
+            source, target = np.moveaxis(volume, axis, 0), np.moveaxis(grown, axis, 0)
+            np.maximum(target[1:], source[:-1], out=target[1:])
+            np.maximum(target[:-1], source[1:], out=target[:-1])
+        volume = grown
+    return volume
+
+
+def erode(mask: Mask, steps: int = 1, axes: tuple[int, ...] = IN_PLANE) -> Mask:
+    """Shrink a mask, except from the border of the image."""
+    return ~dilate(~mask, steps, axes)
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """The connected parts of a mask. Arrays by piece are indexed by label; 0 is the background."""
+
+    labels: NDArray[np.int32]
+    count: int
+    voxels: NDArray[np.intp]
+    """The flat index of each voxel of the mask."""
+    owners: NDArray[np.intp]
+    """The label of each of `voxels`."""
+
+    @classmethod
+    def of(cls, mask: Mask, *, by_slice: bool = False) -> Pieces:
+        """Split a mask in three dimensions, or each of its slices on its own."""
+        labels, count = ndimage.label(mask, _WITHIN_SLICES if by_slice else None)
+        voxels = np.flatnonzero(mask)
+        return cls(labels, count, voxels, labels.ravel()[voxels].astype(np.intp))
+
+    def sizes(self) -> NDArray[np.intp]:
+        """Return the number of voxels in each piece."""
+        return np.bincount(self.owners, minlength=self.count + 1)
+
+    def at(self, volume: NDArray[Any]) -> NDArray[Any]:
+        """Return a volume's value at each of `voxels`."""
+        return np.asarray(volume.ravel()[self.voxels])
+
+    def mean(self, values: NDArray[Any], counted: Mask | None = None) -> NDArray[np.float64]:
+        """Average one value for each of `voxels` over each piece; NaN where none is counted."""
+        owners, values = (
+            (self.owners, values) if counted is None else (self.owners[counted], values[counted])
+        )
+        sizes = np.bincount(owners, minlength=self.count + 1)
+        return np.bincount(owners, values, self.count + 1) / np.where(sizes, sizes, np.nan)
+
+    def paint(self, by_piece: NDArray[Any]) -> NDArray[Any]:
+        """Return a volume in which each piece has its value from `by_piece`."""
+        volume = np.zeros(self.labels.shape, by_piece.dtype)
+        volume.ravel()[self.voxels] = by_piece[self.owners]
+        return volume

@@ -1,0 +1,167 @@
+"""The anatomy of a scan: what the user supplied, and the rest found unaided."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.anatomy.automatic import label_structures
+from steadyct.anatomy.body import Body, find_body
+from steadyct.anatomy.coarse import Coarse, Mask, dilate
+from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.supplied import BOTH_LUNGS, supplied_labels
+from steadyct.errors import InputError
+from steadyct.io.metadata import Segment, name_segments
+from steadyct.io.padding import PADDING
+from steadyct.io.scan import Scan
+from steadyct.parallel import map_in_threads, spread_over
+from steadyct.progress import Progress
+
+_CUT_AREA_MM2 = 1000
+_CUT_LENGTH_MM = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """`labels` holds a `Structure` for each voxel of the scan, and `lobes` a `Lobe`."""
+
+    scan: Scan
+    labels: NDArray[np.uint8]
+    lobes: NDArray[np.uint8] | None
+    supplied: frozenset[Structure]
+    counts: NDArray[np.intp]
+    """The number of voxels in each slice (row) with each label (column)."""
+    found_labels: NDArray[np.uint8]
+    """What was found unaided: the same array as `labels`, if nothing was supplied."""
+    coarse: Coarse
+    body: Body
+
+    @cached_property
+    def image(self) -> sitk.Image:
+        """The labels on the original grid, with the segment names that Slicer shows."""
+        segments = [Segment(s.label, s.value, s.colour) for s in Structure if self.has(s)]
+        return name_segments(self.scan.to_image(self.labels), segments)
+
+    def has(self, structure: Structure) -> bool:
+        """Whether a structure was found or supplied."""
+        return bool(self.counts[:, structure].any())
+
+    def slices_with(self, *structures: Structure) -> list[int]:
+        """Return the indices of the slices that hold any of these structures."""
+        return np.flatnonzero(self.counts[:, structures].any(axis=1)).tolist()
+
+    def lungs(self, index: int) -> Mask:
+        """Return both lungs in one slice."""
+        return _is_lung(self.labels[index])
+
+    def parenchyma(self, index: int) -> Mask:
+        """Return both lungs in one slice, without airways that a supplied lung includes."""
+        if Structure.AIRWAYS in self.supplied or self.found_labels is self.labels:
+            return self.lungs(index)
+        return np.asarray(self.lungs(index) & (self.found_labels[index] != Structure.AIRWAYS))
+
+    def external_air(self, index: int) -> Mask:
+        """Return the air around the patient in one slice."""
+        return self.coarse.enlarge(self.body.outer_air, index)
+
+    def values_in(self, structure: Structure, volume: NDArray[np.int16]) -> NDArray[np.int16]:
+        """Return a volume's voxels within a structure."""
+        values = [volume[z][self.labels[z] == structure] for z in self.slices_with(structure)]
+        return np.concatenate([*values, np.empty(0, volume.dtype)])
+
+    @cached_property
+    def incomplete(self) -> tuple[str, ...]:
+        """Where the scan cuts the lungs off: any of "top", "bottom" and "side"."""
+        dy, dx = self.scan.pixel_mm
+        area = self.counts[:, LUNGS].sum(axis=1) * dy * dx
+        cuts = {"top": area[-1] > _CUT_AREA_MM2, "bottom": area[0] > _CUT_AREA_MM2, "side": False}
+        for index in spread_over(len(self.labels), 12):
+            rim = dilate(np.pad(self.scan.hu[index] == PADDING, 1, constant_values=True), 4, (0, 1))
+            cuts["side"] |= (rim[1:-1, 1:-1] & self.lungs(index)).sum() * dx > 2 * _CUT_LENGTH_MM
+        return tuple(place for place, cut in cuts.items() if cut)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What is missing, and how to supply it."""
+        notes = [
+            f"The {s.label.lower()} was not found. If the scan shows it, supply it as label "
+            f'{s.value}, or a segment named "{s.label}", of a segmentation.'
+            for s in Structure
+            if s != Structure.AIRWAYS and not self.has(s)
+        ]
+        if self.incomplete:
+            notes.append(
+                f"The scan cuts off the lungs at the {' and '.join(self.incomplete)}. "
+                "Scores describe only the part that it shows."
+            )
+        return tuple(notes)
+
+
+def segment(
+    image: sitk.Image, *, segmentation: sitk.Image | None = None, progress: Progress | None = None
+) -> Anatomy:
+    """Find the lungs, trachea, other airways and descending aorta in a chest CT.
+
+    Structures in `segmentation`, which may lie on any grid, replace those found.
+    """
+    return find_anatomy(Scan.from_image(image), segmentation, progress or Progress())
+
+
+def find_anatomy(scan: Scan, segmentation: sitk.Image | None, progress: Progress) -> Anatomy:
+    """Do what `segment` does, for a scan that is already checked."""
+    progress = progress.part(0, 1, "Finding the anatomy")
+    supplied, lobes = None, None
+    if segmentation is not None:
+        supplied, lobes = supplied_labels(scan, segmentation, progress.part(0, 0.05))
+    coarse = Coarse.of(scan, progress.part(0.05, 0.1))
+    body = find_body(coarse, progress.part(0.1, 0.3))
+    labels = found = label_structures(scan, coarse, body, progress.part(0.3, 0.95))
+    given: frozenset[Structure] = frozenset()
+    if supplied is not None:
+        labels, given = _merge(supplied, found, (body.midline + 0.5) * coarse.factors[2])
+    anatomy = Anatomy(scan, labels, lobes, given, _count(labels), found, coarse, body)
+    if not anatomy.slices_with(*LUNGS):
+        raise InputError(
+            "No lungs were found. If this is a chest CT, supply them as labels 1 (right) and "
+            "2 (left) of a segmentation."
+        )
+    return anatomy
+
+
+def _merge(
+    supplied: NDArray[np.uint8], found: NDArray[np.uint8], midline: float
+) -> tuple[NDArray[np.uint8], frozenset[Structure]]:
+    held = _count(supplied).any(axis=0)
+    given = {structure for structure in Structure if held[structure]}
+    if held[BOTH_LUNGS] or given & set(LUNGS):
+        given |= set(LUNGS)
+    still_wanted = np.array([0, *(0 if s in given else s for s in Structure)], np.uint8)
+    sides = np.where(np.arange(found.shape[2]) < midline, *LUNGS)
+
+    def merge(index: int) -> None:
+        plane, own = supplied[index], found[index]
+        if held[BOTH_LUNGS]:
+            # A mask made by thresholding holds the central airways too.
+            side = np.where((own > 0) & (own != Structure.AORTA), own, sides)
+            np.copyto(plane, side, where=plane == BOTH_LUNGS, casting="unsafe")
+        np.copyto(plane, still_wanted[own], where=plane == 0)
+
+    map_in_threads(merge, range(len(found)))
+    return supplied, frozenset(given)
+
+
+def _count(labels: NDArray[np.uint8]) -> NDArray[np.intp]:
+    def count(plane: NDArray[np.uint8]) -> list[int]:
+        return [0, *(int(np.count_nonzero(plane == label)) for label in range(1, BOTH_LUNGS + 1))]
+
+    return np.array(map_in_threads(count, list(labels)))
+
+
+def _is_lung(labels: NDArray[np.uint8]) -> Mask:
+    return np.asarray(
+        (labels == Structure.RIGHT_LUNG.value) | (labels == Structure.LEFT_LUNG.value)
+    )

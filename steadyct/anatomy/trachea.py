@@ -1,0 +1,85 @@
+"""Finding the trachea: a stack of round, isolated pockets of air near the midline."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from steadyct.anatomy.body import Body
+from steadyct.anatomy.coarse import Coarse, Mask, Pieces
+
+LUMEN_BELOW_HU = -750
+
+_SEARCH_MM = 60
+_MAX_OFFSET_MM = 35
+_AREA_MM2 = (70, 900)
+_MAX_ELONGATION = 2.3
+_MAX_WIDENING = 1.3
+_MIN_FILL = 0.8
+_MAX_MEAN_HU = -880
+_LUNG_AREA_MM2 = 1500
+_ABOVE_APEX_MM = 30
+
+
+def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
+    """Return the trachea's lumen, empty if there is none, and seeds for the airway tree.
+
+    Below the carina there is no trachea, but the two main bronchi still seed the tree.
+    """
+    dz, _, dx = coarse.spacing_mm
+    band = np.s_[
+        ..., max(int(body.midline - _SEARCH_MM / dx), 0) : int(body.midline + _SEARCH_MM / dx)
+    ]
+    trachea, seeds = np.zeros_like(coarse.padded), np.zeros_like(coarse.padded)
+    aerated = np.flatnonzero(body.inner_air.sum(axis=(1, 2)) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
+    if not aerated.size:
+        return trachea, seeds
+    hu = np.ascontiguousarray(coarse.hu[band])
+    lumen = body.inner_air[band] & (hu < LUMEN_BELOW_HU)
+    # Gas in the bowel lies lower than this, and the larynx higher.
+    lumen[: (aerated[0] + aerated[-1]) // 2 if np.ptp(aerated) * dz > 120 else 0] = False
+    lumen[aerated[-1] + 1 + round(_ABOVE_APEX_MM / dz) :] = False
+    tubes = Pieces.of(_round_pockets(lumen, hu, coarse, body.midline - band[1].start))
+    if not tubes.count:
+        return trachea, seeds
+
+    z = tubes.voxels // lumen[0].size
+    areas = np.zeros((tubes.count + 1, len(lumen)))
+    np.add.at(areas, (tubes.owners, z), 1)
+    best = int(np.argmax((areas**2).sum(axis=1)))
+    rivals = np.delete(areas, best, axis=0).max(axis=0)
+    tube = tubes.labels == best
+    sections = Pieces.of(tube, by_slice=True)
+    single = (
+        np.bincount(
+            sections.mean(sections.voxels // lumen[0].size)[1:].round().astype(int),
+            minlength=len(lumen),
+        )
+        == 1
+    )
+    alone = single & (rivals < 0.55 * areas[best])
+    # The carina is wider, and its floor blurs into its lumen.
+    alone &= areas[best] <= _MAX_WIDENING * np.median(areas[best][areas[best] > 0])
+    trachea[band] = tube & alone[:, None, None]
+    seeds[band] = trachea[band] if alone.any() else tubes.labels > 0
+    return trachea, seeds
+
+
+def _round_pockets(lumen: Mask, hu: np.ndarray, coarse: Coarse, midline: float) -> Mask:
+    _, dy, dx = coarse.spacing_mm
+    pockets = Pieces.of(lumen, by_slice=True)
+    area = pockets.sizes() * coarse.pixel_mm2
+    pockets = Pieces.of(pockets.paint((area > _AREA_MM2[0]) & (area < _AREA_MM2[1])), by_slice=True)
+    _, y, x = np.unravel_index(pockets.voxels, lumen.shape)
+    across, down = (x - midline) * dx, y * dy
+    offset = pockets.mean(across)
+    across, down = across - offset[pockets.owners], down - pockets.mean(down)[pockets.owners]
+    xx, yy, xy = pockets.mean(across**2), pockets.mean(down**2), pockets.mean(across * down)
+    half_difference = np.hypot((xx - yy) / 2, xy)
+    major, minor = (xx + yy) / 2 + half_difference, (xx + yy) / 2 - half_difference
+    ellipse_area = 4 * np.pi * np.sqrt(np.maximum(major * minor, 0))
+    return pockets.paint(
+        (np.abs(offset) < _MAX_OFFSET_MM)
+        & (major < _MAX_ELONGATION**2 * minor)
+        & (pockets.sizes() * coarse.pixel_mm2 > _MIN_FILL * ellipse_area)
+        & (pockets.mean(pockets.at(hu)) < _MAX_MEAN_HU)
+    )

@@ -1,0 +1,69 @@
+"""Separable filtering of slices, several times faster than the libraries' and free of the GIL."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.compiled import kernel
+
+Floats = NDArray[np.float32]
+
+
+def gaussian_taps(sigma_pixels: float) -> Floats:
+    """Return the weights of a Gaussian filter, out to 2.5 standard deviations."""
+    reach = math.ceil(2.5 * sigma_pixels)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma_pixels, 1e-3)) ** 2)
+    return np.asarray(taps / taps.sum(), np.float32)
+
+
+def box_taps(radius: int) -> Floats:
+    """Return the weights of a mean over 2 * radius + 1 pixels."""
+    return np.full(2 * radius + 1, 1 / (2 * radius + 1), np.float32)
+
+
+def filter_plane(plane: NDArray[np.generic], taps_y: Floats, taps_x: Floats) -> Floats:
+    """Filter a slice along both axes. Beyond its edge, the slice counts as zero."""
+    reach_y, reach_x = len(taps_y) // 2, len(taps_x) // 2
+    height, width = plane.shape
+    padded = np.zeros((height + 2 * reach_y, width + 2 * reach_x), np.float32)
+    inside = np.s_[reach_y : reach_y + height, reach_x : reach_x + width]
+    padded[inside] = plane
+    # The slice is filtered as one long row; the zeros keep its rows apart.
+    flat, stride = padded.ravel(), padded.shape[1]
+    start, stop = reach_y * stride, (reach_y + height) * stride
+    scratch = np.empty_like(flat)
+    _weigh(flat, scratch, taps_y, stride, start, stop)
+    _weigh(scratch, flat, taps_x, 1, start + reach_x, stop - reach_x)
+    return padded[inside]
+
+
+def masked_mean(
+    plane: NDArray[np.generic], mask: NDArray[np.bool_], taps_y: Floats, taps_x: Floats
+) -> Floats:
+    """Return the weighted mean of the masked pixels around each pixel; 0 where there are none."""
+    weight = np.maximum(filter_plane(mask, taps_y, taps_x), np.float32(1e-6))
+    return filter_plane(np.multiply(plane, mask), taps_y, taps_x) / weight
+
+
+@kernel
+def _weigh(source: Floats, target: Floats, taps: Floats, step: int, start: int, stop: int) -> None:
+    # Four taps a pass keep the inner loops vectorized at any filter length.
+    out = target[start:stop]
+    last = len(taps) - 1
+    origin = start - (len(taps) // 2) * step
+    none = np.float32(0)
+    for first in range(0, len(taps), 4):
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        a, weight_a = source[origin + first * step :], taps[first]
+        b, weight_b = source[origin + second * step :], taps[second] if second > first else none
+        c, weight_c = source[origin + third * step :], taps[third] if third > second else none
+        d, weight_d = source[origin + fourth * step :], taps[fourth] if fourth > third else none
+        if first == 0:
+            for i in range(len(out)):
+                out[i] = weight_a * a[i] + weight_b * b[i] + weight_c * c[i] + weight_d * d[i]
+        else:
+            for i in range(len(out)):
+                out[i] += weight_a * a[i] + weight_b * b[i] + weight_c * c[i] + weight_d * d[i]

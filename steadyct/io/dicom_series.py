@@ -1,0 +1,155 @@
+"""Finding the CT series in a folder of DICOM files."""
+
+from __future__ import annotations
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.errors import InvalidDicomError
+
+from steadyct.errors import InputError
+from steadyct.io.checks import check_modality
+from steadyct.progress import Progress
+
+# A file without the standard's preamble starts at once with one of these groups.
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One slice: a file, or one frame of an enhanced multi-frame file."""
+
+    path: Path
+    index: int
+    shape: tuple[int, int]
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    pixel_mm: tuple[float, ...]
+    thickness_mm: float
+    slope: float
+    intercept: float
+    kernel: str
+
+
+@dataclass(frozen=True)
+class Series:
+    """The slices of one reconstruction."""
+
+    uid: str
+    number: str
+    description: str
+    frames: list[Frame]
+
+    @property
+    def kernel(self) -> str:
+        """The name of the convolution kernel."""
+        return self.frames[0].kernel
+
+    def __str__(self) -> str:
+        return (
+            f'series {self.number or self.uid}: "{self.description}", '
+            f"kernel {self.kernel or 'unknown'}, {len(self.frames)} slices"
+        )
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file starts as DICOM does, whatever its name."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in _FIRST_GROUPS and start[3:4] == b"\x00")
+
+
+def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
+    """Sort the CT slices among these files into series, and leave out everything else."""
+    groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
+    modalities = set()
+    for done, path in enumerate(files):
+        progress.report(done / len(files))
+        if not is_dicom(path):
+            continue
+        try:
+            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            modality = header.get("Modality")
+            modalities.add(modality)
+            if modality != "CT" or "LOCALIZER" in (header.get("ImageType") or ()):
+                continue
+            names = ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription")
+            identity = tuple(_as_text(header.get(name)) for name in names)
+            for frame in _frames(path, header):
+                plane = tuple(round(cosine, 2) for cosine in frame.orientation)
+                groups[identity, frame.kernel, plane].append(frame)
+        except (InvalidDicomError, EOFError, OSError, ValueError, TypeError, struct.error) as error:
+            raise InputError(f"The DICOM file {path} is truncated or damaged.") from error
+    if not groups and "CT" not in modalities:
+        check_modality(", ".join(sorted(filter(None, modalities))))
+    found = [Series(*identity, frames) for (identity, *_), frames in groups.items()]  # type: ignore[call-arg]
+    # Some scanners put one picture of the slice positions, in another plane, into a series.
+    stacks = {series.uid for series in found if len(series.frames) > 1}
+    return sorted((s for s in found if len(s.frames) > 1 or s.uid not in stacks), key=str)
+
+
+def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> Series:
+    """Return the only series, or the one with the wanted number, UID, description or kernel."""
+    if not found:
+        raise InputError(f"{where} holds no DICOM CT slices.")
+    matching = list(found)
+    if wanted is not None:
+        for field in ("uid", "number", "description", "kernel"):
+            matching = [s for s in found if getattr(s, field).lower() == wanted.strip().lower()]
+            if matching:
+                break
+    if len(matching) == 1:
+        return matching[0]
+    listed = matching or found
+    numbers_differ = len({series.number for series in listed}) == len(listed)
+    listing = "".join(f"\n  {s}" + ("" if numbers_differ else f", UID {s.uid}") for s in listed)
+    problem = f"holds {len(matching)} CT series" if matching else f"has no series {wanted!r}"
+    raise InputError(
+        f"{where} {problem}. Choose one with --series, by number, description, kernel or UID:"
+        + listing
+    )
+
+
+def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [[]]):
+        macros = [
+            element.value[0]
+            for group in (own, *shared)
+            for element in group
+            if element.VR == "SQ" and element.value and not element.tag.is_private
+        ]
+        sources = [*macros, header]
+        position = _field(sources, "ImagePositionPatient")
+        if position is None:
+            # Dose reports and screenshots are filed under CT too; true slices have a position.
+            if "CT Image" in getattr(header.get("SOPClassUID"), "name", ""):
+                raise ValueError("no position")
+            return
+        yield Frame(
+            path,
+            index,
+            (int(_field(sources, "Rows")), int(_field(sources, "Columns"))),
+            tuple(map(float, position)),
+            tuple(map(float, _field(sources, "ImageOrientationPatient"))),
+            tuple(map(float, _field(sources, "PixelSpacing"))),
+            float(_field(sources, "SliceThickness") or 1),
+            float(_field(sources, "RescaleSlope") or 1),
+            float(_field(sources, "RescaleIntercept") or 0),
+            _as_text(_field(sources, "ConvolutionKernel")),
+        )
+
+
+def _field(sources: Sequence[pydicom.Dataset], keyword: str) -> Any:
+    return next((source.get(keyword) for source in sources if keyword in source), None)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, pydicom.multival.MultiValue):
+        return " ".join(map(str, value))
+    return "" if value is None else str(value).strip()

@@ -1,0 +1,90 @@
+"""The mixture of a whole scan, fitted to its histogram (2017 paper, Algorithm 1)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.compiled import kernel
+from steadyct.errors import InputError
+from steadyct.filters import Floats
+from steadyct.io.padding import PADDING
+from steadyct.noise.gamma import MAX_MEAN_DEVIANCE, ORIGIN_HU, shape_for, weighted_density
+
+TISSUE_MEANS_HU = {
+    "air": (-1000,),
+    "lung": (-870, -700),
+    "partial volume": (-500, -300),
+    "fat": (-90,),
+    "soft tissue": (50,),
+    "bone or contrast": (200, 400, 700, 1150, 1800, 2700),
+}
+CLASS_MEANS_HU = tuple(mean for means in TISSUE_MEANS_HU.values() for mean in means)
+
+LEVELS = 4608
+"""Values of Y with an entry of their own in the tables. Higher ones share the last."""
+
+LOWEST_Y = 4
+"""Real voxels reach and pass the origin, where the Gamma density is not defined."""
+
+_ROUNDS = 20
+# A class's standard deviation, as a share of the distance to the nearest other class.
+_WIDTH_LIMITS = (0.2, 0.6)
+_MIN_AIR_DEVIANCE = 0.01
+_MIN_PRIOR = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalMixture:
+    """A value can belong to the two classes whose means lie on either side of it.
+
+    `table` has a row for each Y and a last one for padding, which has classes of its own. Its
+    columns are: the lower class, the upper class's posterior, and the deviance d from each.
+    """
+
+    means_hu: tuple[float, ...]
+    prior: NDArray[np.float64]
+    table: Floats
+
+
+def fit_global(
+    hu: NDArray[np.int16], means_hu: tuple[float, ...] = CLASS_MEANS_HU
+) -> GlobalMixture:
+    """Fit the prior and the shape of each class to a sample of a scan's voxels."""
+    means = np.array(means_hu, np.float64) - ORIGIN_HU
+    gaps = np.diff(means)
+    if not (2 <= len(means) <= 100 and means[0] > 0 and gaps.min() > 0):
+        raise InputError(f"The class means must be 2 to 100 rising values above {ORIGIN_HU} HU.")
+    levels = np.clip(hu[hu != PADDING].astype(np.int32) - ORIGIN_HU, 0, LEVELS - 1)
+    histogram = np.bincount(levels, minlength=LEVELS) / max(levels.size, 1)
+    y = np.maximum(np.arange(LEVELS), LOWEST_Y)
+    lower = np.searchsorted(means[1:-1], y, side="right")
+    classes = np.array([lower, lower + 1])
+    deviance = y / means[classes] - np.log(y / means[classes]) - 1
+    nearest = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+    narrowest, widest = (
+        np.minimum((width * nearest / means) ** 2 / 2, MAX_MEAN_DEVIANCE) for width in _WIDTH_LIMITS
+    )
+    narrowest[0] = min(narrowest[0], _MIN_AIR_DEVIANCE)
+
+    prior, mean_deviance = np.full(len(means), 1 / len(means)), widest / 2
+    for _ in range(_ROUNDS):
+        posterior = np.empty(deviance.size, np.float32)
+        terms = np.array([prior[classes], mean_deviance[classes], deviance], np.float32)
+        _fill_densities(terms.reshape(3, -1), posterior)
+        posterior = posterior.reshape(2, -1)
+        posterior /= posterior.sum(axis=0)
+        weighted = posterior * histogram
+        prior = np.maximum(np.bincount(classes.ravel(), weighted.ravel(), len(means)), _MIN_PRIOR)
+        spread = np.bincount(classes.ravel(), (weighted * deviance).ravel(), len(means))
+        mean_deviance = np.clip(spread / prior, narrowest, widest)
+    table = np.vstack([np.column_stack([lower, posterior[1], *deviance]), [len(means), 0, 0, 0]])
+    return GlobalMixture(means_hu, prior, table.astype(np.float32))
+
+
+@kernel
+def _fill_densities(terms: Floats, densities: Floats) -> None:
+    for i in range(len(densities)):
+        densities[i] = weighted_density(terms[0, i], shape_for(terms[1, i]), terms[2, i])

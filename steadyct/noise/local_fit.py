@@ -1,0 +1,117 @@
+"""Signal, noise and detail of each slice, from a mixture fitted in a window around each voxel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.filters import Floats, gaussian_taps, masked_mean
+from steadyct.io.padding import PADDING
+from steadyct.noise.class_windows import Doubles
+from steadyct.noise.global_fit import CLASS_MEANS_HU, GlobalMixture, fit_global
+from steadyct.noise.local_kernels import expectations, look_up, update_posterior
+from steadyct.noise.texture import NoiseTexture
+from steadyct.parallel import spread_over
+
+# Noise under this hardly reaches from one class to the next, so no class boundary splits it.
+_GUIDE_NOISE_HU = 18.0
+_GUIDE_SIGMAS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.2)
+_MAX_RADIUS = 12
+_GLOBAL_SLICES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """One slice's signal E[X] and noise σ in HU, and its detail z, which has unit variance."""
+
+    signal: Floats
+    noise: Floats
+    detail: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LocalMixture:
+    """The model of one scan, ready to be fitted to any of its slices.
+
+    Voxels are classed on a guide, the slice smoothed just enough that class boundaries do not
+    split its noise and keep the halves as signal. Moments are taken of the slice itself.
+    """
+
+    start: GlobalMixture
+    radius: tuple[int, int]
+    iterations: int
+    guide_sigma: float
+
+    @classmethod
+    def of(
+        cls,
+        hu: NDArray[np.int16],
+        pixel_mm: tuple[float, float],
+        noise: NoiseTexture,
+        *,
+        window: float,
+        iterations: int,
+        means_hu: tuple[float, ...] = CLASS_MEANS_HU,
+    ) -> LocalMixture:
+        """Choose the guide for a scan's noise, and fit the global mixture that starts each slice."""
+        radius_y, radius_x = (
+            min(max(round((window / step - 1) / 2), 1), _MAX_RADIUS) for step in pixel_mm
+        )
+        for sigma in _GUIDE_SIGMAS:
+            if noise.sd_hu**2 * noise.share_passing(gaussian_taps(sigma)) <= _GUIDE_NOISE_HU**2:
+                break
+        sample = [
+            guide(hu[index], sigma)[::2, ::2] for index in spread_over(len(hu), _GLOBAL_SLICES)
+        ]
+        return cls(fit_global(np.array(sample), means_hu), (radius_y, radius_x), iterations, sigma)
+
+    def signal(self, plane: NDArray[np.int16]) -> Floats:
+        """Return E[X] alone, which is quicker than all `moments`."""
+        signal: Floats = self._expect(plane, 1)[0]
+        return signal
+
+    def moments(self, plane: NDArray[np.int16]) -> Moments:
+        """Return signal, noise and detail; the detail is the standardized square root of Y."""
+        return Moments(*self._expect(plane, 3))
+
+    def posterior(self, plane: NDArray[np.int16], means_hu: Collection[float]) -> Floats:
+        """Return the probability that each voxel belongs to a class with one of these means."""
+        lower, upper = self._classify(plane)
+        counted = np.isin([*self.start.means_hu, np.nan, np.nan], list(means_hu))
+        return np.asarray(counted[lower] * (1 - upper) + counted[lower + 1] * upper, np.float32)
+
+    def _classify(self, plane: NDArray[np.int16]) -> tuple[NDArray[np.uint8], Floats]:
+        smooth = guide(plane, self.guide_sigma)
+        lower, state = np.empty(plane.shape, np.uint8), np.empty((3, *plane.shape), np.float32)
+        look_up(smooth, self.start.table, lower, state)
+        for _ in range(self.iterations):
+            ring, columns, sums = self._windows(1, plane.shape[1])
+            update_posterior(smooth, lower, state, self.radius, ring[0], columns[0], sums[0])
+        return lower, state[0]
+
+    def _expect(self, plane: NDArray[np.int16], count: int) -> Floats:
+        moments = np.empty((count, *plane.shape), np.float32)
+        lower, upper = self._classify(plane)
+        ring, columns, sums = self._windows(count, plane.shape[1])
+        expectations(plane, lower, upper, self.radius, ring, columns, sums, moments)
+        return moments
+
+    def _windows(self, count: int, width: int) -> tuple[Doubles, Doubles, Doubles]:
+        classes = len(self.start.means_hu) + 2
+        return (
+            np.empty((count, 2 * self.radius[0] + 2, 4, width)),
+            np.zeros((count, classes, width + 2 * self.radius[1], 2)),
+            np.empty((count, 4, width)),
+        )
+
+
+def guide(plane: NDArray[np.int16], sigma: float) -> NDArray[np.int16]:
+    """Smooth a slice with a Gaussian of `sigma` pixels, leaving its padding out."""
+    if not sigma:
+        return plane
+    valid, taps = plane != PADDING, gaussian_taps(sigma)
+    smooth = np.rint(masked_mean(plane, valid, taps, taps)).astype(np.int16)
+    return np.where(valid, smooth, plane)

@@ -1,0 +1,130 @@
+"""Giving a scan the same noise everywhere, at a level of the user's choice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.errors import InputError
+from steadyct.filters import Floats, box_taps
+from steadyct.io.padding import PADDING
+from steadyct.io.provenance import mark
+from steadyct.io.scan import Scan
+from steadyct.noise.global_fit import CLASS_MEANS_HU, TISSUE_MEANS_HU
+from steadyct.noise.local_fit import LocalMixture, Moments
+from steadyct.noise.texture import NoiseTexture, measure_noise
+from steadyct.options import ITERATIONS, NOISE_LEVEL, WINDOW
+from steadyct.parallel import map_in_threads
+from steadyct.progress import Progress
+
+# Local variation beyond this many times the scan's noise is anatomy.
+_MAX_LOCAL_NOISE = 1.5
+_MIN_DETAIL_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Stabilization:
+    """A stabilized scan with the parts it was made from, all on the original grid."""
+
+    scan: Scan
+    mixture: LocalMixture
+    measured_noise_hu: float
+    """Standard deviation of the original's noise in uniform soft tissue."""
+    hu: NDArray[np.int16]
+    signal_hu: Floats
+    noise_hu: Floats
+
+    @cached_property
+    def image(self) -> sitk.Image:
+        """The signal with noise of the requested level, in whole HU."""
+        return mark(self.scan.to_image(self.hu, restore_padding=True), "stabilized")
+
+    @cached_property
+    def signal(self) -> sitk.Image:
+        """The scan without its noise, in HU."""
+        return mark(self.scan.to_image(self.signal_hu, restore_padding=True), "stabilized")
+
+    @cached_property
+    def noise(self) -> sitk.Image:
+        """The local standard deviation of the original, in HU."""
+        return self.scan.to_image(self.noise_hu)
+
+    def posterior(self, tissue: str, progress: Progress | None = None) -> sitk.Image:
+        """Return each voxel's probability of being `tissue`, a key of `TISSUE_MEANS_HU`."""
+        if tissue not in TISSUE_MEANS_HU:
+            raise InputError(f"The tissue must be one of {', '.join(TISSUE_MEANS_HU)}.")
+        probability = np.empty(self.hu.shape, np.float32)
+
+        def fill(index: int) -> None:
+            probability[index] = self.mixture.posterior(
+                self.scan.hu[index], TISSUE_MEANS_HU[tissue]
+            )
+
+        map_in_threads(fill, range(len(probability)), progress)
+        return self.scan.to_image(probability)
+
+
+def stabilize(
+    image: sitk.Image,
+    *,
+    noise_level: float = NOISE_LEVEL.default,
+    window: float = WINDOW.default,
+    iterations: int = ITERATIONS.default,
+    class_means: tuple[float, ...] = CLASS_MEANS_HU,
+    progress: Progress | None = None,
+) -> Stabilization:
+    """Replace a CT's noise, which varies with place and tissue, by noise of `noise_level` HU.
+
+    `window` is in mm, and `class_means` are the mixture's fixed means in rising HU. The method is
+    that of Vegas-Sánchez-Ferrero et al. (2017), cited in `steadyct.noise.gamma`.
+
+    >>> noisy = np.random.default_rng(0).normal(50, 40, (1, 128, 128))
+    >>> stabilized = stabilize(sitk.GetImageFromArray(noisy), noise_level=20)
+    >>> round(sitk.GetArrayFromImage(stabilized.image).std())
+    20
+    """
+    noise_level = NOISE_LEVEL.check(noise_level)
+    window, iterations = WINDOW.check(window), ITERATIONS.check(iterations)
+    scan = Scan.from_image(image)
+    texture = measure_noise(scan.hu)
+    mixture = LocalMixture.of(
+        scan.hu, scan.pixel_mm, texture, window=window, iterations=iterations, means_hu=class_means
+    )
+    hu = np.empty_like(scan.hu)
+    signal, noise = np.empty(hu.shape, np.float32), np.empty(hu.shape, np.float32)
+
+    def fill(index: int) -> None:
+        moments = mixture.moments(scan.hu[index])
+        signal[index], noise[index] = moments.signal, moments.noise
+        detail = scaled_detail(moments, noise_level, mixture, texture)
+        hu[index] = to_whole_hu(moments.signal + detail, scan.hu[index])
+
+    progress = (progress or Progress()).part(0, 1, "Stabilizing the noise")
+    map_in_threads(fill, range(len(hu)), progress)
+    return Stabilization(scan, mixture, texture.sd_hu, hu, signal, noise)
+
+
+def scaled_detail(
+    moments: Moments, level: float, mixture: LocalMixture, texture: NoiseTexture
+) -> Floats:
+    """Return the detail that brings the signal's noise up to `level` HU.
+
+    The paper adds level · z. But a window's mean keeps some noise, which at low dose is as much
+    as the level itself, so that part is taken off.
+    """
+    kept = texture.share_passing(box_taps(min(mixture.radius)))
+    local_variance = np.minimum(moments.noise, _MAX_LOCAL_NOISE * texture.sd_hu) ** 2
+    in_signal = local_variance * np.float32(kept / max(1 - kept, 0.5))
+    variance = np.maximum(level**2 - in_signal, (_MIN_DETAIL_SHARE * level) ** 2)
+    return moments.detail * np.sqrt(variance)
+
+
+def to_whole_hu(plane: Floats, original: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Round a computed slice, and keep the original's padding."""
+    whole = np.rint(plane).clip(PADDING + 1, 32767).astype(np.int16)
+    whole[original == PADDING] = PADDING
+    return whole
