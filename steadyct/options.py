@@ -103,3 +103,37 @@ REFERENCE_VOLUME = Option(
     unit="mL",
     limits=(0, 15000),
 )
+
+SIMULATED_NOISE = Option(
+    "noise",
+    "Noise",
+    30.0,
+    "Level of the simulated noise (the paper's s).",
+    unit="HU",
+    limits=(0, 300),
+)
+BLUR = Option(
+    "blur",
+    "Blur",
+    0.0,
+    "Standard deviation of a Gaussian blur that stands for the kernel (the paper's kappa).",
+    unit="pixels",
+    limits=(0, 5),
+)
+NOISE_MODEL = Option(
+    "model",
+    "Noise model",
+    "gamma",
+    "'gamma' is the 2019 paper's; 'projection' is Poisson noise and filtered back-projection.",
+    choices=("gamma", "projection"),
+)
+KERNEL = Option(
+    "kernel", "Kernel", "soft", "Filter of the projection model.", choices=("soft", "sharp")
+)
+ADD_NOISE = Option(
+    "add_noise",
+    "Add noise",
+    False,
+    "Keep the scan's own noise and sharpness and add to it, as at a lower dose.",
+)
+SEED = Option("seed", "Seed", 0, "Seed of the random noise.", limits=(0, 2**32 - 1))

@@ -16,6 +16,7 @@ _DIRECTIONS = 16
 _STEP_MM = 5.0
 _ACROSS_MM = (-35, 70)
 _BLOOD_HU = (15, 700)
+_BRIGHT_HU = 120
 _EDGE_HU = 50
 _MIN_SCORE = 0.42
 _CORE = 0.62
@@ -44,7 +45,20 @@ def find_aorta(coarse: Coarse, lungs: Mask, midline: float, progress: Progress) 
     forward = (0.62 - (np.arange(top, bottom) - rows[0]) / max(np.ptp(rows), 1)) / 0.1
     rightward = (midline - np.arange(left, right)) * dx / 10
     scores -= np.outer(forward.clip(0, 1), (rightward + 0.5).clip(0, 1))
-    track = _best_track(scores - _MIN_SCORE, reach=max(round(0.5 * step * dz / dx), 1))
+    gains, reach = scores - _MIN_SCORE, max(round(0.5 * step * dz / dx), 1)
+    track = _best_track(gains, reach)
+    # A bright disc is the aorta with contrast, or a vertebra if another runs just in front of it.
+    if (
+        track
+        and np.median([coarse.hu[slabs[s], top + r, left + c] for s, r, c in track]) > _BRIGHT_HU
+    ):
+        _, row, column = np.median(track, axis=0)
+        down, across = np.ogrid[: gains.shape[1], : gains.shape[2]]
+        distance = np.hypot((down - row) * dy, (across - column) * dx)
+        beside = (down <= row) & (distance > _RADII_MM[-1]) & (distance < 3 * _RADII_MM[-1])
+        rival = _best_track(np.where(beside, gains, -1), reach)
+        if len(rival) > 0.7 * len(track):
+            track = rival
     if len(track) < min(3, len(slabs)):
         return aorta
     y, x = np.ogrid[: lungs.shape[1], : lungs.shape[2]]

@@ -11,7 +11,7 @@ from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import ALL_AXES, Coarse, dilate, erode
 from steadyct.anatomy.lungs import find_lungs
 from steadyct.anatomy.structures import Structure
-from steadyct.anatomy.trachea import find_trachea
+from steadyct.anatomy.trachea import deep_lumen, find_trachea
 from steadyct.filters import box_taps, filter_plane
 from steadyct.io.padding import PADDING, bounding_box
 from steadyct.io.scan import Scan
@@ -39,7 +39,7 @@ def label_structures(
     zones[dilate(airways)] = Structure.AIRWAYS + _UNSURE
     # The trachea is a reference for air, so its rim, which the wall blurs into, stays unlabelled.
     zones[dilate(trachea, 3) & (lungs == 0)] = 0
-    zones[erode(trachea)] = Structure.TRACHEA
+    zones[trachea] = Structure.TRACHEA
     zones[aorta] = Structure.AORTA
     labels = np.zeros(scan.hu.shape, np.uint8)
 
@@ -51,6 +51,9 @@ def label_structures(
             is_air = filter_plane(hu, box_taps(1), box_taps(1)) < _SURFACE_HU
             kept = ((zone < _UNSURE) | is_air) & (hu != PADDING)
             labels[index][box] = (zone & (_UNSURE - 1)) * kept
+            lumen = zone == Structure.TRACHEA.value
+            if lumen.any():
+                labels[index][box][lumen & ~deep_lumen(hu, lumen, scan.pixel_mm)] = 0
 
     map_in_threads(draw, range(len(labels)), progress.part(0.75, 1))
     return labels

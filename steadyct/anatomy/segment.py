@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,6 +15,7 @@ from steadyct.anatomy.body import Body, find_body
 from steadyct.anatomy.coarse import Coarse, Mask, dilate
 from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.anatomy.supplied import BOTH_LUNGS, supplied_labels
+from steadyct.anatomy.trachea import deep_lumen
 from steadyct.errors import InputError
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.io.padding import PADDING
@@ -68,10 +70,15 @@ class Anatomy:
         """Return the air around the patient in one slice."""
         return self.coarse.enlarge(self.body.outer_air, index)
 
-    def values_in(self, structure: Structure, volume: NDArray[np.int16]) -> NDArray[np.int16]:
-        """Return a volume's voxels within a structure."""
-        values = [volume[z][self.labels[z] == structure] for z in self.slices_with(structure)]
-        return np.concatenate([*values, np.empty(0, volume.dtype)])
+    def reference_values(self, structure: Structure, volume: NDArray[Any]) -> NDArray[Any]:
+        """Return a volume's voxels within the aorta, or within the core of the trachea."""
+        values = [np.empty(0, volume.dtype)]
+        for index in self.slices_with(structure):
+            inside = self.labels[index] == structure.value
+            if structure == Structure.TRACHEA and structure in self.supplied:
+                inside = deep_lumen(self.scan.hu[index], inside, self.scan.pixel_mm)
+            values.append(volume[index][inside])
+        return np.concatenate(values)
 
     @cached_property
     def incomplete(self) -> tuple[str, ...]:

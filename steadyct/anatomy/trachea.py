@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
 
 from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import Coarse, Mask, Pieces
+from steadyct.io.padding import bounding_box
 
 LUMEN_BELOW_HU = -750
 
+_WALL_HU = -500
+_CLEAR_OF_WALL_MM = 4.5
 _SEARCH_MM = 60
 _MAX_OFFSET_MM = 35
 _AREA_MM2 = (70, 900)
@@ -64,7 +69,21 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     return trachea, seeds
 
 
-def _round_pockets(lumen: Mask, hu: np.ndarray, coarse: Coarse, midline: float) -> Mask:
+def deep_lumen(plane: NDArray[np.int16], trachea: Mask, pixel_mm: tuple[float, float]) -> Mask:
+    """Return the part of one slice's trachea that its wall does not blur into.
+
+    Depth is measured in the scan, so a lumen drawn generously or tightly gives the same core.
+    """
+    deep = np.zeros_like(trachea)
+    box = bounding_box(trachea, round(2 * _CLEAR_OF_WALL_MM / min(pixel_mm)))
+    if trachea[box].any():
+        air = ndimage.uniform_filter(plane[box].astype(np.float32), 3) < _WALL_HU
+        depth = ndimage.distance_transform_edt(np.pad(air, 1), pixel_mm)[1:-1, 1:-1] * trachea[box]
+        deep[box] = depth > min(_CLEAR_OF_WALL_MM, 0.6 * depth.max())
+    return deep
+
+
+def _round_pockets(lumen: Mask, hu: NDArray[np.int16], coarse: Coarse, midline: float) -> Mask:
     _, dy, dx = coarse.spacing_mm
     pockets = Pieces.of(lumen, by_slice=True)
     area = pockets.sizes() * coarse.pixel_mm2

@@ -1,0 +1,182 @@
+"""A generated chest whose truth is known, for the demo, the self-tests and the simulators."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.anatomy.structures import Structure
+from steadyct.filters import Floats, filter_plane, gaussian_taps
+from steadyct.io.metadata import Segment, name_segments
+from steadyct.noise.gamma import ORIGIN_HU
+
+TISSUES_HU = {"air": -1000, "emphysema": -975, "lung": -860, "fat": -90, "blood": 50, "bone": 500}
+
+_PIXEL_MM = 0.8
+_PLANE = (288, 384)
+_HEIGHT_MM = 150
+_BLUR_MM = 0.5
+_NOISE_GRAIN_PIXELS = 0.5
+_UNIFORM_MARGIN = 4
+_CARINA_MM = 15
+
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Chest:
+    """All images share one grid."""
+
+    image: sitk.Image
+    """The truth with noise, as a scanner would store it."""
+    truth: sitk.Image
+    anatomy: sitk.Image
+    """A `Structure` for each voxel."""
+    emphysema: sitk.Image
+    """1 where lung is destroyed."""
+    tissues: sitk.Image
+    """The uniform cores of `TISSUES_HU`, numbered from 1 in that order, as named segments."""
+
+    def core(self, tissue: str) -> NDArray[np.bool_]:
+        """Return where the truth is exactly that tissue, well clear of its edges."""
+        return np.asarray(
+            sitk.GetArrayViewFromImage(self.tissues) == list(TISSUES_HU).index(tissue) + 1
+        )
+
+
+def generate_chest(
+    *, noise: float = 25, emphysema: bool = True, slices: int = 80, seed: int = 0
+) -> Chest:
+    """Draw a chest with lungs, airways, vessels, heart, aorta and spine.
+
+    `noise` is the mean standard deviation in HU; it is larger in the middle of the body. The
+    right upper lung has panlobular emphysema and the left upper lung centrilobular holes. The
+    `seed` changes the noise only.
+
+    >>> generate_chest(slices=10).image.GetSize()
+    (384, 288, 10)
+    """
+    spacing = (_HEIGHT_MM / slices, _PIXEL_MM, _PIXEL_MM)
+    sharp, structures = _Drawing((slices, *_PLANE), spacing).chest(emphysema)
+    taps = gaussian_taps(_BLUR_MM / _PIXEL_MM)
+    air = TISSUES_HU["air"]
+    truth = np.array([filter_plane(plane - air, taps, taps) + air for plane in sharp])
+
+    size = (1, 2 * _UNIFORM_MARGIN + 1, 2 * _UNIFORM_MARGIN + 1)
+    uniform = ndimage.minimum_filter(sharp, size) == ndimage.maximum_filter(sharp, size)
+    tissues = np.zeros(sharp.shape, np.uint8)
+    for label, hu in enumerate(TISSUES_HU.values(), 1):
+        tissues[uniform & (sharp == hu)] = label
+
+    random, grain = np.random.default_rng(seed), gaussian_taps(_NOISE_GRAIN_PIXELS)
+    white = random.standard_normal(truth.shape, np.float32) / np.sum(grain**2)
+    noisy = truth + noise * noise_pattern(truth, _PIXEL_MM) * [
+        filter_plane(p, grain, grain) for p in white
+    ]
+
+    def image(array: NDArray[Any]) -> sitk.Image:
+        result = sitk.GetImageFromArray(array)
+        result.SetSpacing(spacing[::-1])
+        return result
+
+    return Chest(
+        image(np.rint(noisy).clip(ORIGIN_HU).astype(np.int16)),
+        image(truth),
+        image(structures),
+        image((sharp == TISSUES_HU["emphysema"]).astype(np.uint8)),
+        name_segments(image(tissues), (Segment(name, n) for n, name in enumerate(TISSUES_HU, 1))),
+    )
+
+
+def noise_pattern(truth: Floats, pixel_mm: float) -> Floats:
+    """Return relative noise with a mean of 1, higher in and near dense tissue (2019, Fig. 3)."""
+    sigma_mm = 20
+    step = max(int(sigma_mm / 4 / pixel_mm), 1)
+    density = (truth[:, ::step, ::step].clip(-1000, 1000) + 1000) / 1000
+    smooth = ndimage.gaussian_filter(density, sigma_mm / pixel_mm / step, axes=(1, 2))
+    zoom = np.divide(truth.shape[1:], smooth.shape[1:])
+    pattern = 1 + np.array([ndimage.zoom(plane, zoom, order=1) for plane in smooth])
+    return np.asarray(pattern / pattern.mean(), np.float32)
+
+
+class _Drawing:
+    """Positions are in mm from the centre: (towards head, towards back, towards patient's left)."""
+
+    def __init__(self, shape: tuple[int, ...], spacing: tuple[float, ...]) -> None:
+        self.hu = np.full(shape, TISSUES_HU["air"], np.int16)
+        self.axes = [
+            (np.arange(n) - (n - 1) / 2) * step for n, step in zip(shape, spacing, strict=True)
+        ]
+        self.random = np.random.default_rng(2016)
+
+    def chest(self, emphysema: bool) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
+        hu, blood, far = self.hu, TISSUES_HU["blood"], 1e6
+        structures = np.zeros(hu.shape, np.uint8)
+        hu[self.ellipsoid((0, 0, 0), (far, 96, 140))] = TISSUES_HU["fat"]
+        hu[self.ellipsoid((0, 0, 0), (far, 82, 124))] = blood
+        hu[self.ellipsoid((0, -5, 0), (far, 62, 42))] = TISSUES_HU["fat"]
+        heart = self.ellipsoid((-35, -28, 8), (36, 34, 40))
+        mediastinum = heart | self.ellipsoid((0, 34, 16), (far, 19, 19))
+        for side, x in ((Structure.RIGHT_LUNG, -64), (Structure.LEFT_LUNG, 64)):
+            dome = self.ellipsoid((-85, -5, x), (35, 60, 50))
+            structures[self.ellipsoid((-15, 0, x), (85, 62, 45)) & ~mediastinum & ~dome] = side
+        lungs = structures > 0
+        hu[lungs] = TISSUES_HU["lung"]
+        if emphysema:
+            destroyed = self.ellipsoid((30, 0, -70), (30, 34, 26))
+            for centre in self.random.normal((30, 0, 68), (13, 16, 11), (90, 3)):
+                radius = self.random.uniform(2.5, 5)
+                self.tube(destroyed, centre, centre, radius, True)
+            hu[destroyed & lungs] = TISSUES_HU["emphysema"]
+        vessels = np.zeros(hu.shape, bool)
+        for x in (-30, 30):
+            for heading in self.random.normal((-0.2, 0, x / 40), (0.7, 0.7, 0.3), (12, 3)):
+                self.branch(vessels, np.array([-8.0, 0, x]), heading, 2.2)
+        hu[(vessels & lungs) | heart] = blood
+
+        hu[self.ellipsoid((0, 58, -3), (far, 16, 17))] = TISSUES_HU["bone"]
+        aorta = self.ellipsoid((0, 32, 17), (far, 13, 13))
+        hu[aorta], structures[aorta] = blood, Structure.AORTA
+        airways = [((_CARINA_MM, -2, 0), (-8, 2, x), 5.5, Structure.AIRWAYS) for x in (-38, 38)]
+        airways.append(((_CARINA_MM + 6, -2, 0), (_HEIGHT_MM, -2, 0), 9.5, Structure.TRACHEA))
+        for start, end, radius, _ in airways:
+            self.tube(hu, start, end, radius + 2, blood)
+            self.tube(structures, start, end, radius + 2, 0)
+        for start, end, radius, structure in airways:
+            self.tube(hu, start, end, radius, TISSUES_HU["air"])
+            self.tube(structures, start, end, radius, structure)
+        return hu, structures
+
+    def ellipsoid(self, centre: Point, radii: Point) -> NDArray[np.bool_]:
+        z, y, x = np.ix_(
+            *(((a - c) / r) ** 2 for a, c, r in zip(self.axes, centre, radii, strict=True))
+        )
+        return np.asarray(y + x < 1 - z)
+
+    def tube(self, target: NDArray[Any], start: Any, end: Any, radius: float, value: int) -> None:
+        low, high = np.minimum(start, end) - radius, np.maximum(start, end) + radius
+        box = tuple(
+            slice(*np.searchsorted(a, (b, c))) for a, b, c in zip(self.axes, low, high, strict=True)
+        )
+        offsets = np.ix_(
+            *(axis[part] - s for axis, part, s in zip(self.axes, box, start, strict=True))
+        )
+        course = np.subtract(end, start)
+        along = np.clip(sum(map(np.multiply, offsets, course)) / max(course @ course, 1e-9), 0, 1)
+        distance = sum(
+            (offset - along * step) ** 2 for offset, step in zip(offsets, course, strict=True)
+        )
+        target[box][distance < radius**2] = value
+
+    def branch(self, vessels: NDArray[np.bool_], start: Any, heading: Any, radius: float) -> None:
+        heading = heading / np.linalg.norm(heading)
+        end = start + heading * (5 + 5 * radius)
+        self.tube(vessels, start, end, radius, True)
+        if radius > 0.6:
+            for turn in self.random.normal(0, 0.55, (2, 3)):
+                self.branch(vessels, end, heading + turn, radius * 0.74)

@@ -1,0 +1,107 @@
+"""Statistics of small blocks of pure air, in the trachea and around the patient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.structures import Structure
+from steadyct.filters import Floats, filter_plane
+from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.parallel import map_in_threads, spread_over
+from steadyct.progress import Progress
+
+BLOCK = 8
+
+_SLICES = 20
+_MAX_AIR_HU = -850
+_MAX_COARSE_SHARE = 0.5
+_SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32) / np.float32(np.sqrt(6))
+
+
+@dataclass(frozen=True, eq=False)
+class AirBlocks:
+    """One value for each block."""
+
+    in_trachea: NDArray[np.bool_]
+    mean_hu: Floats
+    variance: Floats
+    fine_variance: Floats
+    """The mean of `fine_energy`."""
+    neighbours_fine_variance: Floats
+    """The same in nearby blocks, whose sampling error is independent of this block's."""
+    asymmetry: Floats
+    """Mean minus median."""
+    on_floor: Floats
+    """Share of the block's voxels that have the slice's lowest value."""
+    unblurred_variance: Floats
+    """The covariance summed over lags, which a blur does not change."""
+
+    @property
+    def height(self) -> Floats:
+        """The mean above the Gamma distribution's origin."""
+        return np.maximum(self.mean_hu - ORIGIN_HU, 1)
+
+    def where(self, kept: NDArray[np.bool_]) -> AirBlocks:
+        """Return some of the blocks."""
+        return AirBlocks(*(values[kept] for values in vars(self).values()))
+
+
+def sample_air(anatomy: Anatomy, progress: Progress) -> AirBlocks:
+    """Measure the blocks of air in slices spread over the scan, and over the trachea."""
+    trachea = anatomy.slices_with(Structure.TRACHEA)
+    chosen = {*spread_over(len(anatomy.labels), _SLICES)}
+    chosen |= {trachea[index] for index in spread_over(len(trachea), _SLICES // 2)}
+    parts = map_in_threads(lambda index: _sample_slice(anatomy, index), sorted(chosen), progress)
+    return AirBlocks(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def fine_energy(plane: NDArray[np.int16]) -> Floats:
+    """Return the squared detail at the finest scale, where there is noise but hardly anatomy."""
+    return np.square(filter_plane(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE))
+
+
+def blocks_of(plane: NDArray[Any]) -> NDArray[Any]:
+    """Return a slice's whole blocks, indexed [block row, block column, y, x]."""
+    rows, columns = np.floor_divide(plane.shape, BLOCK)
+    return (
+        plane[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2)
+    )
+
+
+def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
+    plane = anatomy.scan.hu[index]
+    in_trachea = blocks_of(anatomy.labels[index] == Structure.TRACHEA).all(axis=(2, 3))
+    outside = ndimage.binary_erosion(blocks_of(anatomy.external_air(index)).all(axis=(2, 3)))
+    chosen = in_trachea | outside
+    values = blocks_of(plane)[chosen].astype(np.float32)
+    mean, variance = values.mean(axis=(1, 2)), values.var(axis=(1, 2))
+    quarters = values.reshape(-1, 2, BLOCK // 2, 2, BLOCK // 2).mean(axis=(2, 4))
+    # Clothes and the table show as structure coarser than noise; padding at -1024 has none at all.
+    pure = (mean < _MAX_AIR_HU) & (quarters.var(axis=(1, 2)) < _MAX_COARSE_SHARE * variance)
+    chosen[chosen] = pure
+    values, mean, variance = values[pure], mean[pure], variance[pure]
+
+    fine = blocks_of(fine_energy(plane)).mean(axis=(2, 3)) * chosen
+    nearby = ndimage.uniform_filter(fine, 5, mode="constant") * 25 - fine
+    count = np.rint(ndimage.uniform_filter(chosen * 25.0, 5, mode="constant")) - chosen
+    deviation = values - mean[:, None, None]
+    around = ndimage.uniform_filter(deviation, (1, 3, 3))[:, 1:-1, 1:-1] * 9
+    centre = deviation[:, 1:-1, 1:-1]
+    # Taking off the block's own mean shrinks the covariance by this share.
+    share = 9 / BLOCK**2
+    return (
+        in_trachea[chosen],
+        mean,
+        variance,
+        fine[chosen],
+        (nearby / np.where(count > 0, count, np.nan))[chosen],
+        mean - np.median(values, axis=(1, 2)) if len(values) else mean,
+        (values == values.min(initial=0)).mean(axis=(1, 2)),
+        (centre * around).mean(axis=(1, 2)) / (1 - share),
+    )

@@ -1,0 +1,127 @@
+"""The bias that skewed noise gives to low densities (2019 paper, Eqs. 7 and 8).
+
+Where the truth is the mode of Gamma noise, the mean lies σ² / (E[X] - δ) above it, which is the
+form of Eq. 7. But air also reads high from scatter, which happens to go with noise and needs no
+such correction. So a slope counts only if the noise is in fact skewed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.anatomy.coarse import dilate
+from steadyct.filters import Floats
+from steadyct.harmonization.air import BLOCK, AirBlocks, blocks_of, fine_energy
+from steadyct.noise.gamma import ORIGIN_HU
+
+_MIN_BLOCKS = 12
+_MAX_ON_FLOOR = 0.04
+_MIN_SHARE_OF_GAMMA_SKEW = 0.7
+_MIN_SKEW_EVIDENCE = 5
+_MODEL_ERROR = 0.03
+_MAX_EXCESS = 1.3
+_OUTLYING_VARIANCE = 6
+_STEEP_HU_PER_PIXEL = 45
+_MAP_SIGMA_BLOCKS = 1.5
+
+
+@dataclass(frozen=True)
+class BiasModel:
+    """bias = `strength` · fine variance / (E[X] - δ); air without noise lies `air_height` above δ."""
+
+    strength: float = 0.0
+    air_height: float = 24.0
+
+    def bias(self, signal: Floats, variance: Floats) -> Floats:
+        """Return the bias in HU. Nothing is lighter than air, so it is largest there."""
+        product = self.strength * variance
+        noisy_air = self.air_height / 2 + np.sqrt(self.air_height**2 / 4 + product)
+        # The signal's own noise scatters around air; a floor right at air would cut one side off.
+        floor = 0.8 * noisy_air
+        return np.asarray(product / np.maximum(signal - ORIGIN_HU, floor), np.float32)
+
+    def corrected(self, signal: Floats, original: NDArray[np.int16]) -> Floats:
+        """Return a slice's signal without the bias that the original slice's noise gave it."""
+        return signal - self.bias(signal, noise_map(original, signal)) if self.strength else signal
+
+
+def fit_bias(air: AirBlocks) -> BiasModel:
+    """Regress air on its noise, and lean on the Gamma model where the noise varies too little."""
+    unclipped = air.on_floor < _MAX_ON_FLOOR
+    if unclipped.sum() < max(_MIN_BLOCKS, 0.7 * len(unclipped)):
+        return BiasModel()
+    air = air.where(~(air.fine_variance > _OUTLYING_VARIANCE * air.neighbours_fine_variance))
+    # Faint structure, such as clothes, inflates the unblurred variance but not the fine one.
+    ratio = air.unblurred_variance / np.maximum(air.fine_variance, 1e-3)
+    low, middle, high = np.percentile(ratio, [25, 50, 75])
+    air = air.where(ratio <= middle + 4 * (high - low))
+    if not _has_gamma_skew(air):
+        return BiasModel()
+    predictor = air.fine_variance / air.height
+    expected = air.unblurred_variance.sum() / air.fine_variance.sum()
+    slope, error = _regress(air, predictor)
+    weight = 1 / (1 + (error / (_MODEL_ERROR * expected)) ** 2)
+    strength = float(np.clip(expected + weight * (slope - expected), 0, _MAX_EXCESS * expected))
+    return BiasModel(strength, max(float(np.mean(air.height - strength * predictor)), 1.0))
+
+
+def noise_map(plane: NDArray[np.int16], signal: Floats) -> Floats:
+    """Return a smooth map of the noise's fine variance, with edges and vessels left out."""
+    steep = np.hypot(*np.gradient(signal)) > _STEEP_HU_PER_PIXEL
+    flat = ~dilate(np.pad(steep[1:-1, 1:-1], 1, constant_values=True), 1, (0, 1))
+    energy, weight = (
+        ndimage.gaussian_filter(blocks_of(a).mean(axis=(2, 3), dtype=np.float32), _MAP_SIGMA_BLOCKS)
+        for a in (fine_energy(plane) * flat, flat)
+    )
+    smooth = energy / np.maximum(weight, 1e-3)
+    for axis, length in enumerate(plane.shape):
+        position = np.clip((np.arange(length) + 0.5) / BLOCK - 0.5, 0, smooth.shape[axis] - 1)
+        before = position.astype(int)
+        share = np.expand_dims(position - before, 1 - axis).astype(np.float32)
+        smooth = (
+            smooth.take(before, axis) * (1 - share)
+            + smooth.take(before + 1, axis, mode="clip") * share
+        )
+    return np.asarray(smooth)
+
+
+def _has_gamma_skew(air: AirBlocks) -> bool:
+    deviation = np.sqrt(air.variance)
+    skew = np.clip(air.asymmetry / deviation, -0.5, 0.5)
+    # A Gaussian blur shrinks the deviation faster than the skew, by about this power.
+    blur = max(air.unblurred_variance.sum() / air.variance.sum(), 1) ** 0.4
+    expected = blur * np.median(deviation / (3 * air.height))
+    return bool(
+        skew.mean() > _MIN_SHARE_OF_GAMMA_SKEW * expected
+        and skew.mean() > _MIN_SKEW_EVIDENCE * skew.std() / np.sqrt(len(skew))
+    )
+
+
+def _regress(air: AirBlocks, predictor: Floats) -> tuple[float, float]:
+    """Return the slope of air on `predictor` and its standard error.
+
+    In skewed noise, a block's mean and variance err together, so its neighbours' variance is the
+    instrument. Trachea and external air get an intercept each: scatter sets them apart.
+    """
+    columns = np.array([air.mean_hu, predictor, np.sqrt(air.neighbours_fine_variance)], np.float64)
+    kept = np.isfinite(columns[2])
+    slope, error = 0.0, np.inf
+    for _ in range(3):
+        for group in (air.in_trachea, ~air.in_trachea):
+            if (group & kept).any():
+                columns[:, group] -= columns[:, group & kept].mean(axis=1, keepdims=True)
+        mean, x, instrument = columns[:, kept]
+        if len(x) < _MIN_BLOCKS or (leverage := instrument @ x) < 10 * x.std() * np.linalg.norm(
+            instrument
+        ):
+            return 0.0, np.inf
+        slope = instrument @ mean / leverage
+        residual = np.abs(columns[0] - slope * columns[1])
+        # Neighbours are each other's instruments, which doubles the variance.
+        error = np.sqrt(2) * np.linalg.norm(residual[kept] * instrument) / leverage
+        kept &= residual < 6 * np.median(residual[kept])
+    return float(slope), float(error)

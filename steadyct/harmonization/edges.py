@@ -1,0 +1,137 @@
+"""A scan's own transfer function, measured across thousands of edges of its pleura.
+
+This is the slanted-edge method: where the pleura runs nearly along one axis, each row of pixels
+across it samples the edge at another offset, so nothing needs interpolating.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.filters import Floats, filter_plane, gaussian_taps
+from steadyct.io.padding import bounding_box
+from steadyct.parallel import map_in_threads, spread_over
+from steadyct.progress import Progress
+
+FREQUENCIES = np.linspace(0, 1, 51)
+"""Cycles per mm at which transfer functions are given."""
+
+_SLICES = 24
+_REACH_MM = 6.0
+_PLATEAU_MM = 3.0
+_SMOOTHING_MM = 1.0
+_EDGE_HU = -430
+_MAX_SLANT = 0.4
+_MIN_EDGES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class _Edges:
+    """Each row is one profile's steps in HU, and their distances from its edge in mm."""
+
+    steps: Floats
+    distance_mm: Floats
+    tilt: Floats
+    clutter: Floats
+
+
+def measure_transfer(
+    hu: NDArray[np.int16], anatomy: Anatomy, progress: Progress
+) -> NDArray[np.float64] | None:
+    """Return the in-plane transfer function at `FREQUENCIES`; None without enough clean pleura."""
+    pixel_mm = anatomy.scan.pixel_mm
+    levels = anatomy.slices_with(*LUNGS)
+    chosen = [levels[index] for index in spread_over(len(levels), _SLICES)]
+    found = map_in_threads(lambda z: _edges_in_slice(hu, z, anatomy), chosen, progress)
+    by_axis = [
+        _Edges(*map(np.concatenate, zip(*(edges[axis] for edges in found), strict=True)))
+        for axis in (0, 1)
+    ]
+    tilt = np.concatenate([edges.tilt for edges in by_axis])
+    if len(tilt) < _MIN_EDGES:
+        return None
+    # A wall that leans is blurred by the slice's thickness; a vessel or rib beside it distorts it.
+    max_tilt = np.percentile(tilt, 30)
+    clutter = np.concatenate([edges.clutter for edges in by_axis])
+    max_clutter = np.percentile(clutter[tilt <= max_tilt], 70)
+    spectrum = np.zeros_like(FREQUENCIES)
+    for edges, step_mm in zip(by_axis, pixel_mm, strict=True):
+        kept = (edges.tilt <= max_tilt) & (edges.clutter <= max_clutter)
+        distance = np.abs(edges.distance_mm[kept]).ravel()
+        taper = np.clip((_REACH_MM - distance) / 2, 0, 1)
+        line_spread = np.bincount(
+            np.rint(distance * 50).astype(int), edges.steps[kept].ravel() * taper
+        )
+        waves = np.cos(2 * np.pi * np.outer(FREQUENCIES, np.arange(len(line_spread)) / 50))
+        # A step between two pixels is itself a box filter, one pixel wide.
+        spectrum += (waves @ line_spread) / np.sinc(np.minimum(FREQUENCIES * step_mm, 0.6))
+    return np.asarray(spectrum / spectrum[0])
+
+
+def gaussian_transfer(sigma_mm: float) -> NDArray[np.float64]:
+    """Return the transfer function of a Gaussian blur."""
+    return np.exp(-2 * (np.pi * sigma_mm * FREQUENCIES) ** 2)
+
+
+def edge_width_mm(transfer: NDArray[np.float64]) -> float:
+    """Return the distance over which an edge rises from 10% to 90%."""
+    distance = np.linspace(0, _REACH_MM, 601)
+    kernel = 2 * distance[:, None] * np.sinc(2 * np.outer(distance, FREQUENCIES))
+    rise = np.trapezoid(kernel * transfer, FREQUENCIES)
+    return round(float(2 * distance[np.argmax(rise >= 0.4) or -1]), 2)
+
+
+def _edges_in_slice(hu: NDArray[np.int16], z: int, anatomy: Anatomy) -> list[tuple[Floats, ...]]:
+    pixel_mm = anatomy.scan.pixel_mm
+    lungs = anatomy.lungs(z)
+    box = bounding_box(lungs, round(2 * _REACH_MM / min(pixel_mm)))
+    taps = [gaussian_taps(_SMOOTHING_MM / step) for step in pixel_mm]
+    below, smooth, above = (
+        filter_plane(hu[index][box], *taps) for index in np.clip([z - 1, z, z + 1], 0, len(hu) - 1)
+    )
+    planes = hu[z][box], smooth, above - below, lungs[box]
+    found = []
+    for views, steps_mm in (([p.T for p in planes], pixel_mm[::-1]), (planes, pixel_mm)):
+        rising = _rising_edges(*views, steps_mm)  # type: ignore[call-arg]
+        falling = _rising_edges(*(view[:, ::-1] for view in views), steps_mm)  # type: ignore[call-arg]
+        found.append(tuple(map(np.concatenate, zip(rising, falling, strict=True))))
+    return found
+
+
+def _rising_edges(
+    raw: NDArray[np.int16],
+    smooth: Floats,
+    change: Floats,
+    lungs: NDArray[np.bool_],
+    pixel_mm: tuple[float, float],
+) -> tuple[Floats, ...]:
+    """Find where rows pass from lung into soft tissue, and return the fields of `_Edges`."""
+    row_mm, step_mm = pixel_mm
+    reach = max(round(_REACH_MM / step_mm), 2)
+    y, x = np.nonzero((smooth[:, :-1] < _EDGE_HU) & (smooth[:, 1:] >= _EDGE_HU))
+    inside = (y >= 2) & (y < len(raw) - 2) & (x >= reach) & (x < raw.shape[1] - reach - 1)
+    y, x = y[inside], x[inside]
+    offsets = np.arange(-reach, reach + 2)
+    profile = smooth[y[:, None], x[:, None] + offsets]
+    plateau = max(np.count_nonzero((offsets - 0.5) * step_mm > _PLATEAU_MM), 1)
+    low, high = profile[:, :plateau], profile[:, -plateau:]
+    rise = smooth[y, x + 1] - smooth[y, x]
+    along = smooth[y + 2, x] + smooth[y + 2, x + 1] - smooth[y - 2, x] - smooth[y - 2, x + 1]
+    slant = along / (8 * rise) * (step_mm / row_mm)
+    clean = (
+        lungs[y, x - reach // 2]
+        & (np.abs(slant) < _MAX_SLANT)
+        & (low.min(axis=1) > -1100) & (low.max(axis=1) < -600)
+        & (high.min(axis=1) > -180) & (high.max(axis=1) < 180)
+    )  # fmt: skip
+    centre = ((low.mean(axis=1) + high.mean(axis=1)) / 2 - smooth[y, x]) / rise
+    distance = (offsets[:-1] + 0.5 - centre[:, None]) * step_mm / np.hypot(1, slant)[:, None]
+    steps = np.diff(raw[y[:, None], x[:, None] + offsets].astype(np.float32), axis=1)
+    tilt = np.abs(change[y, x] + change[y, x + 1]) / rise * step_mm
+    clutter = np.ptp(low, axis=1) + np.ptp(high, axis=1)
+    return steps[clean], distance[clean], tilt[clean], clutter[clean]
