@@ -48,6 +48,19 @@ def masked_mean(
     return filter_plane(np.multiply(plane, mask), taps_y, taps_x) / weight
 
 
+def enlarge(grid: Floats, cell: tuple[float, ...], shape: tuple[int, ...]) -> Floats:
+    """Interpolate linearly between values that stand for cells of `cell` pixels."""
+    for axis in (1, 0):
+        position = ((np.arange(shape[axis]) + 0.5) / cell[axis] - 0.5).clip(0, grid.shape[axis] - 1)
+        before = position.astype(int)
+        share = np.expand_dims(position - before, 1 - axis).astype(np.float32)
+        rise = np.diff(grid, axis=axis, append=grid.take([-1], axis)).take(before, axis)
+        rise *= share
+        grid = grid.take(before, axis)
+        grid += rise
+    return grid
+
+
 @kernel
 def _weigh(source: Floats, target: Floats, taps: Floats, step: int, start: int, stop: int) -> None:
     # Four taps a pass keep the inner loops vectorized at any filter length.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from steadyct.errors import InputError
 
@@ -84,7 +85,7 @@ SIGNIFICANCE = Option(
     "significance",
     "Significance",
     0.05,
-    "Significance level of the emphysema test; lower values flag less of the lung.",
+    "Share of the flagged lung that may be flagged falsely; lower values flag less.",
     limits=(0.0001, 0.1),
 )
 NULL_MODEL = Option(
@@ -137,3 +138,30 @@ ADD_NOISE = Option(
     "Keep the scan's own noise and sharpness and add to it, as at a lower dose.",
 )
 SEED = Option("seed", "Seed", 0, "Seed of the random noise.", limits=(0, 2**32 - 1))
+PIXEL_SIZE = Option(
+    "pixel_mm", "Pixel size", 0.78, "Size of a patch's pixels.", unit="mm", limits=(0.1, 3)
+)
+
+STABILIZE_OPTIONS: tuple[Option[Any], ...] = (NOISE_LEVEL, WINDOW, ITERATIONS)
+HARMONIZE_OPTIONS: tuple[Option[Any], ...] = (DETAIL, KEEP_RESOLUTION)
+ANALYSIS_OPTIONS: tuple[Option[Any], ...] = (
+    SIGNIFICANCE,
+    NULL_MODEL,
+    *HARMONIZE_OPTIONS,
+    REFERENCE_VOLUME,
+)
+SIMULATE_OPTIONS: tuple[Option[Any], ...] = (
+    SIMULATED_NOISE,
+    BLUR,
+    NOISE_MODEL,
+    KERNEL,
+    ADD_NOISE,
+    SEED,
+)
+
+
+def checked(options: Iterable[Option[Any]], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return each option's checked value from `values`, or its default."""
+    return {
+        option.name: option.check(values.get(option.name, option.default)) for option in options
+    }

@@ -57,7 +57,8 @@ def find_aorta(coarse: Coarse, lungs: Mask, midline: float, progress: Progress) 
         distance = np.hypot((down - row) * dy, (across - column) * dx)
         beside = (down <= row) & (distance > _RADII_MM[-1]) & (distance < 3 * _RADII_MM[-1])
         rival = _best_track(np.where(beside, gains, -1), reach)
-        if len(rival) > 0.7 * len(track):
+        central = abs(left + column - midline) * dx < _RADII_MM[0] * 1.5
+        if central and sum(gains[p] for p in rival) > 0.4 * sum(gains[p] for p in track):
             track = rival
     if len(track) < min(3, len(slabs)):
         return aorta

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,6 +17,7 @@ from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.anatomy.supplied import BOTH_LUNGS, supplied_labels
 from steadyct.anatomy.trachea import deep_lumen
 from steadyct.errors import InputError
+from steadyct.filters import Floats
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan
@@ -56,8 +57,8 @@ class Anatomy:
         """Return the indices of the slices that hold any of these structures."""
         return np.flatnonzero(self.counts[:, structures].any(axis=1)).tolist()
 
-    def lungs(self, index: int) -> Mask:
-        """Return both lungs in one slice."""
+    def lungs(self, index: int | slice) -> Mask:
+        """Return both lungs in one slice, or in several."""
         return _is_lung(self.labels[index])
 
     def parenchyma(self, index: int) -> Mask:
@@ -70,14 +71,14 @@ class Anatomy:
         """Return the air around the patient in one slice."""
         return self.coarse.enlarge(self.body.outer_air, index)
 
-    def reference_values(self, structure: Structure, volume: NDArray[Any]) -> NDArray[Any]:
+    def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
         """Return a volume's voxels within the aorta, or within the core of the trachea."""
-        values = [np.empty(0, volume.dtype)]
+        values = [np.empty(0, np.float32)]
         for index in self.slices_with(structure):
             inside = self.labels[index] == structure.value
             if structure == Structure.TRACHEA and structure in self.supplied:
                 inside = deep_lumen(self.scan.hu[index], inside, self.scan.pixel_mm)
-            values.append(volume[index][inside])
+            values.append(plane_at(index)[inside])
         return np.concatenate(values)
 
     @cached_property

@@ -17,6 +17,7 @@ from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 
 BLOCK = 8
+PEAK_REACH_HU = 18
 
 _SLICES = 20
 _MAX_AIR_HU = -850
@@ -28,6 +29,8 @@ _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32) / np.float32(np.sqrt(6))
 class AirBlocks:
     """One value for each block."""
 
+    place: NDArray[np.intp]
+    """Slice, block row and block column."""
     in_trachea: NDArray[np.bool_]
     mean_hu: Floats
     variance: Floats
@@ -47,6 +50,14 @@ class AirBlocks:
         """The mean above the Gamma distribution's origin."""
         return np.maximum(self.mean_hu - ORIGIN_HU, 1)
 
+    def means_of(self, volume: NDArray[Any]) -> Floats:
+        """Return the mean of each block in another volume on the scan's grid."""
+        z, row, column = self.place.T[:, :, None, None]
+        y, x = np.ogrid[:BLOCK, :BLOCK]
+        return np.asarray(
+            volume[z, row * BLOCK + y, column * BLOCK + x].mean(axis=(1, 2)), np.float32
+        )
+
     def where(self, kept: NDArray[np.bool_]) -> AirBlocks:
         """Return some of the blocks."""
         return AirBlocks(*(values[kept] for values in vars(self).values()))
@@ -59,6 +70,14 @@ def sample_air(anatomy: Anatomy, progress: Progress) -> AirBlocks:
     chosen |= {trachea[index] for index in spread_over(len(trachea), _SLICES // 2)}
     parts = map_in_threads(lambda index: _sample_slice(anatomy, index), sorted(chosen), progress)
     return AirBlocks(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def lightest_peak(hu: Floats) -> float:
+    """Return the lowest mode of some blocks' values: clothes and foam are all denser than air."""
+    peak = float(np.percentile(hu, 10, method="lower"))
+    for _ in range(30):
+        peak = float(hu[np.abs(hu - peak) <= PEAK_REACH_HU].mean())
+    return peak
 
 
 def fine_energy(plane: NDArray[np.int16]) -> Floats:
@@ -96,6 +115,7 @@ def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
     # Taking off the block's own mean shrinks the covariance by this share.
     share = 9 / BLOCK**2
     return (
+        np.insert(np.argwhere(chosen), 0, index, axis=1),
         in_trachea[chosen],
         mean,
         variance,

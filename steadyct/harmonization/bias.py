@@ -14,8 +14,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.coarse import dilate
-from steadyct.filters import Floats
-from steadyct.harmonization.air import BLOCK, AirBlocks, blocks_of, fine_energy
+from steadyct.filters import Floats, enlarge
+from steadyct.harmonization.air import (
+    BLOCK,
+    PEAK_REACH_HU,
+    AirBlocks,
+    blocks_of,
+    fine_energy,
+    lightest_peak,
+)
 from steadyct.noise.gamma import ORIGIN_HU
 
 _MIN_BLOCKS = 12
@@ -63,6 +70,12 @@ def fit_bias(air: AirBlocks) -> BiasModel:
         return BiasModel()
     predictor = air.fine_variance / air.height
     expected = air.unblurred_variance.sum() / air.fine_variance.sum()
+    corrected = air.mean_hu - expected * predictor
+    # Foam lies where noise is high, so it would pass for a slope.
+    is_air = (
+        corrected < lightest_peak(corrected) + PEAK_REACH_HU + np.median(expected * predictor) / 2
+    )
+    air, predictor = air.where(is_air), predictor[is_air]
     slope, error = _regress(air, predictor)
     weight = 1 / (1 + (error / (_MODEL_ERROR * expected)) ** 2)
     strength = float(np.clip(expected + weight * (slope - expected), 0, _MAX_EXCESS * expected))
@@ -77,16 +90,7 @@ def noise_map(plane: NDArray[np.int16], signal: Floats) -> Floats:
         ndimage.gaussian_filter(blocks_of(a).mean(axis=(2, 3), dtype=np.float32), _MAP_SIGMA_BLOCKS)
         for a in (fine_energy(plane) * flat, flat)
     )
-    smooth = energy / np.maximum(weight, 1e-3)
-    for axis, length in enumerate(plane.shape):
-        position = np.clip((np.arange(length) + 0.5) / BLOCK - 0.5, 0, smooth.shape[axis] - 1)
-        before = position.astype(int)
-        share = np.expand_dims(position - before, 1 - axis).astype(np.float32)
-        smooth = (
-            smooth.take(before, axis) * (1 - share)
-            + smooth.take(before + 1, axis, mode="clip") * share
-        )
-    return np.asarray(smooth)
+    return enlarge(energy / np.maximum(weight, 1e-3), (BLOCK, BLOCK), plane.shape)
 
 
 def _has_gamma_skew(air: AirBlocks) -> bool:

@@ -15,44 +15,58 @@ _UNENHANCED_BLOOD_HU = (10, 75)
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """The harmonized value is `gain` times the bias-corrected signal plus `offset_hu`."""
+class Scale:
+    """The harmonized value is `gain` times the corrected signal plus `offset_hu`."""
 
-    air_hu: float | None
-    """The trachea before calibration; None without one, when air is taken to be right."""
-    blood_hu: float | None
-    """The aorta before calibration; None without one."""
-    contrast: bool
-    blood_used: bool
-    """If not, water is the upper anchor and stays at 0 HU."""
-    air_bias_hu: float
-    """What the bias correction took off the air, on average."""
     gain: float
     offset_hu: float
+    threshold_hu: int
+    """The harmonized value that matches -950 HU on the uncalibrated scan."""
 
     @classmethod
-    def from_anchors(
-        cls, air: float | None, blood: float | None, air_bias_hu: float
-    ) -> Calibration:
-        """Map air to -1000 HU and blood to 50 HU, unless contrast fills the aorta."""
-        contrast = blood is not None and blood > _UNENHANCED_BLOOD_HU[1]
-        upper, target = 0.0, 0.0
-        if blood is not None and _UNENHANCED_BLOOD_HU[0] <= blood <= _UNENHANCED_BLOOD_HU[1]:
-            upper, target = blood, BLOOD_HU
-        gain = (target - AIR_HU) / (upper - (AIR_HU if air is None else air))
-        # Moving the offset by under half a HU makes the emphysema threshold a whole number, so
-        # that the rounded image counts exactly the voxels that the uncalibrated scale does.
-        boundary = gain * (EMPHYSEMA_HU - 0.5 - upper) + target
-        offset = target - gain * upper + (round(boundary + 0.5) - 0.5 - boundary)
-        return cls(air, blood, contrast, bool(target), air_bias_hu, gain, offset)
+    def through(cls, air: float, blood: float | None, emphysema_shift: float) -> Scale:
+        """Map air to -1000 HU, and blood to 50 HU or, without it, water to 0 HU.
+
+        >>> Scale.through(air=-953, blood=30, emphysema_shift=0).threshold_hu
+        -997
+        """
+        upper, target = (0.0, 0.0) if blood is None else (blood, BLOOD_HU)
+        gain = (target - AIR_HU) / (upper - air)
+        # Moving the offset by under half a HU makes the threshold a whole number, so that the
+        # rounded image counts the same voxels as the rounded, uncalibrated one would.
+        boundary = gain * (EMPHYSEMA_HU - 0.5 + emphysema_shift - upper) + target
+        threshold = round(boundary + 0.5)
+        return cls(gain, target - gain * upper + threshold - 0.5 - boundary, threshold)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What was measured in the reference structures, and the scale that follows from it."""
+
+    air_hu: float | None
+    """The trachea after the bias correction; None without one."""
+    blood_hu: float | None
+    """The aorta after the bias correction; None without one."""
+    external_air_hu: float | None
+    air_bias_hu: float
+    """What the bias correction took off the air, on average."""
+    scatter_share: float
+    scale: Scale
+
+    @property
+    def contrast(self) -> bool:
+        """Whether contrast fills the aorta."""
+        return self.blood_hu is not None and self.blood_hu > _UNENHANCED_BLOOD_HU[1]
+
+    @property
+    def blood_used(self) -> bool:
+        """Whether the aorta was mapped to 50 HU. If not, water stays at 0 HU."""
+        return is_plain_blood(self.blood_hu)
 
     def threshold(self, hu: float) -> float:
-        """Return the harmonized value that matches `hu` on an uncalibrated scan.
-
-        >>> Calibration.from_anchors(air=-953, blood=30, air_bias_hu=0).threshold(-950)
-        -997.0
-        """
-        return round(self.gain * (hu - 0.5) + self.offset_hu + 0.5, 6)
+        """Return the value in the harmonized lungs that matches `hu` on an uncalibrated scan."""
+        slope = self.scale.gain * (1 + self.scatter_share)
+        return self.scale.threshold_hu + slope * (hu - EMPHYSEMA_HU)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -60,9 +74,11 @@ class Calibration:
         notes = []
         if self.air_hu is None:
             notes.append(
-                "Air was not calibrated, for lack of a trachea. Harmonized densities keep the "
-                "scanner's own offset."
+                "Without a trachea, air inside the body was not calibrated. Harmonized densities "
+                "keep the scatter that makes lungs read some 20 HU high."
             )
+        elif self.external_air_hu is None:
+            notes.append("The scan shows no external air, so that was taken to read -1000 HU.")
         if self.contrast:
             notes.append(
                 f"The aorta reads {self.blood_hu:.0f} HU, so the scan has contrast. It was "
@@ -74,6 +90,11 @@ class Calibration:
                 "calibrated on air and water instead."
             )
         return tuple(notes)
+
+
+def is_plain_blood(hu: float | None) -> bool:
+    """Whether an aorta reads as blood without contrast does."""
+    return hu is not None and _UNENHANCED_BLOOD_HU[0] <= hu <= _UNENHANCED_BLOOD_HU[1]
 
 
 def anchor_value(values: NDArray[np.floating]) -> float | None:

@@ -16,11 +16,18 @@ from numpy.typing import NDArray
 from steadyct.anatomy.segment import Anatomy, find_anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.filters import Floats
-from steadyct.harmonization.air import AirBlocks, sample_air
+from steadyct.harmonization.air import PEAK_REACH_HU, AirBlocks, lightest_peak, sample_air
 from steadyct.harmonization.bias import BiasModel, fit_bias
-from steadyct.harmonization.calibration import Calibration, anchor_value
+from steadyct.harmonization.calibration import (
+    AIR_HU,
+    Calibration,
+    Scale,
+    anchor_value,
+    is_plain_blood,
+)
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import ResolutionMatch, match_resolution
+from steadyct.harmonization.scatter import Scatter
 from steadyct.io.provenance import mark
 from steadyct.io.scan import Scan
 from steadyct.noise.local_fit import LocalMixture
@@ -33,6 +40,7 @@ from steadyct.progress import Progress
 # Matching leaves little noise, and a wider window would fill in the small holes of emphysema.
 _MATCHED_WINDOW_MM = 2.5
 _MATCHED_ITERATIONS = 1
+_MIN_EXTERNAL_BLOCKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +49,12 @@ class Harmonization:
 
     anatomy: Anatomy
     hu: NDArray[np.int16]
+    signal_hu: NDArray[np.int16]
+    """`hu` without any added detail: what scores are counted on."""
     calibration: Calibration
     quality: ScanQuality
     air: AirBlocks
-    bias: BiasModel
+    harmonized_air_hu: Floats
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -58,14 +68,12 @@ class Harmonization:
 
     def air_against_noise(self, points: int = 40) -> tuple[Floats, Floats, Floats]:
         """Return, for air in classes of rising noise: its variance, and its HU before and after."""
-        air = self.air.where(np.isfinite(self.air.neighbours_fine_variance))
-        corrected = air.mean_hu - self.bias.bias(air.mean_hu, air.neighbours_fine_variance)
-        after = self.calibration.gain * corrected + self.calibration.offset_hu
-        order = np.argsort(air.neighbours_fine_variance)
+        known = np.flatnonzero(np.isfinite(self.air.neighbours_fine_variance))
+        order = known[np.argsort(self.air.neighbours_fine_variance[known])]
         classes = [group for group in np.array_split(order, points) if group.size]
         variance, before, after = (
-            np.array([np.median(values[group]) for group in classes], np.float32)
-            for values in (air.variance, air.mean_hu, after)
+            np.array([values[group].mean() for group in classes], np.float32)
+            for values in (self.air.variance, self.air.mean_hu, self.harmonized_air_hu)
         )
         return variance, before, after
 
@@ -116,19 +124,38 @@ def harmonize_matched(
         corrected[index] = bias.corrected(model.signal(source[index]), scan.hu[index])
 
     map_in_threads(correct, range(len(source)), progress.part(0.05, 0.9))
-    air_bias = bias.bias(air.mean_hu, air.fine_variance)
-    calibration = Calibration.from_anchors(
-        anchor_value(anatomy.reference_values(Structure.TRACHEA, corrected)),
-        anchor_value(anatomy.reference_values(Structure.AORTA, corrected)),
-        float(air_bias.mean()) if air_bias.size else 0.0,
-    )
-    hu = np.empty_like(source)
+    calibration, scatter = _calibrate(corrected, anatomy, air, bias)
+    signal = np.empty_like(source)
+    hu = np.empty_like(source) if detail else signal
 
     def calibrate(index: int) -> None:
-        plane = corrected[index] * calibration.gain + calibration.offset_hu
+        plane = scatter.removed(corrected, index) * calibration.scale.gain
+        plane += calibration.scale.offset_hu
+        signal[index] = to_whole_hu(plane, source[index])
         if wide and detail:
             plane += detail * wide.moments(source[index]).detail
-        hu[index] = to_whole_hu(plane, source[index])
+            hu[index] = to_whole_hu(plane, source[index])
 
     map_in_threads(calibrate, range(len(hu)), progress.part(0.9, 1))
-    return Harmonization(anatomy, hu, calibration, match.quality, air, bias)
+    return Harmonization(anatomy, hu, signal, calibration, match.quality, air, air.means_of(signal))
+
+
+def _calibrate(
+    signal: Floats, anatomy: Anatomy, air: AirBlocks, bias: BiasModel
+) -> tuple[Calibration, Scatter]:
+    trachea, aorta = (
+        anchor_value(anatomy.reference_values(structure, signal.__getitem__))
+        for structure in (Structure.TRACHEA, Structure.AORTA)
+    )
+    outside = air.where(~air.in_trachea).means_of(signal)
+    external = lightest_peak(outside) if len(outside) >= _MIN_EXTERNAL_BLOCKS else None
+    if external and trachea and external > trachea + PEAK_REACH_HU:
+        external = None  # only the table's foam is in view
+    scatter = Scatter.fit(anatomy, trachea, AIR_HU if external is None else external)
+    scale = Scale.through(
+        air=scatter.anchor(signal, Structure.TRACHEA) or AIR_HU,
+        blood=scatter.anchor(signal, Structure.AORTA) if is_plain_blood(aorta) else None,
+        emphysema_shift=scatter.shift_in_lungs(signal),
+    )
+    air_bias = bias.bias(air.mean_hu, air.fine_variance).mean() if bias.strength else 0
+    return Calibration(trachea, aorta, external, float(air_bias), scatter.share, scale), scatter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import permutations
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from steadyct.io.padding import PADDING, PADDING_BELOW_HU, bounding_box, mark_pa
 from steadyct.parallel import map_in_threads
 
 _SAMPLED_VOXELS = 200_000
+_PIXEL_TYPES = {"uint8": sitk.sitkUInt8, "int16": sitk.sitkInt16, "float32": sitk.sitkFloat32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,24 +67,35 @@ class Scan:
         return self.spacing_mm[1:]
 
     def to_image(
-        self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
+        self,
+        array: NDArray[Any],
+        *,
+        fill: float = 0,
+        restore_padding: bool = False,
+        scale: float | None = None,
     ) -> sitk.Image:
-        """Put an array that is laid out like `hu` on the source image's own grid."""
-        stored = _axial_view(self.source)
-        whole = array
-        if restore_padding or array.shape != stored.shape:
-            whole = np.empty(stored.shape, array.dtype)
-            padded = np.ones(stored.shape[1:], bool)
-            for index, plane in enumerate(whole):
-                padded.fill(True)
-                if 0 <= (held := index - self.box[0].start) < len(array):
-                    plane[self.box[1:]] = array[held]
-                    padded[self.box[1:]] = self.hu[held] == PADDING
-                np.copyto(plane, _whole_hu(stored[index]) if restore_padding else fill,
-                          where=padded, casting="unsafe")  # fmt: skip
-        order, flipped = _orientation(self.source)
-        image = sitk.GetImageFromArray(np.flip(whole, flipped).transpose(np.argsort(order)))
-        image.CopyInformation(self.source)
+        """Put an array that is laid out like `hu` on the source image's own grid.
+
+        Outside `box` the image holds `fill`. With `scale`, it is float32 and multiplied by that.
+        """
+        source = self.source
+        kind = np.dtype(np.float32) if scale else array.dtype
+        image = sitk.Image(source.GetSize(), _PIXEL_TYPES[kind.name])
+        image.CopyInformation(source)
+        target, stored = _writable_view(image), _axial_view(source)
+        if array.shape != stored.shape and (fill or restore_padding):
+            for index, plane in enumerate(target):
+                plane[...] = _whole_hu(stored[index]) if restore_padding else fill
+        target, stored = target[self.box], stored[self.box]
+
+        def copy(index: int) -> None:
+            target[index] = array[index] * np.float32(scale) if scale else array[index]
+            if restore_padding:
+                np.copyto(
+                    target[index], _whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
+                )
+
+        map_in_threads(copy, range(len(array)))
         return image
 
     def to_array(self, image: sitk.Image) -> NDArray[Any]:
@@ -119,6 +132,13 @@ def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
     cosines = np.reshape(image.GetDirection(), (3, 3))[::-1, ::-1]
     order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
     return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
+
+
+def _writable_view(image: sitk.Image) -> NDArray[Any]:
+    """Return an axial view to fill a new image through, which saves copying the whole volume."""
+    view = _axial_view(image)
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=image))
 
 
 def _axial_view(image: sitk.Image, oriented_like: sitk.Image | None = None) -> NDArray[Any]:

@@ -1,0 +1,122 @@
+"""The commands that score a scan. Each imports the package as it runs, to keep --help quick."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import steadyct
+from steadyct.cli.common import (
+    OutputFolder,
+    ScanArgument,
+    Segmentation,
+    SeriesChoice,
+    command,
+    print_table,
+    print_warnings,
+    read_inputs,
+    showing_progress,
+)
+from steadyct.options import ANALYSIS_OPTIONS, NULL_MODEL, SIGNIFICANCE
+
+if TYPE_CHECKING:
+    from steadyct.analysis.analyze import Analysis
+
+
+@command(*ANALYSIS_OPTIONS)
+def analyze(
+    scan: ScanArgument,
+    output: OutputFolder,
+    segmentation: Segmentation = None,
+    series: SeriesChoice = None,
+    **options: Any,
+) -> None:
+    """Harmonize a chest CT, test it for emphysema, and write scores and a report."""
+    from steadyct.report.save import ANALYSIS_FILES
+
+    _run(scan, output, segmentation, series, ANALYSIS_FILES, options)
+
+
+@command(SIGNIFICANCE, NULL_MODEL)
+def emphysema(
+    scan: ScanArgument,
+    output: OutputFolder,
+    segmentation: Segmentation = None,
+    series: SeriesChoice = None,
+    **options: Any,
+) -> None:
+    """Write the emphysema test's maps and scores, and the density mask."""
+    from steadyct.report.save import TEST_FILES
+
+    _run(scan, output, segmentation, series, TEST_FILES, options)
+
+
+@command()
+def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
+    """Generate a chest with known emphysema, and analyse it."""
+    import SimpleITK as sitk
+
+    from steadyct.io.write import check_outputs
+
+    check_outputs([output / "scan.nrrd"])
+    with showing_progress() as progress:
+        progress.part(0, 0.2, "Generating a chest").report(0)
+        chest = steadyct.generate_chest(noise=40)
+        analysis = steadyct.analyze(chest.image, progress=progress.part(0.2, 0.9))
+        steadyct.save_analysis(
+            analysis, output, title="Generated chest", progress=progress.part(0.9, 1)
+        )
+        steadyct.write_image(chest.image, output / "scan.nrrd")
+    _summarize(analysis, output)
+    lungs = analysis.anatomy.lungs(slice(None))
+    truth = 100 * (sitk.GetArrayViewFromImage(chest.truth)[lungs] < -950).mean()
+    print(
+        f"Without noise, this chest's LAA-950 is {truth:.1f}%. The report is {output / 'report.pdf'}."
+    )
+
+
+def print_quality(measurements: dict[str, Any]) -> None:
+    """Print the scan's measured resolution, noise, air and blood."""
+    from steadyct.report.wording import quality_lines
+
+    for topic, description in quality_lines(measurements).items():
+        print(f"{topic + ':':<10}{description}")
+
+
+def _run(
+    scan: Path,
+    output: Path,
+    segmentation: Path | None,
+    series: str | None,
+    files: Collection[str],
+    options: dict[str, Any],
+) -> None:
+    from steadyct.io.write import check_outputs
+
+    check_outputs([output / name for name in files], scan, segmentation)
+    with showing_progress() as progress:
+        image, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
+        analysis = steadyct.analyze(
+            image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
+        )
+        steadyct.save_analysis(analysis, output, files=files, progress=progress.part(0.8, 1))
+    _summarize(analysis, output)
+
+
+def _summarize(analysis: Analysis, output: Path) -> None:
+    from steadyct.report.table import flattened
+    from steadyct.report.wording import SCORE_COLUMNS, main_regions, region_title
+
+    rows = []
+    for name in main_regions(analysis.regions):
+        scores = flattened(analysis.regions[name])
+        numbers = {
+            heading.replace(" ", "\n"): format(scores[key], style)
+            for heading, (key, style) in SCORE_COLUMNS.items()
+        }
+        rows.append({"Region": region_title(name), **numbers})
+    print_table(rows)
+    print_quality(analysis.results)
+    print_warnings(analysis.warnings)
+    print(f"Results are in {output}.")

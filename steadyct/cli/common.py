@@ -1,0 +1,167 @@
+"""What all commands share: arguments, options made from their declarations, progress and errors."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from steadyct.errors import Cancelled, InputError
+from steadyct.options import THREADS, Option, checked
+from steadyct.parallel import set_threads
+from steadyct.progress import Progress
+
+BAD_INPUT = 2
+CANCELLED = 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+ScanArgument = Annotated[
+    Path, typer.Argument(help="A DICOM folder, or a NRRD, NIfTI or MetaImage file.", metavar="SCAN")
+]
+OutputFolder = Annotated[
+    Path, typer.Option("--output", "-o", help="Folder to write to.", metavar="DIR")
+]
+OutputFile = Annotated[
+    Path,
+    typer.Option("--output", "-o", help="A .nrrd, .nii, .nii.gz or .mha file.", metavar="FILE"),
+]
+Segmentation = Annotated[
+    Path | None,
+    typer.Option(
+        help="Your own lungs, lobes, trachea or aorta, on any grid. The rest is found.",
+        metavar="FILE",
+    ),
+]
+SeriesChoice = Annotated[
+    str | None, typer.Option(help="Which DICOM series: its number, description, kernel or UID.")
+]
+
+
+def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command that takes these options, checked, as its `**options`."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        def run(**arguments: Any) -> None:
+            try:
+                set_threads(arguments.pop(THREADS.name))
+                function(**{**arguments, **checked(options, arguments)})
+            except InputError as error:
+                _stop(f"Error: {error}", BAD_INPUT)
+            except MemoryError:
+                _stop("Error: The scan does not fit in this computer's memory.", BAD_INPUT)
+            except (Cancelled, KeyboardInterrupt):
+                _stop("Cancelled.", CANCELLED)
+
+        own = inspect.signature(function, eval_str=True).parameters.values()
+        named = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
+        parameters = [*named, *map(_parameter, (*options, THREADS))]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(function.__name__, help=function.__doc__)(run)
+        return function
+
+    return register
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Show a bar on a terminal, and treat a request to terminate as Ctrl+C."""
+    from rich.console import Console
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    logger, handler = logging.getLogger("steadyct"), logging.Handler()
+    handler.emit = lambda record: console.out(record.getMessage(), highlight=False)  # type: ignore[method-assign]
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("Reading", total=1)
+            yield Progress(
+                lambda done, step: bar.update(task, completed=done, description=step or "Reading")
+            )
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        logger.removeHandler(handler)
+
+
+def read_inputs(
+    scan: Path, series: str | None, segmentation: Path | None, progress: Progress
+) -> tuple[Any, Any]:
+    """Read a scan and, if one is named, its segmentation."""
+    from steadyct.io.read import read_ct, read_segmentation
+
+    with _library_messages_hidden():
+        labels = read_segmentation(segmentation) if segmentation else None
+        return read_ct(scan, series=series, progress=progress), labels
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    """Print rows under their keys; the first column is text and the others are numbers."""
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for column, heading in enumerate(rows[0]):
+        table.add_column(heading, justify="right" if column else "left", no_wrap=not column)
+    for row in rows:
+        table.add_row(*row.values())
+    console = Console(markup=False, emoji=False)
+    console.print(table, width=None if console.is_terminal else 100, crop=False)
+
+
+def print_warnings(warnings: tuple[str, ...]) -> None:
+    """Print what limits a result."""
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
+@contextmanager
+def _library_messages_hidden() -> Iterator[None]:
+    """ITK's readers print their own complaints, beside the one message that names the cause."""
+    with Path(os.devnull).open("w") as nowhere, os.fdopen(os.dup(2), "w") as original:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
+def _parameter(option: Option[Any]) -> inspect.Parameter:
+    limits = " From {:g} to {:.10g}.".format(*option.limits) if option.limits else ""
+    metavar = "|".join(option.choices) or option.unit.upper() or None
+    flag = typer.Option(
+        "--" + option.name.replace("_", "-"), help=option.help + limits, metavar=metavar
+    )
+    annotation = Annotated[type(option.default), flag]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation
+    )
+
+
+def _stop(message: str, status: int) -> None:
+    print(message, file=sys.stderr)
+    raise typer.Exit(status)

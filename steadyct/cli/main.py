@@ -1,0 +1,34 @@
+"""The entry point of the steadyct command."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+import steadyct
+from steadyct.cli import analysis, volumes  # noqa: F401 - importing registers the commands
+from steadyct.cli.common import app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"steadyct {steadyct.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Lung density and emphysema scores that do not depend on a CT scan's kernel or dose.
+
+    For research, not for diagnosis.
+    """
+
+
+def main() -> None:
+    """Run the command that the arguments name."""
+    app(prog_name="steadyct")

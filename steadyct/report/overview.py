@@ -1,0 +1,39 @@
+"""A small picture of one case, for checking many at a glance."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from steadyct.analysis.analyze import Analysis
+from steadyct.anatomy.structures import Structure
+from steadyct.emphysema.legend import level_segments
+from steadyct.io.metadata import Segment
+from steadyct.report.views import View, choose_views
+
+
+def write_overview(analysis: Analysis, path: Path) -> None:
+    """Write a PNG with the anatomy above and the emphysema below."""
+    anatomy, emphysema = analysis.anatomy, analysis.emphysema
+    coronal, axial = choose_views(analysis)
+    # The third view shows both reference structures, where one slice holds them.
+    both = anatomy.counts[:, [Structure.TRACHEA, Structure.AORTA]].astype(bool).sum(axis=1)
+    levels = (both == both.max()).nonzero()[0]
+    references = View(
+        (int(levels[len(levels) // 2]), *axial.cut[1:]), axial.pixel_mm, coronal=False
+    )
+    figure = Figure(figsize=(10, 5.6), facecolor="black")
+    grid = figure.subplots(
+        2,
+        3,
+        gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.02, "hspace": 0.02},
+    )
+    overlays = (
+        (anatomy.labels, [Segment(s.label, s.value, s.colour) for s in Structure]),
+        (emphysema.levels, level_segments(emphysema.significance, emphysema.null_model)),
+    )
+    for row, (labels, segments) in zip(grid, overlays, strict=True):
+        for axes, view in zip(row, (coronal, axial, references), strict=True):
+            view.draw(axes, anatomy.scan.hu, labels, segments)
+    figure.savefig(path, dpi=100)
