@@ -141,6 +141,23 @@ SEED = Option("seed", "Seed", 0, "Seed of the random noise.", limits=(0, 2**32 -
 PIXEL_SIZE = Option(
     "pixel_mm", "Pixel size", 0.78, "Size of a patch's pixels.", unit="mm", limits=(0.1, 3)
 )
+AS_GIVEN = Option(
+    "as_given", "As given", False, "Compare the scans only as they are, without harmonizing them."
+)
+
+WORKERS = Option(
+    "workers",
+    "Workers",
+    0,
+    "Cases to analyse at once on this computer; 0 goes by its cores and memory.",
+    limits=(0, 1024),
+)
+SCORES_ONLY = Option(
+    "scores_only",
+    "Scores only",
+    False,
+    "Write each case's tables, report and overview, but no volumes.",
+)
 
 STABILIZE_OPTIONS: tuple[Option[Any], ...] = (NOISE_LEVEL, WINDOW, ITERATIONS)
 HARMONIZE_OPTIONS: tuple[Option[Any], ...] = (DETAIL, KEEP_RESOLUTION)

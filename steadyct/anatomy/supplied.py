@@ -54,7 +54,7 @@ def supplied_labels(
     if segments_of(segmentation):
         layers, parts = _named_parts(scan, segmentation, progress)
     else:
-        layers = {0: _on_scan_grid(scan, segmentation, 0)}
+        layers = {0: on_scan_grid(scan, segmentation, 0)}
         parts = _numbered_parts(scan, segmentation, layers[0])
     labels = np.zeros(scan.hu.shape, np.uint8)
     lobes = np.zeros_like(labels) if any(isinstance(p.meaning, Lobe) for p in parts) else None
@@ -81,7 +81,7 @@ def _named_parts(
             continue
         progress.report(0.2)
         if segment.layer not in layers:
-            layers[segment.layer] = _on_scan_grid(scan, segmentation, segment.layer)
+            layers[segment.layer] = on_scan_grid(scan, segmentation, segment.layer)
         voxels = np.flatnonzero(layers[segment.layer] == segment.value)
         name = f'The segment "{segment.name}"'
         if not voxels.size:
@@ -189,7 +189,8 @@ def _layer(segmentation: sitk.Image, layer: int) -> sitk.Image:
     return selected
 
 
-def _on_scan_grid(scan: Scan, segmentation: sitk.Image, layer: int) -> NDArray[Any]:
+def on_scan_grid(scan: Scan, segmentation: sitk.Image, layer: int) -> NDArray[Any]:
+    """Resample one layer of a segmentation, and lay it out like the scan."""
     labels = _layer(segmentation, layer)
     if not same_grid(labels, scan.source):
         labels = sitk.Resample(labels, scan.source, sitk.Transform(), sitk.sitkNearestNeighbor)

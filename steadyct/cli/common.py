@@ -57,7 +57,9 @@ def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[.
     def register(function: Callable[..., None]) -> Callable[..., None]:
         def run(**arguments: Any) -> None:
             try:
-                set_threads(arguments.pop(THREADS.name))
+                set_threads(
+                    arguments[THREADS.name] if THREADS in options else arguments.pop(THREADS.name)
+                )
                 function(**{**arguments, **checked(options, arguments)})
             except InputError as error:
                 _stop(f"Error: {error}", BAD_INPUT)
@@ -68,7 +70,7 @@ def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[.
 
         own = inspect.signature(function, eval_str=True).parameters.values()
         named = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
-        parameters = [*named, *map(_parameter, (*options, THREADS))]
+        parameters = [*named, *map(_parameter, dict.fromkeys((*options, THREADS)))]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         app.command(function.__name__, help=function.__doc__)(run)
@@ -129,8 +131,7 @@ def print_table(rows: list[dict[str, str]]) -> None:
         table.add_column(heading, justify="right" if column else "left", no_wrap=not column)
     for row in rows:
         table.add_row(*row.values())
-    console = Console(markup=False, emoji=False)
-    console.print(table, width=None if console.is_terminal else 100, crop=False)
+    Console(markup=False, emoji=False, width=120).print(table)
 
 
 def print_warnings(warnings: tuple[str, ...]) -> None:

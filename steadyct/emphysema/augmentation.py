@@ -12,7 +12,9 @@ from steadyct.noise.gamma import ORIGIN_HU
 
 PATCH_PIXEL_MM = 0.78
 
-_NORMAL, _PARASEPTAL, _PANLOBULAR = (list(SUBTYPES).index(name) for name in ("NT", "PS", "PL"))
+_NORMAL, _PARASEPTAL, _PANLOBULAR, _MILD = (
+    list(SUBTYPES).index(name) for name in ("NT", "PS", "PL", "CL1")
+)
 
 
 def textured_noise(
@@ -81,7 +83,8 @@ def relocated(
         ) + random.uniform(-0.5, 1)
         patch = patch + np.maximum(cloud, 0) * random.uniform(0, 250)
     if random.random() < 0.2:
-        wall = _wall(len(patch), random, nearest=-2 if label == _NORMAL else 4)
+        # A mild patch has one small hole, at its centre, which the wall must not cover.
+        wall = _wall(len(patch), random, nearest=4 if label == _MILD else -2)
         patch = patch * (1 - wall) + wall * random.uniform(-100, 50)
     return patch
 

@@ -27,8 +27,6 @@ from steadyct.filters import Floats
 _MEMBERS = 3
 _NOISE_KNOTS_HU = np.linspace(0, 35, 8, dtype=np.float32)
 _QUANTILES = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
-# About one standard error of the null's 95% point, which rests on 300 patches.
-_SAFETY_MARGIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +45,7 @@ class Samples:
         hu: NDArray[np.int16],
         names: NDArray[np.str_],
         folds: NDArray[np.intp],
-        copies: int = 60,
+        copies: int = 100,
     ) -> Samples:
         """Augment each patch. Patches are only ever mixed within their own fold."""
         labels = np.array([list(SUBTYPES).index(name) for name in names])
@@ -155,7 +153,7 @@ def _fit_null(scores: Floats, noise_hu: Floats) -> NullModel:
     median, upper = (knots @ _quantile_fit(terms, scores, share) for share in (0.5, 0.95))
     null = NullModel(_NOISE_KNOTS_HU, median, upper - median, median, median)
     residuals = np.quantile(null.standardized(scores, noise_hu), _QUANTILES)
-    normal_scores = special.ndtri(_QUANTILES) - _SAFETY_MARGIN
+    normal_scores = special.ndtri(_QUANTILES)
     # Beyond the patches' reach, each tail goes on at the slope of its last stretch.
     slopes = [
         np.diff(residuals[part]).item() / np.diff(normal_scores[part]).item()

@@ -85,12 +85,10 @@ def fine_energy(plane: NDArray[np.int16]) -> Floats:
     return np.square(filter_plane(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE))
 
 
-def blocks_of(plane: NDArray[Any]) -> NDArray[Any]:
+def blocks_of(plane: NDArray[Any], side: int = BLOCK) -> NDArray[Any]:
     """Return a slice's whole blocks, indexed [block row, block column, y, x]."""
-    rows, columns = np.floor_divide(plane.shape, BLOCK)
-    return (
-        plane[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2)
-    )
+    rows, columns = np.floor_divide(plane.shape, side)
+    return plane[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
 
 
 def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:

@@ -6,13 +6,12 @@ across it samples the edge at another offset, so nothing needs interpolating.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import LUNGS
 from steadyct.filters import Floats, filter_plane, gaussian_taps
 from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads, spread_over
@@ -41,13 +40,18 @@ class _Edges:
 
 
 def measure_transfer(
-    hu: NDArray[np.int16], anatomy: Anatomy, progress: Progress
+    hu: NDArray[np.int16],
+    pixel_mm: tuple[float, float],
+    levels: list[int],
+    inside: Callable[[int], NDArray[np.bool_]],
+    progress: Progress,
 ) -> NDArray[np.float64] | None:
-    """Return the in-plane transfer function at `FREQUENCIES`; None without enough clean pleura."""
-    pixel_mm = anatomy.scan.pixel_mm
-    levels = anatomy.slices_with(*LUNGS)
+    """Return the in-plane transfer function at `FREQUENCIES`; None without enough clean edges.
+
+    Edges count in the slices `levels`, where their dark side lies in that slice's mask `inside`.
+    """
     chosen = [levels[index] for index in spread_over(len(levels), _SLICES)]
-    found = map_in_threads(lambda z: _edges_in_slice(hu, z, anatomy), chosen, progress)
+    found = map_in_threads(lambda z: _edges_in_slice(hu, z, pixel_mm, inside(z)), chosen, progress)
     by_axis = [
         _Edges(*map(np.concatenate, zip(*(edges[axis] for edges in found), strict=True)))
         for axis in (0, 1)
@@ -78,18 +82,25 @@ def gaussian_transfer(sigma_mm: float) -> NDArray[np.float64]:
     return np.exp(-2 * (np.pi * sigma_mm * FREQUENCIES) ** 2)
 
 
+def edge_spread(transfer: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return distances in mm, and how far from 0 to 1 an edge has risen at each."""
+    distance = np.linspace(-_REACH_MM, _REACH_MM, 1201)
+    kernel = 2 * distance[:, None] * np.sinc(2 * np.outer(distance, FREQUENCIES))
+    return distance, np.asarray(0.5 + np.trapezoid(kernel * transfer, FREQUENCIES))
+
+
 def edge_width_mm(transfer: NDArray[np.float64]) -> float:
     """Return the distance over which an edge rises from 10% to 90%."""
-    distance = np.linspace(0, _REACH_MM, 601)
-    kernel = 2 * distance[:, None] * np.sinc(2 * np.outer(distance, FREQUENCIES))
-    rise = np.trapezoid(kernel * transfer, FREQUENCIES)
-    return round(float(2 * distance[np.argmax(rise >= 0.4) or -1]), 2)
+    distance, spread = edge_spread(transfer)
+    return round(float(2 * distance[np.argmax((distance > 0) & (spread >= 0.9)) or -1]), 2)
 
 
-def _edges_in_slice(hu: NDArray[np.int16], z: int, anatomy: Anatomy) -> list[tuple[Floats, ...]]:
-    pixel_mm = anatomy.scan.pixel_mm
-    lungs = anatomy.lungs(z)
-    box = bounding_box(lungs, round(2 * _REACH_MM / min(pixel_mm)))
+def _edges_in_slice(
+    hu: NDArray[np.int16], z: int, pixel_mm: tuple[float, float], lungs: NDArray[np.bool_]
+) -> list[tuple[Floats, ...]]:
+    box = (
+        bounding_box(lungs, round(2 * _REACH_MM / min(pixel_mm))) if lungs.any() else np.s_[:1, :1]
+    )
     taps = [gaussian_taps(_SMOOTHING_MM / step) for step in pixel_mm]
     below, smooth, above = (
         filter_plane(hu[index][box], *taps) for index in np.clip([z - 1, z, z + 1], 0, len(hu) - 1)

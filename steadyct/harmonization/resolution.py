@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.structures import LUNGS
 from steadyct.filters import Floats
 from steadyct.harmonization.clipping import measure_clipping, unclip
 from steadyct.harmonization.edges import (
@@ -55,7 +56,9 @@ def match_resolution(anatomy: Anatomy, progress: Progress) -> ResolutionMatch:
 
         map_in_threads(restore, range(len(hu)), progress.part(0, 0.2))
 
-    measured = measure_transfer(hu, anatomy, progress.part(0.2, 0.3))
+    measured = measure_transfer(
+        hu, scan.pixel_mm, anatomy.slices_with(*LUNGS), anatomy.lungs, progress.part(0.2, 0.3)
+    )
     transfer = gaussian_transfer(_STANDARD_KERNEL_SIGMA_MM) if measured is None else measured
     gain = REFERENCE_TRANSFER / np.maximum(transfer, _LOWEST_TRANSFER)
     smooth = _radial_filter(scan, np.minimum.accumulate(gain.clip(0, 1)))

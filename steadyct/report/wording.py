@@ -25,6 +25,11 @@ def region_title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
+def literal(text: str) -> str:
+    """Escape a user's text for a plot, where dollar signs would start a formula."""
+    return text.replace("$", r"\$")
+
+
 def main_regions(regions: Mapping[str, Any]) -> list[str]:
     """Return the lungs, then their lobes if those are known, and else their thirds."""
     lobes = [name for name in regions if name.endswith("lobe")]

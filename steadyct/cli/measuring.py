@@ -1,0 +1,137 @@
+"""The commands for the papers' measuring tools."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import steadyct
+from steadyct.cli.common import (
+    OutputFile,
+    OutputFolder,
+    ScanArgument,
+    SeriesChoice,
+    command,
+    print_table,
+    read_inputs,
+    showing_progress,
+)
+from steadyct.cli.volumes import write_volume
+from steadyct.options import AS_GIVEN, SIMULATE_OPTIONS
+
+_NOISE_COLUMNS = (
+    "segment",
+    "mean_hu",
+    "noise_hu",
+    "skewness",
+    "kurtosis",
+    "ks_gamma",
+    "ks_gaussian",
+)
+_AGREEMENT_COLUMNS = ("version", "range_hu", "mean_difference_hu", "concordance", "similar_percent")
+
+
+@command()
+def noise(
+    scan: ScanArgument,
+    output: OutputFolder,
+    segmentation: Annotated[
+        Path | None,
+        typer.Option(help="The segments to measure; by default, uniform regions.", metavar="FILE"),
+    ] = None,
+    series: SeriesChoice = None,
+) -> None:
+    """Describe a scan's noise and sharpness, segment by segment."""
+    from steadyct.evaluation.noise_report import NOISE_FILES, save_noise_analysis
+    from steadyct.io.write import check_outputs
+
+    check_outputs([output / name for name in NOISE_FILES], scan, segmentation)
+    with showing_progress() as progress:
+        image, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
+        analysis = steadyct.analyze_noise(
+            image, segmentation=labels, progress=progress.part(0.1, 0.8)
+        )
+        save_noise_analysis(analysis, output, progress.part(0.8, 1, "Writing"))
+    _print_rows(analysis.table, _NOISE_COLUMNS)
+    if analysis.edge_width_mm is not None:
+        print(f"Edges rise from 10% to 90% in {analysis.edge_width_mm:.2f} mm.")
+    print(f"Tables and plots are in {output}.")
+
+
+@command(*SIMULATE_OPTIONS)
+def simulate(
+    output: OutputFile,
+    scan: Annotated[
+        Path | None,
+        typer.Argument(help="A scan; by default, the generated chest.", metavar="[SCAN]"),
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Option(help="Also write the truth here.", metavar="FILE")
+    ] = None,
+    series: SeriesChoice = None,
+    **options: Any,
+) -> None:
+    """Make a scan with a chosen noise and kernel."""
+    from steadyct.io.write import check_image_name, check_outputs
+
+    if truth:
+        check_image_name(truth)
+        check_outputs([truth], scan, output)
+    result = write_volume(steadyct.simulate, scan, output, series, None, options)
+    if truth:
+        steadyct.write_image(result.truth, truth)
+    print(f"Wrote {output}.")
+
+
+@command(AS_GIVEN)
+def compare(
+    scans: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Two or more scans of one subject, or a CSV list with columns subject, protocol and scan.",
+            metavar="SCAN...",
+        ),
+    ],
+    output: OutputFolder,
+    truth: Annotated[
+        Path | None,
+        typer.Option(
+            help="What to measure errors against; by default, the first scan.", metavar="FILE"
+        ),
+    ] = None,
+    segmentation: Annotated[
+        Path | None, typer.Option(help="The anatomy of the one subject.", metavar="FILE")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Measure how well protocols agree, before and after harmonization."""
+    from steadyct.evaluation.compare_report import (
+        COMPARISON_FILES,
+        listed_protocols,
+        save_comparison,
+    )
+    from steadyct.io.write import check_outputs
+
+    check_outputs([output / name for name in COMPARISON_FILES], *scans, truth, segmentation)
+    with showing_progress() as progress:
+        labels = steadyct.read_segmentation(segmentation) if segmentation else None
+        comparison = steadyct.compare(
+            listed_protocols(scans), truth=truth, segmentation=labels, progress=progress, **options
+        )
+        save_comparison(comparison, output)
+    _print_rows(comparison.summary, _AGREEMENT_COLUMNS)
+    print(f"Tables and plots are in {output}.")
+
+
+def _print_rows(rows: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
+    print_table(
+        [
+            {
+                key: f"{row[key]:.3f}" if isinstance(row[key], float) else str(row[key])
+                for key in columns
+            }
+            for row in rows
+        ]
+    )

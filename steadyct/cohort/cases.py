@@ -1,0 +1,99 @@
+"""The cases of a cohort, from a list or a folder."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from steadyct.errors import InputError
+from steadyct.io.read import volume_name
+from steadyct.io.spreadsheet import listed_path, read_list
+
+# Windows' device names, and the cohort's own files.
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort.*\.csv", re.IGNORECASE)
+_PLAIN = re.compile(r"\w([\w .-]{0,58}\w)?")
+_SEGMENTATION = ".seg"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One scan to analyse. `scan` is None if its row names none."""
+
+    id: str
+    scan: Path | None
+    segmentation: Path | None = None
+    series: str | None = None
+
+    @property
+    def folder_name(self) -> str:
+        """The ID if that is safe as a name on any system, and else a safe name made from it.
+
+        >>> Case("007", None).folder_name, Case("../up", None).folder_name[:3]
+        ('007', 'up~')
+        """
+        if _PLAIN.fullmatch(self.id) and not _RESERVED.fullmatch(self.id):
+            return self.id
+        readable = re.sub(r"\W+", "_", self.id).strip("_")[:40]
+        return f"{readable or 'case'}~{hashlib.sha256(self.id.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def read_cases(source: Path, output: Path) -> list[Case]:
+    """Read a list, or take each volume file and each subfolder of a folder as a case."""
+    cases = _from_folder(source, output) if source.is_dir() else _from_list(source)
+    first_seen: dict[str, str] = {}
+    for where, case in cases.items():
+        # Folders that differ only in case or in how an accent is encoded are one folder on some systems.
+        key = unicodedata.normalize("NFC", case.id).casefold()
+        if first_seen.setdefault(key, where) != where:
+            raise InputError(
+                f'The ID "{case.id}" is a duplicate: see {first_seen[key]} and {where} of {source}.'
+            )
+    return list(cases.values())
+
+
+def _from_list(path: Path) -> dict[str, Case]:
+    cases = {}
+    for line, row in read_list(path, ("id", "scan"), ("segmentation", "series")).items():
+        if not row["id"]:
+            raise InputError(f"Line {line} of {path} has no ID.")
+        scan, labels = (
+            listed_path(row[key], path) if row[key] else None for key in ("scan", "segmentation")
+        )
+        cases[f"line {line}"] = Case(row["id"], scan, labels, row["series"] or None)
+    return cases
+
+
+def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
+    if folder.resolve() == output.resolve():
+        raise InputError(f"The output {output} is also the folder of cases. Choose another output.")
+    cases = _volume_cases(folder)
+    for entry in sorted(folder.absolute().iterdir()):
+        if (
+            entry.is_dir()
+            and not entry.name.startswith(".")
+            and not output.resolve().is_relative_to(entry.resolve())
+        ):
+            volumes = list(_volume_cases(entry).values())
+            only = volumes[0] if len(volumes) == 1 else Case("", entry)
+            cases[f"{entry.name}/"] = Case(entry.name, only.scan, only.segmentation)
+    if not cases:
+        raise InputError(f"{folder} holds no volume files and no subfolders.")
+    return cases
+
+
+def _volume_cases(folder: Path) -> dict[str, Case]:
+    """A file such as a.seg.nrrd is the segmentation of a.nrrd, not a case."""
+    names = {
+        file: name
+        for file in sorted(folder.absolute().glob("[!.]*"))
+        if (name := volume_name(file))
+    }
+    files = {name: file for file, name in names.items()}
+    return {
+        file.name: Case(name, file, files.get(name + _SEGMENTATION))
+        for file, name in names.items()
+        if not name.endswith(_SEGMENTATION)
+    }

@@ -1,0 +1,112 @@
+"""The statistics by which the 2019 paper judges agreement (section 2.D)."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from steadyct.errors import needs_extra
+
+Doubles = NDArray[np.float64]
+
+KS_SIGNIFICANCE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Consistency:
+    """Each protocol's fixed effect on local means, about their average, and its Tukey groups."""
+
+    effects_hu: Doubles
+    residual_hu: float
+    groups: list[str]
+
+    @property
+    def range_hu(self) -> float:
+        """The paper's Δrange."""
+        return float(np.ptp(self.effects_hu))
+
+    @property
+    def mean_difference_hu(self) -> float:
+        """The paper's ΔMD."""
+        return float(np.abs(self.effects_hu[:, None] - self.effects_hu).mean())
+
+
+def fit_consistency(means: Doubles) -> Consistency:
+    """Fit Eq. 13 to local means [protocol, density level]: fixed protocols, random levels."""
+    with needs_extra("evaluation"):
+        from statsmodels.regression.mixed_linear_model import MixedLM
+
+    protocols, levels = means.shape
+    if np.allclose(np.diff(means, axis=0).std(axis=1), 0):
+        effects, variance = means.mean(axis=1), 0.0
+    else:
+        with warnings.catch_warnings():
+            # Levels differ so much more than protocols that the optimizer calls its end a boundary.
+            warnings.simplefilter("ignore")
+            design = np.eye(protocols).repeat(levels, axis=0)
+            fit = MixedLM(means.ravel(), design, np.tile(np.arange(levels), protocols)).fit(
+                method="powell"
+            )
+        effects, variance = fit.fe_params, fit.scale
+    freedom = max((protocols - 1) * (levels - 1), 1)
+    honest_difference = stats.studentized_range.ppf(0.95, protocols, freedom) * np.sqrt(
+        variance / levels
+    )
+    return Consistency(
+        effects - effects.mean(), float(np.sqrt(variance)), tukey_groups(effects, honest_difference)
+    )
+
+
+def tukey_groups(effects: Doubles, honest_difference: float) -> list[str]:
+    """Letter the protocols so that two share a letter unless they differ significantly.
+
+    >>> tukey_groups(np.array([0.0, 1.0, 2.0, 9.0]), 1.5)
+    ['A', 'A B', 'B', 'C']
+    """
+    groups: list[set[int]] = []
+    for lowest in np.sort(effects):
+        members = set(
+            np.flatnonzero((effects >= lowest) & (effects <= lowest + honest_difference)).tolist()
+        )
+        if not (groups and members <= groups[-1]):
+            groups.append(members)
+    letters = [chr(ord("A") + n % 26) * (1 + n // 26) for n in range(len(groups))]
+    return [
+        " ".join(x for x, group in zip(letters, groups, strict=True) if i in group)
+        for i in range(len(effects))
+    ]
+
+
+def concordance(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Return Lin's concordance correlation coefficient."""
+    (a, shared), (_, b) = np.cov(first, second, bias=True)
+    total = a + b + (first.mean(dtype=np.float64) - second.mean(dtype=np.float64)) ** 2
+    return float(2 * shared / total) if total else 1.0
+
+
+def similar_percent(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Return the share of neighbourhoods, a row each, that a two-sample KS test cannot tell apart."""
+    count = first.shape[1]
+    # Of two equal values, the first sample's sorts first; a gap counts only where the value changes.
+    merged = np.sort(
+        np.hstack([first.astype(np.int32) * 2, second.astype(np.int32) * 2 + 1]), axis=1
+    )
+    gaps = np.abs((1 - 2 * (merged & 1)).cumsum(axis=1))[:, :-1] * (
+        np.diff(merged >> 1, axis=1) > 0
+    )
+    critical = stats.kstwobign.isf(KS_SIGNIFICANCE) * np.sqrt(2 / count)
+    return float(100 * np.mean(gaps.max(axis=1) / count <= critical))
+
+
+def bland_altman(differences: Doubles) -> tuple[float, float | None, float | None]:
+    """Return the mean difference and its 95% limits of agreement, which need two subjects."""
+    mean = float(differences.mean())
+    if len(differences) < 2:
+        return mean, None, None
+    reach = 1.96 * float(differences.std(ddof=1))
+    return mean, mean - reach, mean + reach

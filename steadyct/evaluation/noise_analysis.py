@@ -1,0 +1,176 @@
+"""What a protocol's noise and sharpness look like, without relying on our mixture model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.anatomy.coarse import Mask, dilate
+from steadyct.anatomy.supplied import on_scan_grid
+from steadyct.errors import InputError
+from steadyct.evaluation.noise_statistics import MIN_VOXELS, SegmentNoise, describe
+from steadyct.filters import Floats, box_taps, gaussian_taps, masked_mean
+from steadyct.harmonization.air import blocks_of
+from steadyct.harmonization.edges import edge_width_mm, measure_transfer
+from steadyct.io.checks import as_volume
+from steadyct.io.metadata import Segment, segments_of
+from steadyct.io.padding import PADDING
+from steadyct.io.scan import Scan
+from steadyct.noise.texture import measure_noise
+from steadyct.parallel import map_in_threads, spread_over
+from steadyct.progress import Progress
+
+_TISSUE_RANGES_HU = {
+    "Air": (-1100, -965), "Lung": (-930, -650), "Fat": (-160, -50), "Soft tissue": (-10, 160), "Dense": (200, 3000)
+}  # fmt: skip
+_SLICES = 32
+_MAX_VALUES = 200_000
+_MAX_SEGMENTS = 200
+_WINDOW = 7
+_MAP_SIGMA_MM = 8.0
+_FLAT_HU = 130
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseAnalysis:
+    """The noise in each segment, and the scan's transfer function at `edges.FREQUENCIES`."""
+
+    scan: Scan
+    segments: list[SegmentNoise]
+    transfer: NDArray[np.float64] | None
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each segment."""
+        return [segment.row for segment in self.segments]
+
+    @property
+    def edge_width_mm(self) -> float | None:
+        """The 10-90% width of edges between air or lung and tissue; None without clean ones."""
+        return None if self.transfer is None else edge_width_mm(self.transfer)
+
+    def noise_map(self, progress: Progress | None = None) -> sitk.Image:
+        """Return the local standard deviation of the noise, by the homomorphic estimator."""
+        noise = np.empty(self.scan.hu.shape, np.float32)
+
+        def fill(index: int) -> None:
+            noise[index] = homomorphic_noise(self.scan.hu[index], self.scan.pixel_mm)
+
+        map_in_threads(fill, range(len(noise)), progress)
+        return self.scan.to_image(noise)
+
+
+def analyze_noise(
+    image: sitk.Image, *, segmentation: sitk.Image | None = None, progress: Progress | None = None
+) -> NoiseAnalysis:
+    """Describe the noise in each segment; by default, in uniform regions of each kind of tissue."""
+    progress = (progress or Progress()).part(0, 1, "Measuring the noise")
+    scan = Scan.from_image(image)
+    if segmentation is None:
+        segments = _uniform_tissues(scan, progress.part(0, 0.8))
+    else:
+        segments = _supplied_segments(scan, as_volume(segmentation), progress.part(0, 0.8))
+    levels = list(range(len(scan.hu)))
+    transfer = measure_transfer(
+        scan.hu, scan.pixel_mm, levels, lambda z: scan.hu[z] != PADDING, progress.part(0.8, 1)
+    )
+    return NoiseAnalysis(scan, segments, transfer)
+
+
+def homomorphic_noise(plane: NDArray[np.int16], pixel_mm: tuple[float, float]) -> Floats:
+    """Low-pass the log of the residual, in which the noise's level is an added, smooth term.
+
+    Aja-Fernández, Pieciak and Vegas-Sánchez-Ferrero, "Spatially variant noise estimation in MRI:
+    a homomorphic approach", 2015.
+    """
+    valid, window = plane != PADDING, box_taps(2)
+    mean = masked_mean(plane, valid, window, window)
+    residual = np.abs(plane - mean) / np.sqrt(1 - 1 / 25)
+    # At an edge, the residual is anatomy.
+    flat = valid & (dilate(mean, 2, (0, 1)) + dilate(-mean, 2, (0, 1)) < _FLAT_HU)
+    taps = [gaussian_taps(_MAP_SIGMA_MM / step) for step in pixel_mm]
+    # For normal noise, the mean of log |residual| is log σ - (Euler's constant + log 2) / 2.
+    level = (
+        masked_mean(np.log(np.maximum(residual, 0.02)), flat, *taps)
+        + (np.euler_gamma + np.log(2)) / 2
+    )
+    return np.asarray(np.exp(level) * valid, np.float32)
+
+
+def _uniform_tissues(scan: Scan, progress: Progress) -> list[SegmentNoise]:
+    texture, taps = measure_noise(scan.hu), box_taps(2)
+    tolerance = 20 + 5 * texture.sd_hu * np.sqrt(texture.share_passing(taps))
+
+    def uniform_level(index: int) -> Floats:
+        valid = scan.hu[index] != PADDING
+        mean = masked_mean(scan.hu[index], valid, taps, taps)
+        spread = dilate(mean, 4, (0, 1)) + dilate(-mean, 4, (0, 1))
+        # Scanners that pad with -1024 leave a region of exactly that value.
+        return np.where(valid & (spread < tolerance) & (mean > -1023), mean, np.nan)
+
+    slices = spread_over(len(scan.hu), _SLICES)
+    level = dict(zip(slices, map_in_threads(uniform_level, slices, progress), strict=True))
+    found = [
+        _measure(
+            scan, name, slices, lambda z, low=low, high=high: (level[z] > low) & (level[z] < high)
+        )  # type: ignore[misc]
+        for name, (low, high) in _TISSUE_RANGES_HU.items()
+    ]
+    if not any(found):
+        raise InputError("The scan has no uniform region to measure. Supply a segmentation.")
+    return [segment for segment in found if segment]
+
+
+def _supplied_segments(
+    scan: Scan, segmentation: sitk.Image, progress: Progress
+) -> list[SegmentNoise]:
+    segments = segments_of(segmentation)
+    layers = {
+        layer: on_scan_grid(scan, segmentation, layer)
+        for layer in {s.layer for s in segments} or {0}
+    }
+    segments = segments or [
+        Segment(f"Label {value:g}", value) for value in np.unique(layers[0][layers[0] != 0])
+    ]
+    if not 0 < len(segments) <= _MAX_SEGMENTS:
+        raise InputError(
+            f"The segmentation has {len(segments)} segments within the scan; it must have 1 to {_MAX_SEGMENTS}."
+        )
+    described = []
+    for done, segment in enumerate(segments):
+        progress.report(done / len(segments))
+        mask = layers[segment.layer] == segment.value
+        held = np.flatnonzero(mask.any(axis=(1, 2)))
+        measured = _measure(
+            scan, segment.name, held[spread_over(len(held), _SLICES)].tolist(), mask.__getitem__
+        )
+        if measured is None:
+            raise InputError(
+                f'The segment "{segment.name}" is empty, outside the scan, or under {MIN_VOXELS} voxels.'
+            )
+        described.append(measured)
+    return described
+
+
+def _measure(
+    scan: Scan, name: str, slices: list[int], mask_at: Callable[[int], Mask]
+) -> SegmentNoise | None:
+    masks = {z: mask_at(z) & (scan.hu[z] != PADDING) for z in slices}
+    if sum(mask.sum() for mask in masks.values()) < MIN_VOXELS:
+        return None
+    values = np.concatenate([scan.hu[z][mask] for z, mask in masks.items()])
+    windows = np.concatenate(
+        [
+            blocks_of(scan.hu[z], _WINDOW)[blocks_of(mask, _WINDOW).all(axis=(2, 3))]
+            for z, mask in masks.items()
+        ]
+    ).reshape(-1, _WINDOW**2)
+    values, windows = (
+        part[:: 1 + part.size // _MAX_VALUES].astype(np.float64) for part in (values, windows)
+    )
+    return describe(name, len(values), values, windows)
