@@ -2,7 +2,8 @@ import hypothesis
 import pytest
 
 import steadyct
-from Testing.real_data import DATA
+from Testing.chests import a_small_chest
+from Testing.real_data import DATA, unavailable
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
@@ -13,10 +14,28 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     if not DATA.is_dir():
-        pytest.skip("the real scans are absent; point STEADYCT_DATA at them")
+        unavailable("the real scans are absent; point STEADYCT_DATA at them")
     return DATA
 
 
 @pytest.fixture(scope="session")
 def a_chest():
-    return steadyct.generate_chest()
+    return a_small_chest()
+
+
+@pytest.fixture(scope="session")
+def an_analysis(a_chest):
+    return steadyct.analyze(a_chest.image)
+
+
+@pytest.fixture(scope="session")
+def a_chest_file(a_chest, tmp_path_factory):
+    path = tmp_path_factory.mktemp("scans") / "chest.nrrd"
+    steadyct.write_image(a_chest.image, path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    steadyct.set_threads(0)

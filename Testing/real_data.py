@@ -4,6 +4,9 @@ import functools
 import os
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import steadyct
 
 REPOSITORY = Path(__file__).parent.parent
@@ -35,3 +38,15 @@ def real_scan(name):
 def real_analysis(name):
     """The default analysis, shared so that each scan is analysed once in a test run."""
     return steadyct.analyze(real_scan(name))
+
+
+def real_patches():
+    with np.load(DATA / "emphysema-patches.npz") as patches:
+        return patches["hu"], patches["label"], patches["fold"]
+
+
+def unavailable(reason):
+    """Skip what this machine cannot run, except where everything is required."""
+    if os.environ.get("STEADYCT_REQUIRE_ALL"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason, allow_module_level=True)

@@ -51,9 +51,9 @@ def label_structures(
             is_air = filter_plane(hu, box_taps(1), box_taps(1)) < _SURFACE_HU
             kept = ((zone < _UNSURE) | is_air) & (hu != PADDING)
             labels[index][box] = (zone & (_UNSURE - 1)) * kept
-            lumen = zone == Structure.TRACHEA.value
-            if lumen.any():
-                labels[index][box][lumen & ~deep_lumen(hu, lumen, scan.pixel_mm)] = 0
+        lumen = labels[index] == Structure.TRACHEA.value
+        if lumen.any():
+            labels[index][lumen & ~deep_lumen(scan.hu[index], lumen, scan.pixel_mm)] = 0
 
     map_in_threads(draw, range(len(labels)), progress.part(0.75, 1))
     return labels

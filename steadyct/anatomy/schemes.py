@@ -13,6 +13,11 @@ class Unsided(Enum):
 
     LUNGS = "Lungs"
 
+    @property
+    def label(self) -> str:
+        """The segment's name."""
+        return self.value
+
 
 Meaning = Structure | Lobe | Unsided
 

@@ -46,8 +46,12 @@ class Anatomy:
     @cached_property
     def image(self) -> sitk.Image:
         """The labels on the original grid, with the segment names that Slicer shows."""
-        segments = [Segment(s.label, s.value, s.colour) for s in Structure if self.has(s)]
-        return name_segments(self.scan.to_image(self.labels), segments)
+        return name_segments(self.scan.to_image(self.labels), self.segments)
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The name and colour of each structure that is present."""
+        return [Segment(s.label, s.value, s.colour) for s in Structure if self.has(s)]
 
     def has(self, structure: Structure) -> bool:
         """Whether a structure was found or supplied."""

@@ -9,7 +9,14 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.schemes import SCHEMES, Meaning, Unsided, meaning_of_name, meaning_of_value
+from steadyct.anatomy.schemes import (
+    CIP,
+    SCHEMES,
+    Meaning,
+    Unsided,
+    meaning_of_name,
+    meaning_of_value,
+)
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.errors import InputError
 from steadyct.io.checks import as_volume
@@ -77,7 +84,7 @@ def _named_parts(
     layers: dict[int, NDArray[Any]] = {}
     parts = []
     for segment in segments:
-        if (meaning := meaning_of_name(segment.name)) is None:
+        if (meaning := meaning_of_name(segment.role or segment.name)) is None:
             continue
         progress.report(0.2)
         if segment.layer not in layers:
@@ -118,12 +125,16 @@ def _numbered_parts(scan: Scan, segmentation: sitk.Image, layer: NDArray[Any]) -
     for scheme in SCHEMES:
         meanings = {int(value): meaning_of_value(int(value), scheme) for value in values}
         parts = [
-            _Part(f"Label {value} ({_title(meaning)})", meaning, 0, value, voxels[held == value])
+            _Part(
+                f"Label {value} ({meaning.label.lower()})", meaning, 0, value, voxels[held == value]
+            )
             for value, meaning in meanings.items()
             if meaning is not None
         ]
         # TotalSegmentator labels a hundred structures; the others label nothing unknown.
-        if parts and (len(parts) == len(values) or scheme == "TotalSegmentator"):
+        complete = len(parts) == len(values) or scheme == "TotalSegmentator"
+        # Its lobes are 10 to 14; the Chest Imaging Platform's thirds are 9 to 14.
+        if parts and complete and not (scheme == CIP and 10 in values and 9 not in values):
             if not (objection := _objection(scan, parts)):
                 return parts
             objections.append(f" Read in the scheme of {scheme}: {objection}")
@@ -156,15 +167,12 @@ def _objection(scan: Scan, parts: list[_Part]) -> str | None:
     lungs = [part.sample for part in parts if part.label not in _EXPECTED_HU]
     if lungs and np.median(scan.hu.ravel()[np.concatenate(lungs)]) > -200:
         return "The segmentation's lungs do not lie on the scan's lungs."
-    right, left = (np.concatenate(across[side]) if across[side] else None for side in LUNGS)
-    if (
-        right is not None
-        and left is not None
-        and np.percentile(right, 75) > np.percentile(left, 25)
-    ):
+    right, left = ([each.mean() for each in across[side]] for side in LUNGS)
+    if right and left and max(right) > min(left):
         return "The segmentation's right lung does not lie on the patient's right of its left lung."
-    if right is not None and left is None and _spans_both_sides(scan, right):
-        return "The segmentation's right lung covers both sides."
+    for side in LUNGS:
+        if across[side] and _spans_both_sides(np.concatenate(across[side])):
+            return f"The segmentation's {side.label.lower()} covers both sides."
     return None
 
 
@@ -172,14 +180,10 @@ def _width_mm(scan: Scan, part: _Part) -> float:
     return float(np.ptp(part.sample // scan.hu.shape[2] % scan.hu.shape[1])) * scan.spacing_mm[1]
 
 
-def _spans_both_sides(scan: Scan, voxels: NDArray[np.intp]) -> bool:
+def _spans_both_sides(columns: NDArray[np.intp]) -> bool:
     """Two lungs are thinnest at their middle, one lung thickest."""
-    counts, _ = np.histogram(voxels % scan.hu.shape[2], 5)
-    return bool(counts[2] < min(counts[1], counts[3]))
-
-
-def _title(meaning: Meaning) -> str:
-    return (meaning.value if isinstance(meaning, Unsided) else meaning.label).lower()
+    counts, _ = np.histogram(columns, 5)
+    return bool(counts[2] < 0.7 * min(counts[1], counts[3]))
 
 
 def _layer(segmentation: sitk.Image, layer: int) -> sitk.Image:

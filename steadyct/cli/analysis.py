@@ -62,7 +62,7 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
     check_outputs([output / "scan.nrrd"])
     with showing_progress() as progress:
         progress.part(0, 0.2, "Generating a chest").report(0)
-        chest = steadyct.generate_chest(noise=40)
+        chest = steadyct.generate_chest(noise=65)
         analysis = steadyct.analyze(chest.image, progress=progress.part(0.2, 0.9))
         steadyct.save_analysis(
             analysis, output, title="Generated chest", progress=progress.part(0.9, 1)

@@ -46,6 +46,8 @@ class EmphysemaMap:
     """How many tested voxels have each step, from -`MAX_STEP` up."""
     candidate_subtypes: NDArray[np.uint8]
     truncated_mean: Floats | None
+    boxes: list[tuple[int | slice, ...]]
+    """The index of the box around the lungs in each slice."""
 
     def at_significance(self, significance: float) -> EmphysemaMap:
         """Return the same test at another significance, without running it again."""
@@ -66,7 +68,23 @@ class EmphysemaMap:
     @cached_property
     def levels(self) -> NDArray[np.uint8]:
         """0 where the test finds nothing, and 1 to 3 by rising significance."""
-        return levels_of(self.steps, self.critical_steps)
+        levels = np.zeros(self.steps.shape, np.uint8)
+        self.paint(levels, None)
+        return levels
+
+    def paint(self, levels: NDArray[np.uint8] | None, subtypes: NDArray[np.uint8] | None) -> None:
+        """Draw into arrays that are laid out like the scan and hold 0 outside the lungs."""
+        first, *others = self.critical_steps
+
+        def draw(place: tuple[int | slice, ...]) -> None:
+            steps = self.steps[place]
+            affected = (steps >= first).view(np.uint8)
+            if subtypes is not None:
+                subtypes[place] = self.candidate_subtypes[place] * affected
+            if levels is not None:
+                levels[place] = sum(((steps >= step).view(np.uint8) for step in others), affected)
+
+        map_in_threads(draw, self.boxes)
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -93,7 +111,8 @@ class EmphysemaMap:
     @property
     def subtypes(self) -> sitk.Image:
         """The subtype wherever the test finds emphysema, with a named segment for each."""
-        found = self.candidate_subtypes * (self.steps >= self.critical_steps[0])
+        found = np.zeros(self.steps.shape, np.uint8)
+        self.paint(None, found)
         return name_segments(self.anatomy.scan.to_image(found), subtype_segments())
 
     @property
@@ -149,7 +168,7 @@ def map_emphysema(
     steps, subtypes = np.zeros(scan.hu.shape, np.int16), np.zeros(scan.hu.shape, np.uint8)
     means = np.zeros(scan.hu.shape, np.float32) if null_model == "published" else None
 
-    def test(index: int) -> NDArray[np.intp]:
+    def test(index: int) -> tuple[NDArray[np.intp], tuple[int | slice, ...]]:
         part = LungSlice.of(anatomy.parenchyma(index), scan.pixel_mm)
         if part.lung.size:
             score, subtype = part.adaptive(match.hu[index], adaptive)
@@ -158,11 +177,21 @@ def map_emphysema(
                 means[index][part.box] = mean * part.lung
             steps[index][part.box] = np.rint(score * STEPS) * part.lung
             subtypes[index][part.box] = subtype * part.lung
-        return np.bincount(steps[index][part.box][part.lung] + MAX_STEP, minlength=len(_P_BY_STEP))
+        tested = steps[index][part.box][part.lung]
+        return np.bincount(tested + MAX_STEP, minlength=len(_P_BY_STEP)), (index, *part.box)
 
     progress = progress.part(0, 1, "Testing for emphysema")
-    counts = np.sum(map_in_threads(test, anatomy.slices_with(*LUNGS), progress), axis=0)
-    return EmphysemaMap(anatomy, null_model, significance, steps, counts, subtypes, means)
+    counts, boxes = zip(*map_in_threads(test, anatomy.slices_with(*LUNGS), progress), strict=True)
+    return EmphysemaMap(
+        anatomy,
+        null_model,
+        significance,
+        steps,
+        np.sum(counts, axis=0),
+        subtypes,
+        means,
+        list(boxes),
+    )
 
 
 def critical_step(step_counts: NDArray[np.intp], significance: float, control_fdr: bool) -> int:
@@ -171,15 +200,3 @@ def critical_step(step_counts: NDArray[np.intp], significance: float, control_fd
     share = at_or_above / max(at_or_above[0], 1) if control_fdr else 1
     passing = np.flatnonzero(significance * share >= _P_BY_STEP)
     return int(passing[0]) - MAX_STEP if passing.size else MAX_STEP + 1
-
-
-def levels_of(values: NDArray[np.number], thresholds: list[int] | list[float]) -> NDArray[np.uint8]:
-    """Count, at each voxel, the rising thresholds that it reaches."""
-    levels = np.zeros(values.shape, np.uint8)
-
-    def fill(slab: slice) -> None:
-        for threshold in thresholds:
-            levels[slab] += (values[slab] >= threshold).view(np.uint8)
-
-    map_in_threads(fill, [slice(first, first + 2) for first in range(0, len(values), 2)])
-    return levels

@@ -23,6 +23,8 @@ _SUBTYPE_COLOURS = (
     (0.0, 0.45, 0.7), (0.8, 0.47, 0.65), (0.94, 0.89, 0.26), (0.9, 0.62, 0.0), (0.84, 0.37, 0.0)
 )  # fmt: skip
 
+DENSITY_MASK_SEGMENTS = [Segment("Below -950 HU", 1, (0.34, 0.71, 0.91))]
+
 
 def level_segments(significance: float, null_model: str) -> list[Segment]:
     """Name the levels; q is a false discovery rate and p a plain p-value."""

@@ -14,16 +14,18 @@ from steadyct.anatomy.structures import Structure
 from steadyct.errors import InputError
 from steadyct.filters import box_taps, filter_plane
 from steadyct.harmonization.calibration import AIR_HU, anchor_value
+from steadyct.io.padding import PADDING, PADDING_BELOW_HU
 from steadyct.io.provenance import processing_of
 from steadyct.noise.texture import measure_noise
-from steadyct.parallel import spread_over
+from steadyct.parallel import map_in_threads, spread_over
 
 _CELL, _CELLS = 4, 3
-_FLAT_HU = 80
-_MIN_BLOCKS = 40
-_MAX_STABILIZED_RATIO = 0.55
-_CALIBRATED_WITHIN_HU = 1.5
-_HARMONIZED_GRAIN_MM = 0.75
+_FLAT_HU = 50
+_MIN_BLOCKS = 100
+# A scanner's noise is at least this uneven, and more so the coarser its grain in mm.
+_GRAINS_MM, _LEAST_UNEVENNESS = (0.4, 0.65), (0.6, 0.95)
+_CALIBRATED_WITHIN_HU = 1.2
+_HARMONIZED_GRAIN_MM = 0.83
 
 
 def refuse_marked(image: sitk.Image) -> None:
@@ -34,15 +36,18 @@ def refuse_marked(image: sitk.Image) -> None:
 
 def refuse_processed(anatomy: Anatomy) -> None:
     """Refuse a scan whose content shows that it was processed."""
-    if _noise_is_levelled(anatomy.scan.hu):
-        raise _refusal("has noise more even than a scanner's, so it was stabilized or harmonized")
-    noise = measure_noise(anatomy.scan.hu)
-    if noise.sd_hu < 1 or len(noise.correlation) < 2:
+    hu, noise = anatomy.scan.hu, measure_noise(anatomy.scan.hu)
+    if noise.sd_hu < 1:
         return
     # The width of a Gaussian blur that would make neighbours this alike.
     grain_mm = min(anatomy.scan.pixel_mm) / np.sqrt(
         -4 * np.log(np.clip(noise.correlation[1], 0.01, 0.999))
     )
+    ratios = np.concatenate(map_in_threads(_unevenness, [hu[z] for z in spread_over(len(hu), 12)]))
+    if len(ratios) >= _MIN_BLOCKS and np.median(ratios) < np.interp(
+        grain_mm, _GRAINS_MM, _LEAST_UNEVENNESS
+    ):
+        raise _refusal("has noise more even than a scanner's, so it was stabilized or harmonized")
     trachea = anchor_value(
         anatomy.reference_values(Structure.TRACHEA, lambda z: anatomy.scan.hu[z].astype(np.float32))
     )
@@ -58,11 +63,6 @@ def _refusal(reason: str) -> InputError:
     )
 
 
-def _noise_is_levelled(hu: NDArray[np.int16]) -> bool:
-    ratios = np.concatenate([_unevenness(hu[index]) for index in spread_over(len(hu), 6)])
-    return len(ratios) >= _MIN_BLOCKS and np.median(ratios) < _MAX_STABILIZED_RATIO
-
-
 def _unevenness(plane: NDArray[np.int16]) -> NDArray[np.float32]:
     """Return, for flat blocks, how much their quarters' noise differs relative to chance."""
     side = 2 * _CELLS * _CELL
@@ -76,8 +76,13 @@ def _unevenness(plane: NDArray[np.int16]) -> NDArray[np.float32]:
         return parts.transpose(0, 4, 1, 5, 2, 6, 3, 7).reshape(-1, 4, _CELLS**2, _CELL**2)
 
     level = blocks(mean)
-    # Air is left out: clipping at -1024 HU evens its noise too.
-    flat = (np.ptp(level, axis=(1, 2, 3)) < _FLAT_HU) & (level.min(axis=(1, 2, 3)) > -900)
+    # Clipping evens the noise too, so clipped blocks are left out.
+    unclipped = blocks(plane == plane[plane != PADDING].min(initial=0)).mean(axis=(1, 2, 3)) < 0.02
+    flat = (
+        unclipped
+        & (np.ptp(level, axis=(1, 2, 3)) < _FLAT_HU)
+        & (level[:, 0, 0, 0] > PADDING_BELOW_HU)
+    )
     energy = blocks(np.square(plane - mean))[flat].mean(axis=3)
     energy = energy[energy.mean(axis=(1, 2)) > 2]
     by_chance = energy.var(axis=2, ddof=1).mean(axis=1) / _CELLS**2

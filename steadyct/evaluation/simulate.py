@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from steadyct.evaluation.chest import generate_chest, noise_pattern
 from steadyct.errors import needs_extra
+from steadyct.evaluation.chest import generate_chest, noise_pattern
 from steadyct.filters import Floats, gaussian_taps, masked_mean
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan

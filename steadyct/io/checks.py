@@ -114,7 +114,10 @@ def check_hounsfield(sample: NDArray[Any]) -> None:
             "Use the original CT."
         )
     # A crop of soft tissue alone is still a CT.
-    if not (-150 < np.median(sample) < 100 and (low < 0 or 10 < low < high < 150)):
+    lower, median, upper = np.percentile(sample, [10, 50, 90])
+    if not (
+        -150 < median < 100 and (low < 0 or (lower > 10 and upper - lower < 60 and high < 200))
+    ):
         raise InputError(
             f"{span}, with no air near -1000: this is not a CT in Hounsfield units (HU). "
             "It may be an MR image, or a rescaled one."

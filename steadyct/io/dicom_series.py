@@ -75,6 +75,9 @@ def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
         try:
             header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             modality = header.get("Modality")
+            stored_as = header.file_meta.get("MediaStorageSOPClassUID")
+            if not len(header) or (not modality and "CT Image" in getattr(stored_as, "name", "")):
+                raise EOFError
             modalities.add(modality)
             if modality != "CT" or "LOCALIZER" in (header.get("ImageType") or ()):
                 continue

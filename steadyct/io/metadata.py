@@ -24,6 +24,8 @@ class Segment:
     value: int
     colour: tuple[float, float, float] = (0.5, 0.5, 0.5)
     layer: int = 0
+    role: str = ""
+    """The name of the structure that the user chose it as, whatever its own name."""
 
 
 def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
@@ -39,6 +41,8 @@ def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
             "Color": " ".join(f"{channel:g}" for channel in segment.colour),
             "Extent": " ".join(f"0 {length - 1}" for length in image.GetSize()),
         }
+        if segment.role:
+            fields["Role"] = segment.role
         for field, value in fields.items():
             image.SetMetaData(f"Segment{index}_{field}", str(value))
     return image
@@ -52,7 +56,9 @@ def segments_of(image: sitk.Image) -> list[Segment]:
         # Files from before Slicer had shared layers hold one segment in each.
         value = int(text_of(image, prefix + "LabelValue") or 1)
         layer = int(text_of(image, prefix + "Layer") or len(segments))
-        segments.append(Segment(name, value, layer=layer))
+        segments.append(
+            Segment(name, value, layer=layer, role=text_of(image, prefix + "Role") or "")
+        )
     return segments
 
 

@@ -87,13 +87,20 @@ def _names_chest_structure(name: str) -> bool:
 
 def _merge_masks(folder: Path) -> sitk.Image:
     masks = {name: file for file in sorted(folder.iterdir()) if (name := volume_name(file))}
-    names = list(filter(_names_chest_structure, masks))
-    if not names:
+    named = {
+        name: as_volume(read_volume_file(masks[name])) != 0
+        for name in filter(_names_chest_structure, masks)
+    }
+    # TotalSegmentator writes a mask even for a structure that the scan does not reach.
+    layers = {
+        name: layer for name, layer in named.items() if sitk.GetArrayViewFromImage(layer).any()
+    }
+    if not layers:
         raise InputError(f"{folder} holds no mask of a lung, a lobe, the trachea or the aorta.")
-    layers = [as_volume(read_volume_file(masks[name])) != 0 for name in names]
-    for name, layer in zip(names, layers, strict=True):
-        if not same_grid(layer, layers[0]):
-            raise InputError(f"{masks[name]} is not on the same grid as {masks[names[0]]}.")
-        layer.CopyInformation(layers[0])
-    segments = [Segment(name, 1, layer=layer) for layer, name in enumerate(names)]
-    return name_segments(sitk.Compose(layers), segments)
+    first = next(iter(layers))
+    for name, layer in layers.items():
+        if not same_grid(layer, layers[first]):
+            raise InputError(f"{masks[name]} is not on the same grid as {masks[first]}.")
+        layer.CopyInformation(layers[first])
+    segments = [Segment(name, 1, layer=layer) for layer, name in enumerate(layers)]
+    return name_segments(sitk.Compose(list(layers.values())), segments)

@@ -100,7 +100,11 @@ class Scan:
 
     def to_array(self, image: sitk.Image) -> NDArray[Any]:
         """Copy an image on the source image's grid into an array that is laid out like `hu`."""
-        return np.array(_axial_view(image, self.source)[self.box], order="C")
+        return np.array(self.view_of(sitk.GetArrayViewFromImage(image)), order="C")
+
+    def view_of(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """Return a view, laid out like `hu`, of an array that is stored as the source image is."""
+        return _turned(stored, self.source)[self.box]
 
 
 def same_grid(first: sitk.Image, second: sitk.Image, tolerance_mm: float = 0.01) -> bool:
@@ -141,6 +145,10 @@ def _writable_view(image: sitk.Image) -> NDArray[Any]:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=image))
 
 
-def _axial_view(image: sitk.Image, oriented_like: sitk.Image | None = None) -> NDArray[Any]:
-    order, flipped = _orientation(image if oriented_like is None else oriented_like)
-    return np.flip(sitk.GetArrayViewFromImage(image).transpose(order), flipped)
+def _axial_view(image: sitk.Image) -> NDArray[Any]:
+    return _turned(sitk.GetArrayViewFromImage(image), image)
+
+
+def _turned(stored: NDArray[Any], image: sitk.Image) -> NDArray[Any]:
+    order, flipped = _orientation(image)
+    return np.flip(stored.transpose(order), flipped)

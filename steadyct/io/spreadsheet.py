@@ -30,7 +30,7 @@ def read_list(
         text = path.read_text(encoding="utf-8-sig")
         separator, header_line, header = _find_header(path, text, required)
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader}
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (UnicodeDecodeError, csv.Error) as error:
@@ -41,7 +41,7 @@ def read_list(
         if header.count(name) > 1:
             raise InputError(f'{path} has {header.count(name)} columns named "{name}".')
     records = {}
-    for line, row in rows.items():
+    for line, row in rows:
         if line <= header_line or _names(row) == header:
             continue
         if any(row[len(header) :]):

@@ -24,7 +24,7 @@ def read_volume_file(path: Path, pixel_type: int = sitk.sitkUnknown) -> sitk.Ima
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[-1]
         if "Unable to determine ImageIO" in reason:
-            reason = "it is not DICOM, NRRD, NIfTI or MetaImage, or its header is damaged."
+            reason = "it is not DICOM, NRRD, NIfTI or MetaImage, or it is truncated or damaged."
         raise InputError(f"Cannot read {path}: {reason}") from error
     check_size(reader.GetSize(), str(path))
     try:

@@ -29,7 +29,9 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
 def write_staged(image: sitk.Image, path: Path) -> None:
     """Write an image into a `staged_folder`, without any field that could name the patient."""
     if private_keys(image):
-        image = erase_private(sitk.Image(image))
+        image = sitk.Image(image)
+        image.MakeUnique()  # until then, a copy shares its header with the caller's image
+        erase_private(image)
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
     except RuntimeError as error:

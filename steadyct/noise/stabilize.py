@@ -18,7 +18,7 @@ from steadyct.noise.global_fit import CLASS_MEANS_HU, TISSUE_MEANS_HU
 from steadyct.noise.local_fit import LocalMixture, Moments
 from steadyct.noise.texture import NoiseTexture, measure_noise
 from steadyct.options import ITERATIONS, NOISE_LEVEL, WINDOW
-from steadyct.parallel import map_in_threads
+from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 
 # Local variation beyond this many times the scan's noise is anatomy.
@@ -52,6 +52,18 @@ class Stabilization:
     def noise(self) -> sitk.Image:
         """The local standard deviation of the original, in HU."""
         return self.scan.to_image(self.noise_hu)
+
+    def noise_histograms(self) -> tuple[NDArray[np.float64], ...]:
+        """Return levels of local noise in HU, and the percentage of voxels at each, before and after."""
+        slices = spread_over(len(self.hu), 3)
+        valid = self.hu[slices] != PADDING
+        after = np.array([self.mixture.moments(self.hu[index]).noise for index in slices])
+        samples = [noise[valid] for noise in (self.noise_hu[slices], after)]
+        edges = np.linspace(
+            0, 1.3 * max(1.0, *(np.percentile(sample, 90) for sample in samples)), 61
+        )
+        shares = (100 * np.histogram(sample, edges)[0] / sample.size for sample in samples)
+        return (edges[1:] + edges[:-1]) / 2, *shares
 
     def posterior(self, tissue: str, progress: Progress | None = None) -> sitk.Image:
         """Return each voxel's probability of being `tissue`, a key of `TISSUE_MEANS_HU`."""

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from steadyct.analysis.analyze import Analysis
 from steadyct.anatomy.structures import Structure
 from steadyct.emphysema.legend import level_segments
-from steadyct.io.metadata import Segment
 from steadyct.report.views import View, choose_views
 
 
@@ -30,7 +29,7 @@ def write_overview(analysis: Analysis, path: Path) -> None:
         gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.02, "hspace": 0.02},
     )
     overlays = (
-        (anatomy.labels, [Segment(s.label, s.value, s.colour) for s in Structure]),
+        (anatomy.labels, anatomy.segments),
         (emphysema.levels, level_segments(emphysema.significance, emphysema.null_model)),
     )
     for row, (labels, segments) in zip(grid, overlays, strict=True):

@@ -56,12 +56,19 @@ def save_analysis(
     progress = (progress or Progress()).part(0, 1, "Writing the results")
     with staged_folder(folder) as stage:
         map_in_threads(
-            lambda name: write_file(analysis, stage / name, title), list(files), progress
+            lambda name: _write_file(analysis, stage / name, title), list(files), progress
         )
 
 
-def write_file(analysis: Analysis, path: Path, title: str = "") -> None:
-    """Write the one file of an analysis that has this name, or the report for any PDF."""
+def save_report(analysis: Analysis, path: str | os.PathLike[str], *, title: str = "") -> None:
+    """Write only the one-page PDF, completely or not at all."""
+    path = Path(path)
+    with staged_folder(path.parent) as stage:
+        _write_file(analysis, stage / "report.pdf", title)
+        (stage / "report.pdf").rename(stage / path.name)
+
+
+def _write_file(analysis: Analysis, path: Path, title: str) -> None:
     if path.name in _VOLUMES:
         write_staged(_VOLUMES[path.name](analysis), path)
     elif path.suffix == ".json":

@@ -44,6 +44,17 @@ def subtype_sentence(region: Mapping[str, Any]) -> str:
     return f"Pattern: {'; '.join(found)}." if found else "No pattern of emphysema stands out."
 
 
+def headline(lungs: Mapping[str, Any]) -> str:
+    """Sum up the whole lung's scores."""
+    original, harmonized = (
+        lungs[version]["laa950_percent"] for version in ("original", "harmonized")
+    )
+    return (
+        f"Emphysema in {lungs['affected_percent']:.1f}% of the lungs. LAA-950 is {harmonized:.1f}% "
+        f"harmonized and {original:.1f}% as scanned. {subtype_sentence(lungs)}"
+    )
+
+
 def quality_lines(results: Mapping[str, Any]) -> dict[str, str]:
     """Describe the scan's measured quality and calibration, topic by topic."""
     quality, calibration = results["quality"], results["calibration"]

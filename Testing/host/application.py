@@ -1,0 +1,132 @@
+"""Starting the host: a scene with its logics and views, `slicer.app`, `qt`, and the modules."""
+
+import functools
+import importlib
+import os
+import sys
+import tempfile
+import types
+from pathlib import Path
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+import slicer
+import vtk
+from PySide6 import QtCore, QtWidgets
+
+from Testing.host import scripted
+from Testing.host.pythonqt import API, Proxy, listed
+from Testing.host.widgets import load_ui
+from Testing.real_data import REPOSITORY
+
+MODULES = ("NoiseStabilization", "CTHarmonization", "EmphysemaTest")
+VIEWS = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
+
+_LOGICS = {
+    "colors": "vtkSlicerColorLogic",
+    "volumes": "vtkSlicerVolumesLogic",
+    "segmentations": "vtkSlicerSegmentationsModuleLogic",
+    "subjecthierarchy": "vtkSlicerSubjectHierarchyModuleLogic",
+    "tables": "vtkSlicerTablesLogic",
+    "plots": "vtkSlicerPlotsLogic",
+}
+
+
+class Module:
+    """A qSlicerScriptedLoadableModule, which makes its widget when that is first asked for."""
+
+    def __init__(self, path):
+        vars(self).update(name=path.stem, path=str(path))
+        sys.path.insert(0, str(path.parent))
+        vars(self)["source"] = importlib.import_module(self.name)
+        getattr(self.source, self.name)(self)
+
+    def __setattr__(self, name, value):
+        assert not API or name in listed("qSlicerScriptedLoadableModule", "properties"), name
+        vars(self)[name] = value
+
+    @functools.cache  # noqa: B019 - modules live as long as the process
+    def widgetRepresentation(self):
+        holder = QtWidgets.QWidget()
+        QtWidgets.QVBoxLayout(holder)
+        widget = getattr(self.source, f"{self.name}Widget")(Proxy(holder))
+        widget.setup()
+        widget.enter()
+        return WidgetRepresentation(holder, widget)
+
+
+class WidgetRepresentation:
+    def __init__(self, holder, widget):
+        self.holder, self.self = holder, lambda: widget
+
+
+class Application:
+    applicationName = "Slicer"
+
+    def __init__(self):
+        self.qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+        self.temporaryPath = tempfile.gettempdir()
+        self.modules, self.layout = {}, None
+        # Without a reference to it, the application logic is freed under the scene's feet.
+        self.logic = slicer.vtkSlicerApplicationLogic()
+
+    def processEvents(self):
+        self.qt.processEvents()
+
+    def testingEnabled(self):
+        return True
+
+    def applicationLogic(self):
+        return self.logic
+
+    def moduleManager(self):
+        return types.SimpleNamespace(module=self.modules.get)
+
+    def layoutManager(self):
+        return types.SimpleNamespace(setLayout=lambda layout: setattr(self, "layout", layout))
+
+
+@functools.cache
+def start(folder=None):
+    """Start once. The modules come from the checkout, or from a built extension's one folder."""
+    slicer.app = app = Application()
+    slicer.mrmlScene = scene = slicer.vtkMRMLScene()
+    app.files, app.cache = slicer.vtkDataIOManager(), slicer.vtkCacheManager()
+    app.files.SetCacheManager(app.cache)
+    scene.SetDataIOManager(app.files)
+    scene.SetCacheManager(app.cache)
+    app.logic.SetMRMLScene(scene)
+    app.logic.SetTemporaryPath(app.temporaryPath)
+    slicer.modules = types.SimpleNamespace()
+    for name, kind in _LOGICS.items():
+        logic = getattr(slicer, kind)()
+        logic.SetMRMLApplicationLogic(app.logic)
+        logic.SetMRMLScene(scene)
+        app.logic.SetModuleLogic(name.capitalize(), logic)
+        setattr(slicer.modules, name, types.SimpleNamespace(logic=lambda logic=logic: logic))
+    slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+    app.slice_logics, app.slice_logic_list = {}, vtk.vtkCollection()
+    for name, orientation in VIEWS.items():
+        app.slice_logics[name] = logic = slicer.vtkMRMLSliceLogic()
+        logic.SetMRMLApplicationLogic(app.logic)
+        logic.SetMRMLScene(scene)
+        logic.AddSliceNode(name).SetOrientation(orientation)
+        app.slice_logic_list.AddItem(logic)
+    app.logic.SetSliceLogics(app.slice_logic_list)
+
+    _provide(
+        "qt", Qt=QtCore.Qt, QMessageBox=QtWidgets.QMessageBox, QFileDialog=QtWidgets.QFileDialog
+    )
+    _provide("slicer.i18n", tr=str, translate=lambda _context, text: text)
+    sys.modules["slicer.ScriptedLoadableModule"] = scripted
+    slicer.qSlicerScriptedLoadableModuleWidget = WidgetRepresentation
+    slicer.util.loadUI = lambda path: Proxy(load_ui(path))
+    for name in MODULES:
+        app.modules[name] = Module(Path(folder or REPOSITORY / name) / f"{name}.py")
+        setattr(slicer.modules, name.lower(), app.modules[name])
+    return app
+
+
+def _provide(name, **members):
+    sys.modules[name] = types.ModuleType(name)
+    vars(sys.modules[name]).update(members)

@@ -1,0 +1,94 @@
+"""The 2017 paper's equations in plain NumPy: the kernels' oracle, and their speed baseline."""
+
+import numpy as np
+from scipy import ndimage, special
+
+DELTA = -1024
+
+
+def shape_for(mean_deviance):
+    """Solve log α - ψ(α) = s by Newton's method."""
+    s = mean_deviance
+    alpha = (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)
+    step = np.log(alpha) - special.digamma(alpha) - s
+    return alpha - step / (-1 / (2 * alpha**2) - 1 / (6 * alpha**3))
+
+
+def posterior(prior, mean_deviance, deviance, allowed):
+    alpha = shape_for(mean_deviance)
+    log_density = alpha * np.log(alpha) - alpha - special.gammaln(alpha) - alpha * deviance
+    log_weight = np.where(allowed, np.log(prior) + log_density, -np.inf)
+    return special.softmax(log_weight, axis=0)
+
+
+def classes_of(hu, means_hu):
+    """Return each class's deviance at each voxel, and whether the voxel may belong to it."""
+    mu = np.reshape(means_hu, (-1,) + (1,) * hu.ndim) - float(DELTA)
+    y = np.clip(hu - float(DELTA), 4, 4607)
+    lower = np.clip((mu <= y).sum(axis=0) - 1, 0, len(mu) - 2)
+    index = np.arange(len(mu)).reshape(mu.shape)
+    return y / mu - np.log(y / mu) - 1, (index == lower) | (index == lower + 1)
+
+
+def global_fit(sample_hu, means_hu):
+    """Algorithm 1. Returns each class's prior and mean deviance."""
+    values, counts = np.unique(sample_hu, return_counts=True)
+    deviance, allowed = classes_of(values, means_hu)
+    mu, gaps = np.array(means_hu) - DELTA, np.diff(means_hu)
+    nearest = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+    narrowest, widest = (np.minimum((width * nearest / mu) ** 2 / 2, 0.5) for width in (0.2, 0.6))
+    narrowest[0] = 0.01
+    prior, mean_deviance = np.full(len(mu), 1 / len(mu)), widest / 2
+    for _ in range(19):
+        gamma = (
+            posterior(prior[:, None], mean_deviance[:, None], deviance, allowed)
+            * counts
+            / counts.sum()
+        )
+        prior = np.maximum(gamma.sum(axis=1), 1e-4)
+        mean_deviance = np.clip((gamma * deviance).sum(axis=1) / prior, narrowest, widest)
+    return prior, mean_deviance
+
+
+def local_fit(hu, guide, start, means_hu, radius, iterations):
+    """Algorithm 2 and the moments of one slice. Returns signal, noise and detail."""
+    valid = hu > -1500
+    size = (1, 2 * radius[0] + 1, 2 * radius[1] + 1)
+
+    def window_sum(values):
+        return ndimage.uniform_filter(values, size, mode="constant") * np.prod(size)
+
+    deviance, allowed = classes_of(guide, means_hu)
+    gamma = posterior(*(part[:, None, None] for part in start), deviance, allowed) * valid
+    floor = 2 / np.maximum(guide - float(DELTA), 8) ** 2
+    for _ in range(iterations):
+        mass = np.maximum(window_sum(gamma), 1e-6)
+        gamma = (
+            posterior(
+                mass, np.clip(window_sum(gamma * deviance) / mass, floor, 0.5), deviance, allowed
+            )
+            * valid
+        )
+    mass = np.maximum(window_sum(gamma), 1e-6)
+
+    def expectation(f):
+        return (gamma * window_sum(gamma * f) / mass).sum(axis=0)
+
+    x = hu.astype(float)
+    y = np.maximum(x - DELTA, 1)
+    signal, root = expectation(x), expectation(np.sqrt(y))
+    detail = (np.sqrt(y) - root) / np.sqrt(np.maximum(expectation(y) - root**2, 1 / (48 * y)))
+    return signal, np.sqrt(np.maximum(expectation(x**2) - signal**2, 0)), detail
+
+
+def oracle_for(plane, mixture):
+    """Run the oracle on a slice with the settings that the product chose for it alone."""
+    valid = plane > -1500
+    guide = plane.astype(float)
+    if sigma := mixture.guide_sigma:
+        blur = {"sigma": sigma, "mode": "constant", "radius": int(np.ceil(2.5 * sigma))}
+        weight = np.maximum(ndimage.gaussian_filter(valid * 1.0, **blur), 1e-6)
+        guide = np.rint(ndimage.gaussian_filter(guide * valid, **blur) / weight)
+    means = mixture.start.means_hu
+    start = global_fit(guide[::2, ::2][valid[::2, ::2]], means)
+    return local_fit(plane, guide, start, means, mixture.radius, mixture.iterations)

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+
+import steadyct
+from Testing.chests import array, like, scores
+from Testing.oracle import oracle_for
+from Testing.real_data import CHEST_SCANS, LANDMARKS, PAIRS, real_analysis, real_scan
+
+EMPHYSEMA = "emphysema-siemens-contrast"
+HEALTHY = [name for name in CHEST_SCANS if name != EMPHYSEMA]
+SOFT = [name for name in CHEST_SCANS if "sharp" not in name]
+
+
+def lungs_of(name):
+    return real_analysis(name).anatomy.lungs(slice(None))
+
+
+@pytest.mark.parametrize("name", CHEST_SCANS)
+def test_references_hold_their_landmarks_and_read_true(name):
+    analysis = real_analysis(name)
+    labels, harmonized = analysis.anatomy.labels, analysis.harmonization.hu
+    assert [analysis.anatomy.image[landmark] for landmark in LANDMARKS[name]] == [3, 4]
+    assert harmonized[labels == 3].mean() == pytest.approx(-1000, abs=2)
+    assert analysis.harmonization.calibration.contrast == (name == EMPHYSEMA)
+    if name == EMPHYSEMA:
+        assert harmonized[labels == 4].mean() > 200
+    else:
+        assert harmonized[labels == 4].mean() == pytest.approx(50, abs=2)
+    assert (
+        0.8
+        < analysis.regions["right_lung"]["volume_ml"] / analysis.regions["left_lung"]["volume_ml"]
+        < 1.5
+    )
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_kernels_agree(pair):
+    soft, sharp = (scores(real_analysis(name)) for name in pair)
+    for score, limit in (
+        ("harmonized_laa950_percent", 0.3),
+        ("harmonized_perc15_hu", 3),
+        ("affected_percent", 2),
+    ):
+        assert sharp[score] == pytest.approx(soft[score], abs=limit)
+
+    def rms(volumes):
+        first, second = (
+            array(volume)[lungs_of(pair[0])[24:40]].astype(float) for volume in volumes
+        )
+        return np.sqrt(np.mean((first - second) ** 2))
+
+    median = rms(sitk.Median(real_scan(name)[:, :, 24:40]) for name in pair)
+    assert rms(real_analysis(name).harmonization.image[:, :, 24:40] for name in pair) <= median / 2
+
+
+@pytest.mark.parametrize("name", SOFT)
+def test_a_soft_scan_changes_less_than_under_a_1_mm_gaussian(name):
+    hu, lungs = array(real_scan(name))[::8].astype(float), lungs_of(name)[::8]
+    blurred = ndimage.gaussian_filter(hu, 1 / real_scan(name).GetSpacing()[0], axes=(1, 2))
+    assert (real_analysis(name).harmonization.hu[::8] - hu)[lungs].std() < (blurred - hu)[
+        lungs
+    ].std()
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_lungs_without_emphysema_stay_so(name):
+    lungs = scores(real_analysis(name))
+    assert lungs["harmonized_laa950_percent"] < 3
+    assert lungs["affected_percent"] < 3
+
+
+def test_severe_emphysema_is_preserved():
+    lungs = scores(real_analysis(EMPHYSEMA))
+    assert lungs["harmonized_laa950_percent"] == pytest.approx(
+        lungs["original_laa950_percent"], rel=0.2
+    )
+    assert lungs["affected_percent"] > 70
+
+
+def test_a_quarter_dose_changes_no_score():
+    slab = real_scan("pair-ge-soft")[:, :, 24:44]
+    full = steadyct.analyze(slab)
+    added = np.sqrt(3) * full.harmonization.quality.noise_hu
+    quarter = steadyct.analyze(
+        steadyct.simulate(slab, model="projection", noise=added, add_noise=True).image
+    )
+    assert scores(quarter)["original_laa950_percent"] > scores(full)["original_laa950_percent"] + 1
+    for score, limit in (
+        ("harmonized_laa950_percent", 0.3),
+        ("harmonized_perc15_hu", 3),
+        ("affected_percent", 2),
+    ):
+        assert scores(quarter)[score] == pytest.approx(scores(full)[score], abs=limit)
+
+
+def test_the_published_model_fails_on_a_sharp_kernel_as_known():
+    soft, sharp = (
+        steadyct.detect_emphysema(real_scan(name), null_model="published") for name in PAIRS[0]
+    )
+    assert soft.affected_percent < 10 < 90 < sharp.affected_percent
+
+
+@pytest.mark.parametrize("name", ["pair-ge-soft", "pair-philips-sharp"])
+def test_the_kernels_match_the_oracle(name):
+    result = steadyct.stabilize(real_scan(name)[:, :, 30:31])
+    plane = result.scan.hu[0]
+    signal, _, _ = oracle_for(plane, result.mixture)
+    assert np.mean(np.abs(result.signal_hu[0] - signal)[plane > -1500] < 0.5) >= 0.999
+
+
+@pytest.mark.parametrize("name", ["pair-ge-soft", "pair-philips-sharp"])
+def test_processed_copies_are_refused_without_their_header(name):
+    for image in (
+        real_analysis(name).harmonization.image,
+        steadyct.stabilize(real_scan(name)).image,
+    ):
+        with pytest.raises(steadyct.InputError, match="use the original"):
+            steadyct.detect_emphysema(like(image, array(image)))
+
+
+def test_a_narrow_field_of_view_and_a_single_slice_score_as_their_part_of_the_whole():
+    name = "pair-philips-soft"
+    for part in (np.s_[:, 150:390, 130:400], np.s_[35:36, :, :]):
+        analysis = steadyct.analyze(real_scan(name)[part[::-1]])
+        assert analysis.anatomy.counts[:, 1:3].sum() == pytest.approx(
+            lungs_of(name)[part].sum(), rel=0.03
+        )
+        assert analysis.anatomy.incomplete
+
+
+def test_a_phantom_has_no_lungs_but_can_be_stabilized():
+    phantom = real_scan("phantom-philips-sharp")
+    with pytest.raises(steadyct.InputError, match="No lungs"):
+        steadyct.analyze(phantom)
+    rows = {
+        row["segment"]: row
+        for row in steadyct.analyze_noise(steadyct.stabilize(phantom).image).table
+    }
+    assert [rows[name]["noise_hu"] for name in ("Air", "Soft tissue")] == pytest.approx(
+        [20, 20], rel=0.1
+    )

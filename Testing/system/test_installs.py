@@ -1,0 +1,73 @@
+"""Installed copies run outside the checkout, from a folder that they cannot write to."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import steadyct
+from Testing.real_data import REPOSITORY, unavailable
+
+UV = [sys.executable, "-m", "uv"]
+RUN = "import sys, steadyct; assert steadyct.__file__.startswith(sys.argv.pop(1)); from steadyct.cli.main import main; main()"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_analyze_and_cohort_run_from_a_read_only_install(source, a_chest, tmp_path):
+    if source == "wheel":
+        subprocess.run(
+            [*UV, "build", "--quiet", "--wheel", REPOSITORY, "--out-dir", tmp_path], check=True
+        )
+        requirement = next(tmp_path.glob("*.whl"))
+    elif shutil.which("git") and (REPOSITORY / ".git").exists():
+        requirement = f"git+{REPOSITORY.as_uri()}"
+    else:
+        unavailable("this is not a git checkout")
+    site = tmp_path / "site"
+    subprocess.run(
+        [
+            *UV,
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--python",
+            sys.executable,
+            "--target",
+            site,
+            requirement,
+        ],
+        check=True,
+    )
+    # Permissions do not stop root, but a file where each cache folder would go stops anyone.
+    for package in site.rglob("__init__.py"):
+        (package.parent / "__pycache__").touch()
+    installed = set(site.rglob("*"))
+
+    steadyct.write_image(a_chest.image[:, :, 26:32], tmp_path / "scan.nrrd")
+    (tmp_path / "list.csv").write_text("id,scan\na,scan.nrrd\n")
+    environment = {**os.environ, "PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    environment.pop("NUMBA_CACHE_DIR", None)
+
+    def messages(*arguments):
+        done = subprocess.run(
+            [sys.executable, "-c", RUN, site, *arguments],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    assert messages("analyze", "scan.nrrd", "-o", "one").count("Compiling") == 1
+    assert "Compiling" not in messages("analyze", "scan.nrrd", "-o", "one")
+    messages("cohort", "list.csv", "-o", "many")
+    one, many = (
+        json.loads((tmp_path / folder / "results.json").read_text()) for folder in ("one", "many/a")
+    )
+    assert one == many
+    assert set(site.rglob("*")) == installed

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import special, stats
+
+import steadyct
+from steadyct import InputError
+from steadyct.emphysema.detect import MAX_STEP, STEPS, critical_step
+from steadyct.emphysema.published import PublishedTest, Tissue
+from Testing.chests import a_small_chest, array, like
+
+# By numerical convolution, at significance 0.05, 0.025 and 0.001.
+CRITICAL_MEANS = {
+    1: (-970.18, -974.89, -991.70),
+    2: (-964.06, -967.02, -978.31),
+    5: (-959.21, -960.88, -967.30),
+    10: (-956.92, -958.03, -962.26),
+    20: (-955.36, -956.11, -958.92),
+    100: (-953.37, -953.68, -954.82),
+}
+
+
+@pytest.mark.parametrize("count", CRITICAL_MEANS)
+def test_critical_means(count):
+    means = [PublishedTest().critical_mean(count, level) for level in (0.05, 0.025, 0.001)]
+    assert means == pytest.approx(CRITICAL_MEANS[count], abs=0.1)
+
+
+def test_published_p_values_are_uniform_under_their_own_null():
+    patches = np.random.default_rng(0).gamma(20.95, 7.486, (3000, 15, 15)) - 1050
+    test = PublishedTest()
+    dark = patches < test.threshold_hu
+    count = dark.sum(axis=(1, 2))
+    assert (
+        stats.kstest(
+            test.p_value((patches * dark).sum(axis=(1, 2)) / count, count), "uniform"
+        ).pvalue
+        > 0.01
+    )
+
+
+def test_a_tissue_model_is_recovered_from_samples():
+    fitted = Tissue.fit(np.rint(np.random.default_rng(0).gamma(12, 6, 200_000) - 1050))
+    assert (fitted.shape, fitted.scale_hu) == pytest.approx((12, 6), rel=0.02)
+
+
+def test_the_published_map_equals_the_test_of_each_window(a_chest):
+    result = steadyct.detect_emphysema(a_chest.image[:, :, 27:30], null_model="published")
+    patch = array(a_chest.image)[28, 135:166, 245:276]
+    assert (array(result.anatomy.image)[1, 135:166, 245:276] == 2).all()
+    alone = steadyct.classify_patches(patch[None], 0.78, null_model="published")
+    assert array(result.statistic)[1, 150, 260] == pytest.approx(alone.statistic[0], abs=0.01)
+
+
+def test_false_discovery_control_equals_scipys():
+    random = np.random.default_rng(0)
+    steps = np.rint(np.r_[random.normal(0, 1, 9000), random.normal(3, 1, 1000)] * STEPS).astype(int)
+    counts = np.bincount(steps + MAX_STEP, minlength=2 * MAX_STEP + 1)
+    rejected = stats.false_discovery_control(special.ndtr(-steps / STEPS)) <= 0.05
+    assert np.array_equal(steps >= critical_step(counts, 0.05, control_fdr=True), rejected)
+
+
+@pytest.mark.parametrize("noise", [10, 60])
+def test_a_healthy_lung_is_clean_at_any_dose(noise):
+    assert (
+        steadyct.detect_emphysema(a_small_chest(noise, emphysema=False).image).affected_percent
+        < 0.5
+    )
+
+
+def test_known_emphysema_is_found_and_typed_and_airways_are_not(a_chest, an_analysis):
+    levels, subtypes = array(an_analysis.emphysema.image), array(an_analysis.emphysema.subtypes)
+    core = a_chest.core("emphysema")
+    assert (levels[core] > 0).mean() > 0.95
+    assert np.isin(subtypes[core], (2, 5)).mean() > 0.8
+    assert (levels[:18] > 0).mean() < 0.001
+    assert np.array_equal(levels > 0, subtypes > 0)
+
+
+def test_changing_the_significance_equals_a_rerun(a_chest, an_analysis):
+    rerun = steadyct.analyze(a_chest.image, significance=0.002)
+    changed = an_analysis.at_significance(0.002)
+    assert changed.results == rerun.results
+    assert np.array_equal(changed.emphysema.levels, rerun.emphysema.levels)
+    assert changed.emphysema.affected_percent < an_analysis.emphysema.affected_percent
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".mha"])
+def test_a_saved_harmonized_scan_is_refused(an_analysis, tmp_path, suffix):
+    steadyct.write_image(an_analysis.harmonization.image, tmp_path / f"h{suffix}")
+    with pytest.raises(InputError, match=r"harmonized by SteadyCT.*use the original"):
+        steadyct.detect_emphysema(steadyct.read_ct(tmp_path / f"h{suffix}"))
+
+
+@pytest.mark.parametrize(
+    ("step", "options"), [("harmonize", {}), ("harmonize", {"detail": 20}), ("stabilize", {})]
+)
+def test_a_processed_scan_is_refused_even_without_its_header(a_chest, step, options):
+    processed = getattr(steadyct, step)(a_chest.image, **options).image
+    with pytest.raises(InputError, match="use the original"):
+        steadyct.analyze(like(processed, array(processed)))
+
+
+def test_a_scan_without_noise_is_not_mistaken_for_a_processed_one(a_chest):
+    assert steadyct.detect_emphysema(sitk.Image(a_chest.truth)).affected_percent > 5
+
+
+@pytest.mark.parametrize(
+    ("patches", "cause"),
+    [
+        (np.zeros((31, 31)), "N x H x W"),
+        (np.full((1, 31, 31), np.nan), "NaN"),
+        (np.full((1, 8, 8), -900), "too small"),
+    ],
+)
+def test_unusable_patches_are_refused(patches, cause):
+    with pytest.raises(InputError, match=cause):
+        steadyct.classify_patches(patches)

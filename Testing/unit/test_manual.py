@@ -1,0 +1,30 @@
+import re
+
+import steadyct
+from steadyct import options
+from Testing.real_data import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
+
+
+def test_the_python_examples_run(a_chest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steadyct.write_image(a_chest.image[:, :, 20:32], "chest.nrrd")
+    examples = re.findall(
+        r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(encoding="utf-8"), re.S
+    )
+    exec("\n".join(examples), {})
+    assert (tmp_path / "results" / "report.pdf").is_file()
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_every_option_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    for option in vars(options).values():
+        if isinstance(option, options.Option):
+            assert option.name in manual or "--" + option.name.replace("_", "-") in manual

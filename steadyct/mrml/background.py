@@ -1,0 +1,51 @@
+"""Computing on another thread, while Slicer's own stays responsive."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+import slicer
+
+from steadyct.progress import Progress
+
+Outcome = TypeVar("Outcome")
+
+_WAIT_SECONDS = 0.03
+
+
+def run_in_background(work: Callable[[Progress], Outcome], progress: Progress | None) -> Outcome:
+    """Return what `work`, which must not touch the scene, returns. `progress` stays on this thread."""
+    progress = progress or Progress()
+    latest = [0.0, ""]
+    outcome: Future[Outcome] = Future()
+
+    def note(fraction: float, step: str) -> None:
+        latest[:] = fraction, step
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(own_progress))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    own_progress, handler = Progress(note), logging.Handler()
+    handler.emit = lambda record: note(latest[0], record.getMessage())  # type: ignore[method-assign, arg-type]
+    logging.getLogger("steadyct").addHandler(handler)
+    logging.getLogger("steadyct").setLevel(logging.INFO)
+    worker = threading.Thread(target=run, name="SteadyCT", daemon=True)
+    worker.start()
+    try:
+        while worker.is_alive():
+            # Slicer's idle event loop holds the GIL. Waiting here is what lets the worker run.
+            worker.join(_WAIT_SECONDS)
+            slicer.app.processEvents()
+            progress.part(0, 1, str(latest[1])).report(float(latest[0]))  # type: ignore[arg-type]
+    finally:
+        # A cancelled worker winds down on its own; nobody needs to wait for that.
+        own_progress.cancel()
+        logging.getLogger("steadyct").removeHandler(handler)
+    return outcome.result()

@@ -1,0 +1,51 @@
+"""Installing, after asking, the two libraries that Slicer does not bundle."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import importlib.util
+import platform
+
+import slicer
+from slicer.i18n import tr as _
+
+from steadyct.errors import Cancelled, InputError
+
+_LIBRARIES = ("numba", "matplotlib")
+# The last numba for Intel Macs needs an older NumPy than this.
+_INTEL_MAC_NUMPY = (2, 4)
+
+
+def ensure_libraries() -> None:
+    """Return once numba and matplotlib can be imported."""
+    missing = [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]
+    if not missing:
+        return
+    numpy_version = importlib.metadata.version("numpy")
+    too_new = tuple(map(int, numpy_version.split(".")[:2])) >= _INTEL_MAC_NUMPY
+    replaces_numpy = (
+        "numba" in missing
+        and too_new
+        and (platform.system(), platform.machine()) == ("Darwin", "x86_64")
+    )
+    question = _("SteadyCT needs {names}. Download and install now?").format(
+        names=" and ".join(missing)
+    )
+    if replaces_numpy:
+        question += "\n\n" + _(
+            "On Slicer built for Intel Macs, this replaces NumPy {version} with an older version, "
+            "and Slicer must then restart."
+        ).format(version=numpy_version)
+    if not slicer.util.confirmOkCancelDisplay(question):
+        raise InputError(
+            _("SteadyCT cannot run without {names}.").format(names=" and ".join(missing))
+        )
+    slicer.util.pip_install(
+        [*missing, "numpy<2.4" if replaces_numpy else f"numpy=={numpy_version}"]
+    )
+    importlib.invalidate_caches()
+    if replaces_numpy:
+        if slicer.util.confirmOkCancelDisplay(_("Restart Slicer now? Unsaved work will be lost.")):
+            slicer.util.restart()
+        raise Cancelled(_("Restart Slicer to finish the installation."))

@@ -1,0 +1,83 @@
+"""Filling table and plot nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import slicer
+import vtk
+
+from steadyct.mrml.scene import OWNS
+
+Node = Any
+
+# Okabe and Ito's palette, after a neutral grey for "before".
+_COLOURS = (
+    (0.45, 0.45, 0.45),
+    (0.0, 0.45, 0.7),
+    (0.84, 0.37, 0.0),
+    (0.0, 0.62, 0.45),
+    (0.8, 0.47, 0.65),
+    (0.9, 0.62, 0.0),
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line in a plot, or separate points."""
+
+    name: str
+    x: Any
+    y: Any
+    points: bool = False
+
+
+def fill_table(
+    table: Node, rows: Sequence[Mapping[str, Any]], notes: Mapping[str, tuple[str, str]]
+) -> None:
+    """Replace a table's content. A column of numbers stays numbers, with NaN for None."""
+    with slicer.util.NodeModify(table):
+        table.RemoveAllColumns()
+        for heading in rows[0] if rows else ():
+            values = [row[heading] for row in rows]
+            is_text = any(isinstance(value, str) for value in values)
+            column = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
+            column.SetName(heading)
+            for value in values:
+                column.InsertNextValue(
+                    str(value) if is_text else float("nan" if value is None else value)
+                )
+            table.AddColumn(column)
+            if heading in notes:
+                table.SetColumnUnitLabel(heading, notes[heading][0])
+                table.SetColumnDescription(heading, notes[heading][1])
+        table.SetUseColumnTitleAsColumnHeader(True)
+        table.SetLocked(True)
+
+
+def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[Series]) -> None:
+    """Give a chart its series, each with a table of its own that the chart owns."""
+    chart.SetTitle(title)
+    chart.SetXAxisTitle(axes[0])
+    chart.SetYAxisTitle(axes[1])
+    for setter in (chart.SetTitleFontSize, chart.SetAxisTitleFontSize, chart.SetLegendFontSize):
+        setter(12)
+    for index, each in enumerate(series):
+        table = slicer.mrmlScene.AddNewNodeByClass(
+            "vtkMRMLTableNode", f"{chart.GetName()} {index + 1}"
+        )
+        table.SetHideFromEditors(True)
+        fill_table(table, [{"x": x, "y": y} for x, y in zip(each.x, each.y, strict=True)], {})
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", each.name)
+        node.SetAndObserveTableNodeID(table.GetID())
+        node.SetXColumnName("x")
+        node.SetYColumnName("y")
+        node.SetPlotType(node.PlotTypeScatter)
+        node.SetLineStyle(node.LineStyleNone if each.points else node.LineStyleSolid)
+        node.SetMarkerStyle(node.MarkerStyleCircle if each.points else node.MarkerStyleNone)
+        node.SetColor(*_COLOURS[index % len(_COLOURS)])
+        chart.AddAndObservePlotSeriesNodeID(node.GetID())
+        for owned in (node, table):
+            chart.AddNodeReferenceID(OWNS, owned.GetID())
