@@ -105,7 +105,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
             analysis = steadyct.analyze(
                 image, segmentation=labels, progress=part.part(0, 0.9), **options
             )
-            maps = [
+            maps: list[tuple[object, str]] = [
                 (analysis.emphysema, name)
                 for name in ("image", "subtypes", "density_mask", "statistic")
             ]

@@ -78,7 +78,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
         def work(progress: Progress) -> tuple[Any, dict[str, Any]]:
             step = 1 / (1 + len(tissues))
             result = steadyct.stabilize(image, progress=progress.part(0, step), **options)
-            made = {"stabilized": (Voxels.of(result.image), None)}
+            made: dict[str, Any] = {"stabilized": (Voxels.of(result.image), None)}
             if signal:
                 made["signal"] = Voxels.of(result.signal), None
             if noiseMap:
@@ -141,13 +141,14 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
         *,
         progress: Progress | None = None,
     ) -> dict[str, Node]:
-        """Describe the noise in `segments` (IDs or names), in all segments, or in uniform regions."""
+        """Describe the noise in `segments` (IDs or names), all segments or uniform regions."""
         ensure_libraries()
         from steadyct.mrml.images import image_of, segments_image
         from steadyct.mrml.outputs import adding_outputs
         from steadyct.mrml.tables import Series
 
-        image, labels = image_of(volume), []
+        image = image_of(volume)
+        labels: list[Any] = [None]
         if segmentation is not None:
             keys = [
                 segment_id(segmentation, key) for key in segments or segment_names(segmentation)
@@ -159,8 +160,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
 
         def work(part: Progress) -> list[Any]:
             return [
-                steadyct.analyze_noise(image, segmentation=each, progress=part)
-                for each in labels or [None]
+                steadyct.analyze_noise(image, segmentation=each, progress=part) for each in labels
             ]
 
         analyses = run_in_background(work, progress)

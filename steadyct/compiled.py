@@ -39,7 +39,7 @@ def _announce_compilation() -> None:
     logging.getLogger("steadyct").info("Compiling for this computer. This happens only once.")
 
 
-class _CompilationListener(event.Listener):  # type: ignore[misc]
+class _CompilationListener(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("steadyct."):
             _announce_compilation()

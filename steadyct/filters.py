@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.compiled import kernel
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
+"""Float32 wherever it is the size of a slice or more."""
 
 
 def gaussian_taps(sigma_pixels: float) -> Floats:
@@ -50,15 +52,29 @@ def masked_mean(
 
 def enlarge(grid: Floats, cell: tuple[float, ...], shape: tuple[int, ...]) -> Floats:
     """Interpolate linearly between values that stand for cells of `cell` pixels."""
-    for axis in (1, 0):
-        position = ((np.arange(shape[axis]) + 0.5) / cell[axis] - 0.5).clip(0, grid.shape[axis] - 1)
-        before = position.astype(int)
-        share = np.expand_dims(position - before, 1 - axis).astype(np.float32)
-        rise = np.diff(grid, axis=axis, append=grid.take([-1], axis)).take(before, axis)
-        rise *= share
-        grid = grid.take(before, axis)
-        grid += rise
-    return grid
+    enlarged = np.empty(shape, np.float32)
+    _interpolate(np.ascontiguousarray(grid, np.float32), 1 / cell[0], 1 / cell[1], enlarged)
+    return enlarged
+
+
+@kernel
+def _interpolate(grid: Floats, step_y: float, step_x: float, enlarged: Floats) -> None:
+    rows, columns = grid.shape
+    wide = np.empty((rows, enlarged.shape[1]), np.float32)
+    for x in range(enlarged.shape[1]):
+        place = min(max((x + 0.5) * step_x - 0.5, 0.0), columns - 1.0)
+        left, right, share = int(place), min(int(place) + 1, columns - 1), np.float32(place % 1)
+        for row in range(rows):
+            wide[row, x] = grid[row, left] + share * (grid[row, right] - grid[row, left])
+    for y in range(len(enlarged)):
+        place = min(max((y + 0.5) * step_y - 0.5, 0.0), rows - 1.0)
+        above, below, share = (
+            wide[int(place)],
+            wide[min(int(place) + 1, rows - 1)],
+            np.float32(place % 1),
+        )
+        for x in range(enlarged.shape[1]):
+            enlarged[y, x] = above[x] + share * (below[x] - above[x])
 
 
 @kernel

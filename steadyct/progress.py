@@ -39,6 +39,12 @@ class Progress:
         part._step = step or self._step
         return part
 
+    def silent(self) -> Progress:
+        """Return a progress that any thread can use to be cancelled with this one."""
+        silent = copy.copy(self)
+        silent._callback = None
+        return silent
+
     def report(self, fraction: float) -> None:
         """Report the share of this step that is done, and stop here if the run was cancelled."""
         if self._callback is not None:

@@ -12,7 +12,11 @@ import steadyct
 from Testing.real_data import REPOSITORY, unavailable
 
 UV = [sys.executable, "-m", "uv"]
-RUN = "import sys, steadyct; assert steadyct.__file__.startswith(sys.argv.pop(1)); from steadyct.cli.main import main; main()"
+RUN = """
+import sys, steadyct.cli.main
+assert steadyct.__file__.startswith(sys.argv.pop(1))
+steadyct.cli.main.main()
+"""
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -12,7 +12,8 @@ import steadyct
 from steadyct.cli.main import app
 from steadyct.io.metadata import segments_of
 from steadyct.io.scan import same_grid
-from steadyct.report.save import ANALYSIS_FILES, save_report
+from steadyct.report.files import ANALYSIS_FILES
+from steadyct.report.save import save_report
 from Testing.chests import array
 
 

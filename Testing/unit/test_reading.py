@@ -41,7 +41,8 @@ def test_a_truncated_file_is_refused(a_slab, tmp_path, suffix, compressed):
 def test_a_header_over_the_size_limit_is_refused_without_its_voxels(tmp_path):
     path = tmp_path / "huge.nrrd"
     path.write_text(
-        "NRRD0004\ntype: short\ndimension: 3\nsizes: 4096 4096 4096\nendian: little\nencoding: raw\n\n00"
+        "NRRD0004\ntype: short\ndimension: 3\nsizes: 4096 4096 4096\n"
+        "endian: little\nencoding: raw\n\n00"
     )
     with pytest.raises(InputError, match="size limit"):
         steadyct.read_ct(path)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import Coarse, Mask
 from steadyct.filters import Floats, gaussian_taps, masked_mean
 from steadyct.parallel import map_in_threads
@@ -15,6 +16,7 @@ _RADII_MM = np.arange(8.0, 20.1, 1.5)
 _DIRECTIONS = 16
 _STEP_MM = 5.0
 _ACROSS_MM = (-35, 70)
+_LUNG_AREA_MM2 = 1000
 _BLOOD_HU = (15, 700)
 _BRIGHT_HU = 120
 _EDGE_HU = 50
@@ -22,12 +24,14 @@ _MIN_SCORE = 0.42
 _CORE = 0.62
 
 
-def find_aorta(coarse: Coarse, lungs: Mask, midline: float, progress: Progress) -> Mask:
+def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     """Return the core of the descending aorta, clear of its wall; empty if there is none."""
+    lungs, midline = body.inner_air, body.midline
     aorta = np.zeros_like(lungs)
     dz, dy, dx = coarse.spacing_mm
-    levels = np.flatnonzero(lungs.any(axis=(1, 2)))
-    rows = np.flatnonzero(lungs.any(axis=(0, 2)))
+    by_row = np.count_nonzero(lungs, axis=2)
+    levels = np.flatnonzero(by_row.sum(axis=1) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
+    rows = np.flatnonzero(by_row.sum(axis=0) > 0.05 * by_row.sum(axis=0).max())
     if not levels.size:
         return aorta
     # It lies in the back half of the chest, beside or in front of the spine.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,20 +29,11 @@ def label_structures(
     scan: Scan, coarse: Coarse, body: Body, progress: Progress
 ) -> NDArray[np.uint8]:
     """Return a `Structure` or 0 for each voxel of the scan."""
-    trachea, seeds = find_trachea(coarse, body)
-    progress.report(0.1)
-    airways = grow_airways(coarse, body.inner_air, seeds)
-    lungs = find_lungs(coarse, body, airways, progress.part(0.25, 0.6))
-    aorta = find_aorta(coarse, lungs > 0, body.midline, progress.part(0.6, 0.75))
-
-    # Near a surface, a label is marked unsure, and the scan's own voxels decide.
-    axes = ALL_AXES if coarse.factors[0] > 1 else ALL_AXES[1:]
-    zones = dilate(lungs, 1, axes)
-    zones += ((zones > 0) & ~erode(lungs > 0, 1, axes)) * np.uint8(_UNSURE)
-    zones[dilate(airways)] = Structure.AIRWAYS + _UNSURE
-    # The trachea is a reference for air, so its rim, which the wall blurs into, stays unlabelled.
-    zones[dilate(trachea, 3) & (lungs == 0)] = 0
-    zones[trachea] = Structure.TRACHEA
+    # Labelling connected parts keeps to one thread, so the aorta is found meanwhile.
+    searches: list[Callable[[Coarse, Body, Progress], NDArray[Any]]] = [_air_zones, find_aorta]
+    zones, aorta = map_in_threads(
+        lambda search: search(coarse, body, progress.silent()), searches, progress.part(0, 0.75)
+    )
     zones[aorta] = Structure.AORTA
     labels = np.zeros(scan.hu.shape, np.uint8)
 
@@ -57,3 +51,20 @@ def label_structures(
 
     map_in_threads(draw, range(len(labels)), progress.part(0.75, 1))
     return labels
+
+
+def _air_zones(coarse: Coarse, body: Body, progress: Progress) -> NDArray[np.uint8]:
+    """Label lungs and airways. Near a surface a label is unsure, and the scan's voxels decide."""
+    trachea, seeds = find_trachea(coarse, body)
+    progress.report(0.1)
+    airways = grow_airways(coarse, body.inner_air, seeds)
+    lungs = find_lungs(coarse, body, airways, progress)
+    axes = ALL_AXES if coarse.factors[0] > 1 else ALL_AXES[1:]
+    zones = dilate(lungs, 1, axes)
+    zones += ((zones > 0) & ~erode(lungs > 0, 1, axes)) * np.uint8(_UNSURE)
+    zones[dilate(airways)] = Structure.AIRWAYS + _UNSURE
+    # The trachea is a reference for air, so its rim, which the wall blurs into, stays unlabelled.
+    box = bounding_box(trachea, 3)
+    zones[box][dilate(trachea[box], 3) & (lungs[box] == 0)] = 0
+    zones[trachea] = Structure.TRACHEA
+    return zones

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyct.anatomy.coarse import Coarse, Mask, Pieces, dilate, erode
 from steadyct.parallel import map_in_threads
@@ -13,7 +14,10 @@ from steadyct.progress import Progress
 AERATED_BELOW_HU = -400
 
 _PARENCHYMA_HU = (-930, -550)
+_EMPHYSEMA_HU = -965
+_MIN_CONTACT_MM2 = 1000
 _SLAB = 8
+_OUTER, _UNSURE, _INNER, _LUNG = range(1, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +31,9 @@ class Body:
 
 def find_body(coarse: Coarse, progress: Progress) -> Body:
     """Find the air that the body encloses, also where the field of view cuts a lung open."""
-    inner, outer = np.empty_like(coarse.padded), np.empty_like(coarse.padded)
+    kinds = np.empty(coarse.hu.shape, np.uint8)
 
-    def split(first: int) -> np.ndarray:
+    def split(first: int) -> NDArray[np.intp]:
         slab = slice(first, first + _SLAB)
         hu, padded = coarse.hu[slab], coarse.padded[slab]
         air = (hu < AERATED_BELOW_HU) & ~padded
@@ -43,14 +47,26 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
         enclosed = pieces.mean(pieces.at(_between(solid, 1) | _between(solid, 2)))
         density = pieces.mean(pieces.at(hu), pieces.at(erode(air, 2)))
         lung_like = (density > _PARENCHYMA_HU[0]) & (density < _PARENCHYMA_HU[1])
-        inner[slab] = pieces.paint(
-            np.where(is_open, enclosed > np.where(lung_like, 0.4, 0.85), enclosed > 0.5)
+        is_inner = enclosed > np.where(is_open, np.where(lung_like, 0.4, 0.85), 0.5)
+        maybe_lung = (density > _EMPHYSEMA_HU) & (density < _PARENCHYMA_HU[1])
+        kinds[slab] = pieces.paint(
+            np.select(
+                [is_inner & maybe_lung, is_inner, maybe_lung], [_LUNG, _INNER, _UNSURE], _OUTER
+            ).astype(np.uint8)
         )
-        outer[slab] = air & ~inner[slab]
-        return np.asarray((solid | inner[slab]).sum(axis=(0, 1)))
+        return (solid | (kinds[slab] >= _INNER)).sum(axis=(0, 1))
 
-    profile = np.sum(map_in_threads(split, range(0, len(inner), _SLAB), progress), axis=0)
-    return Body(inner, outer, float(profile @ np.arange(len(profile)) / max(profile.sum(), 1)))
+    profile = np.sum(map_in_threads(split, range(0, len(kinds), _SLAB), progress), axis=0)
+    inner = kinds >= _INNER
+    # Where little wall is in view, lung is known by going on from lung in the next slice.
+    contact = (kinds == _UNSURE) & dilate(kinds == _LUNG, 1, (0,))
+    if np.count_nonzero(contact) * coarse.pixel_mm2 > _MIN_CONTACT_MM2:
+        unsure = Pieces.of(kinds == _UNSURE)
+        inner |= unsure.paint(
+            unsure.mean(unsure.at(contact)) * unsure.sizes() * coarse.pixel_mm2 > _MIN_CONTACT_MM2
+        )
+    midline = float(profile @ np.arange(len(profile)) / max(profile.sum(), 1))
+    return Body(inner, (kinds > 0) & ~inner, midline)
 
 
 def _between(mask: Mask, axis: int) -> Mask:

@@ -42,7 +42,7 @@ class Coarse:
         )
         fz, fy, fx = factors
         hu = np.empty(np.floor_divide(scan.hu.shape, factors), np.int16)
-        height, width = hu.shape[1:]
+        height, width = scan.hu.shape[1] // fy, scan.hu.shape[2] // fx
 
         def shrink(z: int) -> None:
             slab = scan.hu[z * fz : (z + 1) * fz, : height * fy, : width * fx]

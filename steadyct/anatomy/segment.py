@@ -77,13 +77,16 @@ class Anatomy:
 
     def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
         """Return a volume's voxels within the aorta, or within the core of the trachea."""
-        values = [np.empty(0, np.float32)]
-        for index in self.slices_with(structure):
+
+        def values_in(index: int) -> Floats:
             inside = self.labels[index] == structure.value
             if structure == Structure.TRACHEA and structure in self.supplied:
                 inside = deep_lumen(self.scan.hu[index], inside, self.scan.pixel_mm)
-            values.append(plane_at(index)[inside])
-        return np.concatenate(values)
+            return plane_at(index)[inside]
+
+        return np.concatenate(
+            [np.empty(0, np.float32), *map_in_threads(values_in, self.slices_with(structure))]
+        )
 
     @cached_property
     def incomplete(self) -> tuple[str, ...]:
@@ -147,7 +150,7 @@ def find_anatomy(scan: Scan, segmentation: sitk.Image | None, progress: Progress
 def _merge(
     supplied: NDArray[np.uint8], found: NDArray[np.uint8], midline: float
 ) -> tuple[NDArray[np.uint8], frozenset[Structure]]:
-    held = _count(supplied).any(axis=0)
+    held = _count(supplied).sum(axis=0)
     given = {structure for structure in Structure if held[structure]}
     if held[BOTH_LUNGS] or given & set(LUNGS):
         given |= set(LUNGS)

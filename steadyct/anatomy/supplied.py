@@ -141,7 +141,8 @@ def _numbered_parts(scan: Scan, segmentation: sitk.Image, layer: NDArray[Any]) -
     listed = ", ".join(f"{value:g}" for value in values[:12])
     raise InputError(
         f"The segmentation's labels ({listed}) fit none of the known schemes. Use 1 right lung, "
-        f"2 left lung, 3 trachea, 4 descending aorta, or name the segments.{''.join(objections[:1])}"
+        f"2 left lung, 3 trachea, 4 descending aorta, or name the segments."
+        + "".join(objections[:1])
     )
 
 

@@ -19,6 +19,7 @@ from steadyct.cli.common import (
     showing_progress,
 )
 from steadyct.options import ANALYSIS_OPTIONS, NULL_MODEL, SIGNIFICANCE
+from steadyct.report.files import ANALYSIS_FILES, TEST_FILES
 
 if TYPE_CHECKING:
     from steadyct.analysis.analyze import Analysis
@@ -33,8 +34,6 @@ def analyze(
     **options: Any,
 ) -> None:
     """Harmonize a chest CT, test it for emphysema, and write scores and a report."""
-    from steadyct.report.save import ANALYSIS_FILES
-
     _run(scan, output, segmentation, series, ANALYSIS_FILES, options)
 
 
@@ -47,8 +46,6 @@ def emphysema(
     **options: Any,
 ) -> None:
     """Write the emphysema test's maps and scores, and the density mask."""
-    from steadyct.report.save import TEST_FILES
-
     _run(scan, output, segmentation, series, TEST_FILES, options)
 
 
@@ -71,9 +68,7 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
     _summarize(analysis, output)
     lungs = analysis.anatomy.lungs(slice(None))
     truth = 100 * (sitk.GetArrayViewFromImage(chest.truth)[lungs] < -950).mean()
-    print(
-        f"Without noise, this chest's LAA-950 is {truth:.1f}%. The report is {output / 'report.pdf'}."
-    )
+    print(f"Without noise, this chest's LAA-950 is {truth:.1f}%.")
 
 
 def print_quality(measurements: dict[str, Any]) -> None:

@@ -22,7 +22,8 @@ def cohort(
     cases: Annotated[
         Path,
         typer.Argument(
-            help="A CSV list with columns id, scan and optionally segmentation and series; or a folder of cases.",
+            help="A CSV list with columns id, scan and optionally segmentation and series; "
+            "or a folder of cases.",
             metavar="LIST.csv",
         ),
     ],
@@ -41,7 +42,8 @@ def cohort(
         print(f"Case {case.id!r} failed: {case.reason}", file=sys.stderr)
     analysed = len(result.cases) - len(result.failed) - result.skipped
     print(
-        f"{analysed} analysed, {result.skipped} already done, {len(result.failed)} failed. See {result.table}."
+        f"{analysed} analysed, {result.skipped} already done, {len(result.failed)} failed. "
+        f"See {result.table}."
     )
     if result.failed:
         raise typer.Exit(SOME_FAILED)

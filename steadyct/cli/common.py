@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -115,9 +117,15 @@ def read_inputs(
     """Read a scan and, if one is named, its segmentation."""
     from steadyct.io.read import read_ct, read_segmentation
 
-    with _library_messages_hidden():
-        labels = read_segmentation(segmentation) if segmentation else None
-        return read_ct(scan, series=series, progress=progress), labels
+    # Unpacking a scan leaves a core idle, which is time enough to load numba and the pipeline.
+    loader = threading.Thread(target=importlib.import_module, args=("steadyct.analysis.analyze",))
+    loader.start()
+    try:
+        with _library_messages_hidden():
+            labels = read_segmentation(segmentation) if segmentation else None
+            return read_ct(scan, series=series, progress=progress), labels
+    finally:
+        loader.join()
 
 
 def print_table(rows: list[dict[str, str]]) -> None:

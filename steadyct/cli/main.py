@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import Annotated
 
 import typer
@@ -31,4 +32,6 @@ def _describe(
 
 def main() -> None:
     """Run the command that the arguments name."""
+    # Imports make so many objects that the default would spend half a second collecting none.
+    gc.set_threshold(100_000)
     app(prog_name="steadyct")

@@ -90,7 +90,7 @@ def compare(
     scans: Annotated[
         list[Path],
         typer.Argument(
-            help="Two or more scans of one subject, or a CSV list with columns subject, protocol and scan.",
+            help="Scans of one subject, or a CSV list with columns subject, protocol and scan.",
             metavar="SCAN...",
         ),
     ],

@@ -16,7 +16,7 @@ from steadyct.cohort.cases import Case
 from steadyct.errors import InputError
 from steadyct.io.read import files_under
 from steadyct.io.write import STAGE_PREFIX, check_outputs, staged_folder
-from steadyct.report.save import ANALYSIS_FILES, save_analysis
+from steadyct.report.files import ANALYSIS_FILES
 from steadyct.report.table import write_json
 
 _RECORD = "case.json"
@@ -79,9 +79,9 @@ class Job:
         analysis = steadyct.analyze(
             steadyct.read_ct(case.scan, series=case.series), segmentation=labels, **self.options
         )
-        # The record goes first and comes back last, so a killed run never leaves a mixture that counts.
+        # The record goes first and returns last, so what a killed run leaves never counts as done.
         (self.folder / _RECORD).unlink(missing_ok=True)
-        save_analysis(analysis, self.folder, files=self.files, title=f"Case {case.id}")
+        steadyct.save_analysis(analysis, self.folder, files=self.files, title=f"Case {case.id}")
         for outdated in set(ANALYSIS_FILES) - set(self.files):
             (self.folder / outdated).unlink(missing_ok=True)
         with staged_folder(self.folder) as stage:

@@ -37,7 +37,8 @@ class Case:
         if _PLAIN.fullmatch(self.id) and not _RESERVED.fullmatch(self.id):
             return self.id
         readable = re.sub(r"\W+", "_", self.id).strip("_")[:40]
-        return f"{readable or 'case'}~{hashlib.sha256(self.id.encode(errors='replace')).hexdigest()[:12]}"
+        digest = hashlib.sha256(self.id.encode(errors="replace")).hexdigest()
+        return f"{readable or 'case'}~{digest[:12]}"
 
 
 def read_cases(source: Path, output: Path) -> list[Case]:
@@ -45,7 +46,7 @@ def read_cases(source: Path, output: Path) -> list[Case]:
     cases = _from_folder(source, output) if source.is_dir() else _from_list(source)
     first_seen: dict[str, str] = {}
     for where, case in cases.items():
-        # Folders that differ only in case or in how an accent is encoded are one folder on some systems.
+        # On some systems, names that differ only in case or in an accent's code are one folder.
         key = unicodedata.normalize("NFC", case.id).casefold()
         if first_seen.setdefault(key, where) != where:
             raise InputError(

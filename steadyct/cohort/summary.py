@@ -12,7 +12,7 @@ from steadyct.analysis.dictionary import REGION_SCORES, SCAN_VALUES
 from steadyct.anatomy.structures import Lobe
 from steadyct.densitometry.regions import WHOLE_LUNG
 from steadyct.io.write import staged_folder
-from steadyct.report.save import RESULTS_FILE
+from steadyct.report.files import RESULTS_FILE
 from steadyct.report.table import flattened, write_csv
 from steadyct.report.wording import SCORE_COLUMNS, region_title
 

@@ -37,7 +37,7 @@ def reacquired(patch: Floats, random: np.random.Generator) -> tuple[Floats, floa
 
     The noise is the standard deviation of what was added, at the scale of the smallest lesions.
     """
-    patch = np.rot90(patch if random.random() < 0.5 else patch.T, random.integers(4))
+    patch = np.rot90(patch if random.random() < 0.5 else patch.T, int(random.integers(4)))
     pixel_mm, lesion_noise = PATCH_PIXEL_MM, 0.0
     if random.random() < 0.2:
         size = random.integers(24, 49)
@@ -82,7 +82,7 @@ def relocated(
             0, 1
         ) + random.uniform(-0.5, 1)
         patch = patch + np.maximum(cloud, 0) * random.uniform(0, 250)
-    if random.random() < 0.2:
+    if random.random() < (0.35 if label == _PANLOBULAR else 0.2):
         # A mild patch has one small hole, at its centre, which the wall must not cover.
         wall = _wall(len(patch), random, nearest=4 if label == _MILD else -2)
         patch = patch * (1 - wall) + wall * random.uniform(-100, 50)

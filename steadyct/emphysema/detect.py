@@ -101,7 +101,7 @@ class EmphysemaMap:
 
     @property
     def p_value(self) -> sitk.Image:
-        """Each window's own p-value, before any control of false discoveries; 1 outside the lungs."""
+        """Each window's own p-value, before false discoveries are controlled; 1 elsewhere."""
         p_values = np.ones(self.steps.shape, np.float32)
         for index in self.anatomy.slices_with(*LUNGS):
             lung = self.anatomy.parenchyma(index)

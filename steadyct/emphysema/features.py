@@ -43,7 +43,7 @@ def cell_sums(
 ) -> Floats:
     """Sum over the cells of a slice, given the cell of each of its rows and columns."""
 
-    def smooth(plane: Floats, sigma_mm: float) -> Floats:
+    def smooth(plane: NDArray[np.generic], sigma_mm: float) -> Floats:
         (taps_y, inside_y), (taps_x, inside_x) = map(
             _smoothing, np.divide(sigma_mm, pixel_mm), hu.shape
         )
@@ -66,7 +66,8 @@ def cell_sums(
 def window_features(sums: Floats, chosen: NDArray[np.bool_]) -> Floats:
     """Return a row of features for the window around each chosen cell; see `cell_sums`."""
     whole, inner = np.zeros((2, chosen.sum(), _SUMS), np.float32)
-    _gather(sums, *np.array(np.nonzero(chosen)), whole, inner)
+    rows, columns = np.array(np.nonzero(chosen))
+    _gather(sums, rows, columns, whole, inner)
     centre = sums[chosen] + 0.005 * inner
     lung = np.maximum(whole[:, 1:2], _MIN_LUNG_PIXELS)
     darkness = whole[:, _MINIMA + 2 : _MINIMA + 3] + _MIN_LUNG_PIXELS

@@ -130,7 +130,7 @@ class PublishedTest:
         series = [np.ones(1)]
         for r in range(1, _EDGEWORTH_ORDER + 1):
             # The coefficients of exp(sum), where the sum's term k is κ[k + 2] u^(k + 2) / (k + 2)!
-            term = np.zeros(1)
+            term: NDArray[Any] = np.zeros(1)
             for k in range(1, r + 1):
                 weight = self._cumulants[k + 2] / deviation ** (k + 2) / math.factorial(k + 2)
                 term = polynomial.polyadd(term, np.pad(series[r - k], (k + 2, 0)) * weight * k / r)

@@ -90,9 +90,9 @@ def concordance(first: NDArray[Any], second: NDArray[Any]) -> float:
 
 
 def similar_percent(first: NDArray[Any], second: NDArray[Any]) -> float:
-    """Return the share of neighbourhoods, a row each, that a two-sample KS test cannot tell apart."""
+    """Return the share of neighbourhoods, a row each, that a KS test cannot tell apart."""
     count = first.shape[1]
-    # Of two equal values, the first sample's sorts first; a gap counts only where the value changes.
+    # The lowest bit tells the samples apart. A gap counts only where the value changes.
     merged = np.sort(
         np.hstack([first.astype(np.int32) * 2, second.astype(np.int32) * 2 + 1]), axis=1
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +25,12 @@ from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 
 _TISSUE_RANGES_HU = {
-    "Air": (-1100, -965), "Lung": (-930, -650), "Fat": (-160, -50), "Soft tissue": (-10, 160), "Dense": (200, 3000)
-}  # fmt: skip
+    "Air": (-1100, -965),
+    "Lung": (-930, -650),
+    "Fat": (-160, -50),
+    "Soft tissue": (-10, 160),
+    "Dense": (200, 3000),
+}
 _SLICES = 32
 _MAX_VALUES = 200_000
 _MAX_SEGMENTS = 200
@@ -116,9 +119,7 @@ def _uniform_tissues(scan: Scan, progress: Progress) -> list[SegmentNoise]:
     slices = spread_over(len(scan.hu), _SLICES)
     level = dict(zip(slices, map_in_threads(uniform_level, slices, progress), strict=True))
     found = [
-        _measure(
-            scan, name, slices, lambda z, low=low, high=high: (level[z] > low) & (level[z] < high)
-        )  # type: ignore[misc]
+        _measure(scan, name, {z: (hu > low) & (hu < high) for z, hu in level.items()})
         for name, (low, high) in _TISSUE_RANGES_HU.items()
     ]
     if not any(found):
@@ -139,7 +140,8 @@ def _supplied_segments(
     ]
     if not 0 < len(segments) <= _MAX_SEGMENTS:
         raise InputError(
-            f"The segmentation has {len(segments)} segments within the scan; it must have 1 to {_MAX_SEGMENTS}."
+            f"The segmentation has {len(segments)} segments within the scan; "
+            f"it must have 1 to {_MAX_SEGMENTS}."
         )
     described = []
     for done, segment in enumerate(segments):
@@ -147,20 +149,19 @@ def _supplied_segments(
         mask = layers[segment.layer] == segment.value
         held = np.flatnonzero(mask.any(axis=(1, 2)))
         measured = _measure(
-            scan, segment.name, held[spread_over(len(held), _SLICES)].tolist(), mask.__getitem__
+            scan, segment.name, {z: mask[z] for z in held[spread_over(len(held), _SLICES)]}
         )
         if measured is None:
             raise InputError(
-                f'The segment "{segment.name}" is empty, outside the scan, or under {MIN_VOXELS} voxels.'
+                f'The segment "{segment.name}" is empty, outside the scan, '
+                f"or under {MIN_VOXELS} voxels."
             )
         described.append(measured)
     return described
 
 
-def _measure(
-    scan: Scan, name: str, slices: list[int], mask_at: Callable[[int], Mask]
-) -> SegmentNoise | None:
-    masks = {z: mask_at(z) & (scan.hu[z] != PADDING) for z in slices}
+def _measure(scan: Scan, name: str, masks: dict[int, Mask]) -> SegmentNoise | None:
+    masks = {z: mask & (scan.hu[z] != PADDING) for z, mask in masks.items()}
     if sum(mask.sum() for mask in masks.values()) < MIN_VOXELS:
         return None
     values = np.concatenate([scan.hu[z][mask] for z, mask in masks.items()])

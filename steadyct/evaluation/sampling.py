@@ -81,16 +81,16 @@ class Places:
         overlap = (shared & tissue).sum() / max(tissue.sum(), 1)
         if overlap < _MIN_OVERLAP:
             raise InputError(
-                f"{name} does not cover the same place as the first scan: only {overlap:.0%} overlaps."
+                f"{name} does not cover the same place as the first scan: "
+                f"only {overlap:.0%} overlaps."
             )
         slices = [z for z in spread_over(len(hu), 12) if shared[z].any()]
         outlines = [
             self._outlines(np.where(shared[slices], volume[slices], -1000))
             for volume in (self.scan.hu, hu)
         ]
-        likeness = np.vdot(*outlines) / max(
-            np.linalg.norm(outlines[0]) * np.linalg.norm(outlines[1]), 1e-9
-        )
+        sizes = np.prod([np.linalg.norm(outline) for outline in outlines])
+        likeness = np.vdot(*outlines) / (sizes + 1e-9)
         if likeness < _MIN_LIKENESS:
             raise InputError(
                 f"{name} does not show the same anatomy in the same place as the first scan: their "

@@ -11,10 +11,10 @@ import SimpleITK as sitk
 from steadyct.errors import needs_extra
 from steadyct.evaluation.chest import generate_chest, noise_pattern
 from steadyct.filters import Floats, gaussian_taps, masked_mean
-from steadyct.io.padding import PADDING
+from steadyct.io.padding import PADDING, to_whole_hu
 from steadyct.io.scan import Scan
 from steadyct.noise.gamma import ORIGIN_HU
-from steadyct.noise.stabilize import stabilize, to_whole_hu
+from steadyct.noise.stabilize import stabilize
 from steadyct.options import ADD_NOISE, BLUR, KERNEL, NOISE_MODEL, SEED, SIMULATED_NOISE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress

@@ -93,7 +93,7 @@ def blocks_of(plane: NDArray[Any], side: int = BLOCK) -> NDArray[Any]:
 
 def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
     plane = anatomy.scan.hu[index]
-    in_trachea = blocks_of(anatomy.labels[index] == Structure.TRACHEA).all(axis=(2, 3))
+    in_trachea = blocks_of(anatomy.labels[index] == Structure.TRACHEA.value).min(axis=(2, 3))
     outside = ndimage.binary_erosion(blocks_of(anatomy.external_air(index)).all(axis=(2, 3)))
     chosen = in_trachea | outside
     values = blocks_of(plane)[chosen].astype(np.float32)

@@ -38,7 +38,7 @@ _MAP_SIGMA_BLOCKS = 1.5
 
 @dataclass(frozen=True)
 class BiasModel:
-    """bias = `strength` · fine variance / (E[X] - δ); air without noise lies `air_height` above δ."""
+    """bias = `strength` · fine variance / (E[X] - δ); true air lies `air_height` above δ."""
 
     strength: float = 0.0
     air_height: float = 24.0

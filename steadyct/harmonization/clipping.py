@@ -49,7 +49,7 @@ def measure_clipping(anatomy: Anatomy) -> Clipping:
 
 
 def unclip(plane: NDArray[np.int16], floor_hu: int, noise_hu: float) -> NDArray[np.int16]:
-    """Lower each clipped voxel to its expected value, taking its surroundings as censored normal."""
+    """Lower each clipped voxel to its expected value, as if in censored normal noise."""
     clipped = plane == floor_hu
     taps = box_taps(_RADIUS)
     share = filter_plane(clipped, taps, taps)[clipped].clip(0.01, 0.99)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,21 +106,21 @@ def _edges_in_slice(
     below, smooth, above = (
         filter_plane(hu[index][box], *taps) for index in np.clip([z - 1, z, z + 1], 0, len(hu) - 1)
     )
-    planes = hu[z][box], smooth, above - below, lungs[box]
+    planes: list[Any] = [hu[z][box], smooth, above - below, lungs[box]]
     found = []
-    for views, steps_mm in (([p.T for p in planes], pixel_mm[::-1]), (planes, pixel_mm)):
-        rising = _rising_edges(*views, steps_mm)  # type: ignore[call-arg]
-        falling = _rising_edges(*(view[:, ::-1] for view in views), steps_mm)  # type: ignore[call-arg]
+    for views, steps_mm in (([plane.T for plane in planes], pixel_mm[::-1]), (planes, pixel_mm)):
+        rising = _rising_edges(steps_mm, *views)
+        falling = _rising_edges(steps_mm, *(view[:, ::-1] for view in views))
         found.append(tuple(map(np.concatenate, zip(rising, falling, strict=True))))
     return found
 
 
 def _rising_edges(
+    pixel_mm: tuple[float, float],
     raw: NDArray[np.int16],
     smooth: Floats,
     change: Floats,
     lungs: NDArray[np.bool_],
-    pixel_mm: tuple[float, float],
 ) -> tuple[Floats, ...]:
     """Find where rows pass from lung into soft tissue, and return the fields of `_Edges`."""
     row_mm, step_mm = pixel_mm
@@ -129,7 +130,7 @@ def _rising_edges(
     y, x = y[inside], x[inside]
     offsets = np.arange(-reach, reach + 2)
     profile = smooth[y[:, None], x[:, None] + offsets]
-    plateau = max(np.count_nonzero((offsets - 0.5) * step_mm > _PLATEAU_MM), 1)
+    plateau = max(int(np.sum((offsets - 0.5) * step_mm > _PLATEAU_MM)), 1)
     low, high = profile[:, :plateau], profile[:, -plateau:]
     rise = smooth[y, x + 1] - smooth[y, x]
     along = smooth[y + 2, x] + smooth[y + 2, x + 1] - smooth[y - 2, x] - smooth[y - 2, x + 1]

@@ -28,10 +28,10 @@ from steadyct.harmonization.calibration import (
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import ResolutionMatch, match_resolution
 from steadyct.harmonization.scatter import Scatter
+from steadyct.io.padding import to_whole_hu
 from steadyct.io.provenance import mark
 from steadyct.io.scan import Scan
 from steadyct.noise.local_fit import LocalMixture
-from steadyct.noise.stabilize import to_whole_hu
 from steadyct.noise.texture import measure_noise
 from steadyct.options import DETAIL, ITERATIONS, KEEP_RESOLUTION, WINDOW
 from steadyct.parallel import map_in_threads

@@ -21,9 +21,8 @@ from steadyct.harmonization.edges import (
     measure_transfer,
 )
 from steadyct.harmonization.quality import REFERENCE_SLICE_MM, REFERENCE_TRANSFER, ScanQuality
-from steadyct.io.padding import PADDING
+from steadyct.io.padding import PADDING, to_whole_hu
 from steadyct.io.scan import Scan
-from steadyct.noise.stabilize import to_whole_hu
 from steadyct.noise.texture import measure_noise
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress

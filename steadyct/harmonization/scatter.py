@@ -65,7 +65,10 @@ class Scatter:
 
     def removed(self, signal: Floats, index: int) -> Floats:
         """Return one slice of the signal without the halo."""
-        return np.asarray(signal[index] * (1 + self.share) - self.surroundings[index] * self.share)
+        plane = signal[index] - self.surroundings[index]
+        plane *= self.share
+        plane += signal[index]
+        return plane
 
     def anchor(self, signal: Floats, structure: Structure) -> float | None:
         """Return a reference structure's value without the halo."""

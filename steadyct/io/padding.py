@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -26,6 +28,14 @@ def mark_padding(plane: NDArray[np.int16]) -> None:
     if len(np.unique(rim)) > max(4, rim.size // 20):
         padding = ndimage.maximum_filter(padding, 2 * _BLEND_REACH + 1)
     plane[padding] = PADDING
+
+
+def to_whole_hu(plane: NDArray[Any], original: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Round a computed slice, and keep the original's padding."""
+    whole = np.rint(plane)
+    whole = np.clip(whole, PADDING + 1, 32767, out=whole).astype(np.int16)
+    np.copyto(whole, original, where=original == PADDING)
+    return whole
 
 
 def bounding_box(mask: NDArray[np.bool_], margin: int = 0) -> tuple[slice, ...]:

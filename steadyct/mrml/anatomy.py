@@ -56,7 +56,8 @@ def anatomy_roles(segmentation: Node | None, trachea: str = "", aorta: str = "")
     meanings.update({key: structure for structure, key in chosen.items()})
     if not meanings:
         raise InputError(
-            f'No segment of "{segmentation.GetName()}" is named as a lung, a lobe, the trachea or the aorta. '
+            f'No segment of "{segmentation.GetName()}" is named as a lung, a lobe, '
+            "the trachea or the aorta. "
             "Rename or choose its segments, or choose no segmentation."
         )
     ranks = {

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 0.03
 
 
 def run_in_background(work: Callable[[Progress], Outcome], progress: Progress | None) -> Outcome:
-    """Return what `work`, which must not touch the scene, returns. `progress` stays on this thread."""
+    """Return what `work` does, which must not touch the scene. `progress` is called here."""
     progress = progress or Progress()
     latest = [0.0, ""]
     outcome: Future[Outcome] = Future()

@@ -39,7 +39,7 @@ class Voxels:
 
 
 def image_of(volume: Node, part: tuple[slice, ...] = (slice(0, None),) * 3) -> sitk.Image:
-    """Copy a volume node, or a `part` of its array, in its own coordinates: before any transform."""
+    """Copy a volume node, or a `part` of its array, as it lies before any transform."""
     if volume is None or not volume.IsA("vtkMRMLVolumeNode") or volume.GetImageData() is None:
         raise InputError("Choose a volume that holds a CT scan.")
     array = slicer.util.arrayFromVolume(volume)[part]

@@ -32,7 +32,7 @@ SUMMARY = "SteadyCT.Summary"
 _TABLE, _CHARTS = "Table", "Charts"
 
 
-class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: ignore[misc]
+class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """Keeps its controls and the module's parameter node, which is saved with the scene, alike."""
 
     logicClass: ClassVar[type]

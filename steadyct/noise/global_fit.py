@@ -71,10 +71,9 @@ def fit_global(
 
     prior, mean_deviance = np.full(len(means), 1 / len(means)), widest / 2
     for _ in range(_ROUNDS):
-        posterior = np.empty(deviance.size, np.float32)
+        posterior = np.empty(deviance.shape, np.float32)
         terms = np.array([prior[classes], mean_deviance[classes], deviance], np.float32)
-        _fill_densities(terms.reshape(3, -1), posterior)
-        posterior = posterior.reshape(2, -1)
+        _fill_densities(terms.reshape(3, -1), posterior.ravel())
         posterior /= posterior.sum(axis=0)
         weighted = posterior * histogram
         prior = np.maximum(np.bincount(classes.ravel(), weighted.ravel(), len(means)), _MIN_PRIOR)

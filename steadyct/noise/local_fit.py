@@ -56,7 +56,7 @@ class LocalMixture:
         iterations: int,
         means_hu: tuple[float, ...] = CLASS_MEANS_HU,
     ) -> LocalMixture:
-        """Choose the guide for a scan's noise, and fit the global mixture that starts each slice."""
+        """Choose the guide for a scan's noise, and fit the global mixture to start from."""
         radius_y, radius_x = (
             min(max(round((window / step - 1) / 2), 1), _MAX_RADIUS) for step in pixel_mm
         )

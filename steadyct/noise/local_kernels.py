@@ -24,6 +24,9 @@ MIN_CLASS_SD_HU = 2.0
 MIN_MASS = 1e-6
 """The least that a class counts in a window, in voxels."""
 
+# Keeps products clear of subnormal numbers, which are a hundred times slower.
+_NEGLIGIBLE = 1e-12
+
 ROUNDING_VARIANCE = 1 / 12
 """What rounding to whole HU adds. A flat region has no detail to amplify below it."""
 
@@ -68,12 +71,20 @@ def update_posterior(
                 terms[3, x] = upper[new, x] * above[new, x]
         slide_window(lower, ring, y, radius, columns, sums)
         if y >= 0:
-            for x in range(lower.shape[1]):
-                level = max(f32(guide[y, x]) - f32(ORIGIN_HU), f32(8))
-                floor = f32(MIN_CLASS_SD_HU**2 / 2) / (level * level)
-                first = _local_density(f32(sums[0, x]), f32(sums[1, x]), floor, below[y, x])
-                second = _local_density(f32(sums[2, x]), f32(sums[3, x]), floor, above[y, x])
-                upper[y, x] = second / (first + second)
+            _update_row(guide[y], sums, below[y], above[y], upper[y])
+
+
+@kernel
+def _update_row(
+    guide: NDArray[np.int16], sums: Doubles, below: Floats, above: Floats, upper: Floats
+) -> None:
+    mass_below, spread_below, mass_above, spread_above = sums[0], sums[1], sums[2], sums[3]
+    for x in range(len(guide)):
+        level = max(f32(guide[x]) - f32(ORIGIN_HU), f32(8))
+        floor = f32(MIN_CLASS_SD_HU**2 / 2) / (level * level)
+        first = _local_density(f32(mass_below[x]), f32(spread_below[x]), floor, below[x])
+        second = _local_density(f32(mass_above[x]), f32(spread_above[x]), floor, above[x])
+        upper[x] = max(second / (first + second), f32(_NEGLIGIBLE))
 
 
 @inlined

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steadyct.errors import InputError
 from steadyct.filters import Floats, box_taps
-from steadyct.io.padding import PADDING
+from steadyct.io.padding import PADDING, to_whole_hu
 from steadyct.io.provenance import mark
 from steadyct.io.scan import Scan
 from steadyct.noise.global_fit import CLASS_MEANS_HU, TISSUE_MEANS_HU
@@ -54,7 +54,7 @@ class Stabilization:
         return self.scan.to_image(self.noise_hu)
 
     def noise_histograms(self) -> tuple[NDArray[np.float64], ...]:
-        """Return levels of local noise in HU, and the percentage of voxels at each, before and after."""
+        """Return levels of local noise in HU, and the % of voxels at each, before and after."""
         slices = spread_over(len(self.hu), 3)
         valid = self.hu[slices] != PADDING
         after = np.array([self.mixture.moments(self.hu[index]).noise for index in slices])
@@ -133,10 +133,3 @@ def scaled_detail(
     in_signal = local_variance * np.float32(kept / max(1 - kept, 0.5))
     variance = np.maximum(level**2 - in_signal, (_MIN_DETAIL_SHARE * level) ** 2)
     return moments.detail * np.sqrt(variance)
-
-
-def to_whole_hu(plane: Floats, original: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Round a computed slice, and keep the original's padding."""
-    whole = np.rint(plane).clip(PADDING + 1, 32767).astype(np.int16)
-    whole[original == PADDING] = PADDING
-    return whole

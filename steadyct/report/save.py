@@ -13,22 +13,8 @@ from steadyct.analysis.analyze import Analysis
 from steadyct.io.write import staged_folder, write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.report.files import ANALYSIS_FILES
 from steadyct.report.table import region_rows, write_csv, write_json
-
-RESULTS_FILE = "results.json"
-TABLE_FILES = (RESULTS_FILE, "results.csv")
-ANALYSIS_FILES = (
-    "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",
-    "subtypes.nrrd", *TABLE_FILES,
-)  # fmt: skip
-TEST_FILES = (
-    "statistic.nrrd",
-    "p_value.nrrd",
-    "emphysema.nrrd",
-    "subtypes.nrrd",
-    "density_mask.nrrd",
-    *TABLE_FILES,
-)
 
 _VOLUMES: dict[str, Callable[[Analysis], sitk.Image]] = {
     "harmonized.nrrd": lambda analysis: analysis.harmonization.image,

@@ -73,7 +73,8 @@ def quality_lines(results: Mapping[str, Any]) -> dict[str, str]:
     return {
         "Noise": f"{noise}; {quality['noise_hu']:.0f} HU in soft tissue",
         "Kernel": kernel + (f"; named {quality['kernel'][:20]}" if quality["kernel"] else ""),
-        "Slices": f"{'thick' if quality['thick_slices'] else 'thin'}; {quality['slice_spacing_mm']:.3g} mm apart",
+        "Slices": f"{'thick' if quality['thick_slices'] else 'thin'}; "
+        f"{quality['slice_spacing_mm']:.3g} mm apart",
         "Air": "no trachea found" if air is None else f"the trachea reads {air:.0f} HU",
         "Contrast": contrast,
         "Lungs": f"incomplete; cut off at the {cuts}" if cuts else "completely in the scan",
@@ -88,9 +89,10 @@ def methods_sentence(results: Mapping[str, Any]) -> str:
     if options["null_model"] == "published":
         test = f"the truncated-mean test at a significance of {options['significance']:g}"
     return (
-        f"With SteadyCT {results['product_version']}, the scan was {matched}denoised and calibrated "
-        "(after Vegas-Sánchez-Ferrero et al., 2017 and 2019), and emphysema was detected in 24 mm "
-        f"windows by {test} (after Vegas-Sánchez-Ferrero et al., 2016). Harmonized LAA-950 is "
+        f"With SteadyCT {results['product_version']}, the scan was {matched}denoised and "
+        "calibrated (after Vegas-Sánchez-Ferrero et al., 2017 and 2019), and emphysema was "
+        f"detected in 24 mm windows by {test} (after Vegas-Sánchez-Ferrero et al., 2016). "
+        "Harmonized LAA-950 is "
         f"counted below {results['calibration']['threshold_hu']} HU on the harmonized scan, which "
         "matches -950 HU before calibration."
     )

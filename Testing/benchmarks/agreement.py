@@ -1,0 +1,192 @@
+"""Kernel and dose agreement on the real scans, beside other methods and against sharpness."""
+
+import functools
+
+import numpy as np
+import SimpleITK as sitk
+from matplotlib.figure import Figure
+from scipy import ndimage
+from skimage.restoration import denoise_nl_means
+
+import steadyct
+from steadyct.harmonization.edges import edge_width_mm, measure_transfer
+from Testing.benchmarks.common import RESULTS, begin
+from Testing.chests import array, scores
+from Testing.real_data import CHEST_SCANS, PAIRS, real_analysis, real_scan
+
+EMPHYSEMA = "emphysema-siemens-contrast"
+# Every method sees the whole scan; they are judged on these slices.
+SLICES = slice(4, -4, 4)
+
+
+def two_points(hu, name):
+    labels = real_analysis(name).anatomy.labels
+    air, blood = (hu[labels == label].mean() for label in (3, 4))
+    return (hu - air) / (blood - air) * 1050 - 1000
+
+
+def literal_paper(name):
+    """Eqs. 7 to 9 as printed, with a 7 x 7 window."""
+    result = steadyct.stabilize(real_scan(name), window=7 * real_scan(name).GetSpacing()[0])
+    signal, variance, trachea = (
+        result.signal_hu,
+        result.noise_hu**2,
+        real_analysis(name).anatomy.labels == 3,
+    )
+    slope, intercept = np.polyfit(variance[trachea], signal[trachea], 1)
+    air = slope * variance + intercept
+    slopes = slope * np.minimum((air + 1024) / np.maximum(signal + 1024, 1), 1)
+    return two_points(signal - slopes * variance, name)[SLICES]
+
+
+def gaussian(sigma_mm, name):
+    return ndimage.gaussian_filter(
+        unpadded(name)[SLICES], sigma_mm / real_scan(name).GetSpacing()[0], axes=(1, 2)
+    )
+
+
+def non_local_means(name):
+    noise = real_analysis(name).harmonization.quality.noise_hu
+    return np.array(
+        [
+            denoise_nl_means(plane, 5, 6, 0.8 * noise, sigma=noise)
+            for plane in unpadded(name)[SLICES]
+        ]
+    )
+
+
+def unpadded(name):
+    return np.maximum(array(real_scan(name)), -1024).astype(np.float32)
+
+
+METHODS = {
+    "Unprocessed": lambda name: unpadded(name)[SLICES],
+    "Two-point calibration": lambda name: two_points(unpadded(name), name)[SLICES],
+    "2019 paper, literally": literal_paper,
+    "Median 3 x 3 x 3": lambda name: array(sitk.Median(real_scan(name)))[SLICES],
+    "Non-local means": non_local_means,
+    **{f"Gaussian {mm} mm": functools.partial(gaussian, mm) for mm in (0.5, 0.75, 1, 1.5)},
+    "SteadyCT": lambda name: real_analysis(name).harmonization.hu[SLICES],
+}
+
+
+def laa(method, name, values):
+    threshold = (
+        real_analysis(name).harmonization.calibration.threshold(-950)
+        if method == "SteadyCT"
+        else -950
+    )
+    return 100 * np.mean(np.rint(values) < threshold)
+
+
+def against_other_methods(table):
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    for pair, axes in zip(PAIRS, figure.subplots(1, 2), strict=True):
+        anatomy, rows = real_analysis(pair[0]).anatomy, []
+        lungs = anatomy.lungs(SLICES)
+        for method, process in METHODS.items():
+            volumes = [process(name).astype(np.float32) for name in pair]
+            soft, sharp = (volume[lungs] for volume in volumes)
+            hu = np.rint(volumes[0]).clip(-1500, 3000).astype(np.int16)
+            width = edge_width_mm(
+                measure_transfer(
+                    hu,
+                    anatomy.scan.pixel_mm,
+                    list(range(len(hu))),
+                    lungs.__getitem__,
+                    steadyct.Progress(),
+                )
+            )
+            rms, change = (
+                np.sqrt(np.mean((sharp - soft) ** 2)),
+                np.std(soft - unpadded(pair[0])[SLICES][lungs]),
+            )
+            perc15 = np.percentile(sharp, 15) - np.percentile(soft, 15)
+            rows.append(
+                [
+                    method,
+                    *map(
+                        float,
+                        (
+                            laa(method, pair[1], sharp) - laa(method, pair[0], soft),
+                            perc15,
+                            rms,
+                            change,
+                            width,
+                        ),
+                    ),
+                ]
+            )
+            axes.plot(change, rms, "o", color="#0b5394" if method == "SteadyCT" else "#5f6b76")
+            axes.annotate(method, (change, rms), (4, 3), textcoords="offset points", size=8)
+        title = pair[0].removesuffix("-soft")
+        axes.set(
+            title=title,
+            xlabel="Blur: rms change to the soft scan's lungs, HU",
+            ylabel="Disagreement: rms, sharp minus soft, HU",
+            yscale="log",
+        )
+        axes.margins(x=0.2)
+        table(
+            f"{title}: sharp minus soft",
+            ["Method", "LAA-950", "Perc15", "Voxel rms", "Change to soft", "Edge width, mm"],
+            rows,
+        )
+    figure.savefig(RESULTS / "agreement.png", dpi=100)
+
+
+def preserved_disease(table):
+    lungs = real_analysis(EMPHYSEMA).anatomy.lungs(SLICES)
+    rows = [
+        [method, float(laa(method, EMPHYSEMA, METHODS[method](EMPHYSEMA)[lungs]))]
+        for method in METHODS
+        if "paper" not in method and "point" not in method
+    ]
+    table("LAA-950 in severe emphysema", ["Method", "%"], rows)
+
+
+def whole_scans(table):
+    keys = [
+        f"{version}_{score}"
+        for score in ("laa950_percent", "perc15_hu")
+        for version in ("original", "harmonized")
+    ]
+    keys.append("affected_percent")
+    rows, doses = [], []
+    for name in CHEST_SCANS:
+        analysis = real_analysis(name)
+        hu, anatomy = analysis.harmonization.hu, analysis.anatomy
+        lungs, original = anatomy.lungs(SLICES), unpadded(name)[SLICES]
+        changes = (
+            float(np.std((volume - original)[lungs])) for volume in (hu[SLICES], gaussian(1, name))
+        )
+        rows.append(
+            [
+                name,
+                *(scores(analysis)[key] for key in keys),
+                *(hu[anatomy.labels == label].mean() for label in (3, 4)),
+                *changes,
+            ]
+        )
+        if "sharp" not in name:
+            top = anatomy.slices_with(3)[0] + 16
+            slab = real_scan(name)[:, :, top - 32 : top]
+            full = steadyct.analyze(slab)
+            added = np.sqrt(3) * full.harmonization.quality.noise_hu
+            quarter = steadyct.analyze(
+                steadyct.simulate(slab, model="projection", noise=added, add_noise=True).image
+            )
+            doses.append([name, *(scores(quarter)[key] - scores(full)[key] for key in keys)])
+    table(
+        "Whole scans",
+        ["Scan", *keys, "Trachea", "Aorta", "Change", "Change by 1 mm Gaussian"],
+        rows,
+    )
+    table("A quarter dose minus the full dose, 32 slices", ["Scan", *keys], doses)
+
+
+if __name__ == "__main__":
+    add_table = begin("agreement")
+    whole_scans(add_table)
+    against_other_methods(add_table)
+    preserved_disease(add_table)

@@ -1,0 +1,16 @@
+"""The names of the files that an analysis is saved as, the slowest to write first."""
+
+RESULTS_FILE = "results.json"
+TABLE_FILES = (RESULTS_FILE, "results.csv")
+ANALYSIS_FILES = (
+    "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",
+    "subtypes.nrrd", *TABLE_FILES,
+)  # fmt: skip
+TEST_FILES = (
+    "statistic.nrrd",
+    "p_value.nrrd",
+    "emphysema.nrrd",
+    "subtypes.nrrd",
+    "density_mask.nrrd",
+    *TABLE_FILES,
+)
