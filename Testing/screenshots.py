@@ -27,7 +27,7 @@ def main():
     view = app.slice_logics["Red"].GetSliceNode()
     view.SetOrientation("Axial")
     view.SetSliceOffset(volume.GetOrigin()[2] + 90 * volume.GetSpacing()[2])
-    render_view("Red", (820, 560), FOLDER / "overlay.png")
+    render_view("Red", (900, 560), FOLDER / "overlay.png")
 
 
 if __name__ == "__main__":

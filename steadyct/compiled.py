@@ -24,7 +24,10 @@ _SETTINGS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile a loop that releases the GIL, once, and keep it on disk."""
-    return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(Function, numba.njit(**_SETTINGS)(function))
 
 
 def inlined(function: Function) -> Function:

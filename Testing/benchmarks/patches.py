@@ -103,6 +103,15 @@ def adaptive(table):
         ["Added noise", *(f"{level} HU" for level in LEVELS)],
         rows,
     )
+    wall = 0.5 + 0.5 * np.tanh(np.arange(31) - 20.0)
+    walled = classify(hu * (1 - wall) + 20 * wall, field="subtype")
+    at_wall = [
+        [name, *(100 * np.mean(walled[label == name] == call) for call in ("NT", "PS"))]
+        for name in SUBTYPES
+    ]
+    table(
+        "Lone patches with a wall over a third, in %", ["Label", "Called NT", "Called PS"], at_wall
+    )
     subtype = classify(hu, field="subtype")
     confusion = [
         [true, *(int(np.sum((label == true) & (subtype == call))) for call in SUBTYPES)]

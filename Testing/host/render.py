@@ -34,8 +34,13 @@ def render_view(name, size=(640, 520), path=None):
     group.SetRenderer(renderer)
     group.AddDisplayableManager(legend)
     group.SetMRMLDisplayableNode(view)
+    # The manager draws the legends that it sees being added, and these were there before it.
     for node in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
-        slicer.mrmlScene.InvokeEvent(slicer.mrmlScene.NodeAddedEvent, node)
+        owner, copy = node.GetDisplayableNode(), node.NewInstance()
+        copy.Copy(node)
+        slicer.mrmlScene.RemoveNode(node)
+        owner.AddAndObserveDisplayNodeID(slicer.mrmlScene.AddNode(copy).GetID())
+        copy.Modified()
     window.Render()
     capture = vtk.vtkWindowToImageFilter()
     capture.SetInput(window)

@@ -79,6 +79,13 @@ def test_severe_emphysema_is_preserved():
     assert lungs["affected_percent"] > 70
 
 
+def test_diffuse_emphysema_is_not_called_paraseptal_for_reaching_the_pleura():
+    analysis = real_analysis(EMPHYSEMA)
+    lungs, subtypes = lungs_of(EMPHYSEMA)[40:100:4], array(analysis.emphysema.subtypes)[40:100:4]
+    rim = lungs & ~ndimage.binary_erosion(lungs, np.ones((1, 3, 3)), 8)
+    assert np.mean(subtypes[rim & (subtypes > 0)] == 1) < 0.15
+
+
 def test_a_quarter_dose_changes_no_score():
     slab = real_scan("pair-ge-soft")[:, :, 24:44]
     full = steadyct.analyze(slab)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -97,6 +99,12 @@ def test_a_single_slice_is_analysed_as_part_of_a_chest(a_chest, truth):
     analysis = steadyct.analyze(a_chest.image[:, :, 28:29])
     assert_lungs_match(array(analysis.anatomy.image), truth[28:29])
     assert analysis.results["quality"]["lungs_cut_off"] == ["top", "bottom"]
+
+
+@pytest.mark.parametrize("size", [(150, 3, 1), (9, 1, 8), (1, 1, 1)])
+def test_a_sliver_of_lung_gives_no_nan(a_chest, size):
+    sliver = sitk.RegionOfInterest(a_chest.image, size, (100, 125, 15))
+    json.dumps(steadyct.analyze(sliver, segmentation=a_chest.anatomy).results, allow_nan=False)
 
 
 def test_a_scan_without_lungs_is_refused(a_chest, hu, truth):

@@ -63,7 +63,9 @@ def _from_list(path: Path) -> dict[str, Case]:
         scan, labels = (
             listed_path(row[key], path) if row[key] else None for key in ("scan", "segmentation")
         )
-        cases[f"line {line}"] = Case(row["id"], scan, labels, row["series"] or None)
+        # A column of numbers with gaps is often saved as decimals.
+        series = re.sub(r"^(\d+)[.,]0$", r"\1", row["series"])
+        cases[f"line {line}"] = Case(row["id"], scan, labels, series or None)
     return cases
 
 

@@ -125,7 +125,7 @@ def _fit_network(samples: Samples) -> Network:
         centred @ full, samples.noise_hu / 10, sample_weight=np.where(samples.label == 0, 8, 1)
     )
     diseased = samples.label > 0
-    weight = np.where(samples.noise_hu < 3, 1, 0.05)
+    weight = np.where(samples.noise_hu < 3, 1, 0.05) * np.where(samples.relocated, 0.5, 1)
     linear = LogisticRegression(C=0.02, max_iter=300)
     linear.fit(
         centred[diseased] / deviation, samples.label[diseased], sample_weight=weight[diseased]

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import ndimage, special
 
 from steadyct.anatomy.coarse import dilate
 from steadyct.emphysema.features import CELL_MM, cell_sums, window_features
+from steadyct.emphysema.legend import SUBTYPES
 from steadyct.emphysema.model import MAX_STATISTIC, AdaptiveTest
 from steadyct.emphysema.published import WINDOW_MM, PublishedTest
 from steadyct.filters import Floats, enlarge, filter_plane
@@ -18,6 +19,10 @@ from steadyct.io.padding import bounding_box
 _WALL_ABOVE_HU = -500
 # A sliver of lung says nothing, whatever its density.
 _MIN_LUNG_MM2 = 40
+_PARASEPTAL = list(SUBTYPES).index("PS")
+_DEEP_SHARE = 0.9
+_DIFFUSE_STATISTIC = 2.3
+_DIFFUSE_REACH_CELLS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +54,13 @@ class LungSlice:
         sums = cell_sums(hu, self.pixel_mm, rows, columns)
         lung_mm2 = np.ascontiguousarray(sums[..., 1]) * np.prod(self.pixel_mm)
         five = np.ones(5, np.float32)
-        tested = (lung_mm2 > 0) & (filter_plane(lung_mm2, five, five) > _MIN_LUNG_MM2)
+        window_mm2 = filter_plane(lung_mm2, five, five)
+        tested = (lung_mm2 > 0) & (window_mm2 > _MIN_LUNG_MM2)
         statistic, subtype = np.zeros(tested.shape, np.float32), np.zeros(tested.shape, np.uint8)
         statistic[tested], subtype[tested] = test.apply(window_features(sums, tested))
+        full_mm2 = np.ascontiguousarray(sums[..., 0]) * np.prod(self.pixel_mm)
+        deep = tested & (window_mm2 > _DEEP_SHARE * filter_plane(full_mm2, five, five))
+        _spread_diffuse_disease(statistic, subtype, deep & (subtype != _PARASEPTAL))
         # Cells beside the lung take after their neighbours, or interpolation would fade the rim.
         three = np.ones(3, np.float32)
         nearby = filter_plane(statistic, three, three) / np.maximum(
@@ -74,3 +83,16 @@ class LungSlice:
         score = np.zeros(hu.shape, np.float32)
         score[self.lung] = -special.ndtri(test.p_value(mean[self.lung], count[self.lung]))
         return mean, score.clip(-MAX_STATISTIC, MAX_STATISTIC)
+
+
+def _spread_diffuse_disease(
+    statistic: Floats, subtype: NDArray[np.uint8], deep: NDArray[np.bool_]
+) -> None:
+    """Emphysema at the pleura is not paraseptal if it goes on into the deep lung beside it.
+
+    One window cannot tell, since the wall takes up the part of it that would.
+    """
+    if deep.any():
+        distance, nearest = ndimage.distance_transform_edt(~deep, return_indices=True)
+        goes_on = (distance <= _DIFFUSE_REACH_CELLS) & (statistic[*nearest] > _DIFFUSE_STATISTIC)
+        np.copyto(subtype, subtype[*nearest], where=goes_on & (subtype == _PARASEPTAL))

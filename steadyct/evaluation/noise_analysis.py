@@ -10,6 +10,8 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.anatomy.coarse import Mask, dilate
+from steadyct.anatomy.segment import Anatomy, find_anatomy
+from steadyct.anatomy.structures import LUNGS
 from steadyct.anatomy.supplied import on_scan_grid
 from steadyct.errors import InputError
 from steadyct.evaluation.noise_statistics import MIN_VOXELS, SegmentNoise, describe
@@ -78,11 +80,24 @@ def analyze_noise(
         segments = _uniform_tissues(scan, progress.part(0, 0.8))
     else:
         segments = _supplied_segments(scan, as_volume(segmentation), progress.part(0, 0.8))
-    levels = list(range(len(scan.hu)))
-    transfer = measure_transfer(
-        scan.hu, scan.pixel_mm, levels, lambda z: scan.hu[z] != PADDING, progress.part(0.8, 1)
+    try:
+        anatomy = find_anatomy(scan, None, progress.part(0.8, 0.95))
+    except InputError:
+        anatomy = None
+    return NoiseAnalysis(
+        scan, segments, sharpness_of(scan.hu, scan, anatomy, progress.part(0.95, 1))
     )
-    return NoiseAnalysis(scan, segments, transfer)
+
+
+def sharpness_of(
+    hu: NDArray[np.int16], scan: Scan, anatomy: Anatomy | None, progress: Progress
+) -> NDArray[np.float64] | None:
+    """Return a volume's transfer function: at the pleura or, without lungs, at any edge of air."""
+    if anatomy is None:
+        return measure_transfer(
+            hu, scan.pixel_mm, list(range(len(hu))), lambda z: hu[z] != PADDING, progress
+        )
+    return measure_transfer(hu, scan.pixel_mm, anatomy.slices_with(*LUNGS), anatomy.lungs, progress)
 
 
 def homomorphic_noise(plane: NDArray[np.int16], pixel_mm: tuple[float, float]) -> Floats:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.segment import Anatomy, segment
-from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.structures import Structure
 from steadyct.errors import InputError
-from steadyct.harmonization.edges import edge_width_mm, measure_transfer
+from steadyct.evaluation.noise_analysis import sharpness_of
+from steadyct.harmonization.edges import edge_width_mm
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan, same_grid
 from steadyct.parallel import spread_over
@@ -119,10 +120,8 @@ class Places:
         scores: dict[str, float | None] = dict.fromkeys(
             ("laa950_percent", "perc15_hu", "trachea_hu")
         )
-        levels, inside = list(range(len(hu))), lambda z: hu[z] != PADDING
         lungs = hu[self._body]
         if self.anatomy is not None:
-            levels, inside = self.anatomy.slices_with(*LUNGS), self.anatomy.lungs
             lungs = hu[self._lungs]
             seen_lung = lungs[lungs != PADDING]
             trachea = self.anatomy.reference_values(
@@ -134,7 +133,7 @@ class Places:
                 "perc15_hu": float(np.percentile(seen_lung, 15)),
                 "trachea_hu": float(trachea.mean()) if trachea.size else None,
             }
-        transfer = measure_transfer(hu, self.scan.pixel_mm, levels, inside, Progress())
+        transfer = sharpness_of(hu, self.scan, self.anatomy, Progress())
         scores["edge_width_mm"] = None if transfer is None else edge_width_mm(transfer)
         lungs = lungs[:: 1 + len(lungs) // _VOXELS].copy()
         return Sample(hu[self._body], lungs, means, self.neighbourhoods(hu), scores)

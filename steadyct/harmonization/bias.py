@@ -29,7 +29,8 @@ _MIN_BLOCKS = 12
 _MAX_ON_FLOOR = 0.04
 _MIN_SHARE_OF_GAMMA_SKEW = 0.7
 _MIN_SKEW_EVIDENCE = 5
-_MODEL_ERROR = 0.03
+# Shares of the strength. Real air is shaded where noise is high, which no sample size averages out.
+_MODEL_ERROR, _SHADING_ERROR = 0.04, 0.1
 _MAX_EXCESS = 1.3
 _OUTLYING_VARIANCE = 6
 _STEEP_HU_PER_PIXEL = 45
@@ -77,7 +78,7 @@ def fit_bias(air: AirBlocks) -> BiasModel:
     )
     air, predictor = air.where(is_air), predictor[is_air]
     slope, error = _regress(air, predictor)
-    weight = 1 / (1 + (error / (_MODEL_ERROR * expected)) ** 2)
+    weight = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + _SHADING_ERROR**2 + (error / expected) ** 2)
     strength = float(np.clip(expected + weight * (slope - expected), 0, _MAX_EXCESS * expected))
     return BiasModel(strength, max(float(np.mean(air.height - strength * predictor)), 1.0))
 

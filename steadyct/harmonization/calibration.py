@@ -32,11 +32,12 @@ class Scale:
         """
         upper, target = (0.0, 0.0) if blood is None else (blood, BLOOD_HU)
         gain = (target - AIR_HU) / (upper - air)
-        # Moving the offset by under half a HU makes the threshold a whole number, so that the
+        # Moving air by about half a HU at most makes the threshold a whole number, so that the
         # rounded image counts the same voxels as the rounded, uncalibrated one would.
-        boundary = gain * (EMPHYSEMA_HU - 0.5 + emphysema_shift - upper) + target
-        threshold = round(boundary + 0.5)
-        return cls(gain, target - gain * upper + threshold - 0.5 - boundary, threshold)
+        depth = upper - (EMPHYSEMA_HU - 0.5 + emphysema_shift)
+        threshold = round(target - gain * depth + 0.5)
+        gain = (target - (threshold - 0.5)) / depth
+        return cls(gain, target - gain * upper, threshold)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,8 @@ class Harmonization:
 
     def air_against_noise(self, points: int = 40) -> tuple[Floats, Floats, Floats]:
         """Return, for air in classes of rising noise: its variance, and its HU before and after."""
-        known = np.flatnonzero(np.isfinite(self.air.neighbours_fine_variance))
+        is_air = self.harmonized_air_hu < AIR_HU + 1.5 * PEAK_REACH_HU  # not clothes or foam
+        known = np.flatnonzero(is_air & np.isfinite(self.air.neighbours_fine_variance))
         order = known[np.argsort(self.air.neighbours_fine_variance[known])]
         classes = [group for group in np.array_split(order, points) if group.size]
         variance, before, after = (
@@ -147,7 +148,9 @@ def _calibrate(
         anchor_value(anatomy.reference_values(structure, signal.__getitem__))
         for structure in (Structure.TRACHEA, Structure.AORTA)
     )
-    outside = air.where(~air.in_trachea).means_of(signal)
+    around = air.where(~air.in_trachea)
+    # Unless the noise is itself skewed, the median is safest: clipping does not move it.
+    outside = around.means_of(signal) if bias.strength else around.mean_hu - around.asymmetry
     external = lightest_peak(outside) if len(outside) >= _MIN_EXTERNAL_BLOCKS else None
     if external and trachea and external > trachea + PEAK_REACH_HU:
         external = None  # only the table's foam is in view

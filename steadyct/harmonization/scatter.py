@@ -35,9 +35,9 @@ class Surroundings:
     def of(cls, anatomy: Anatomy) -> Surroundings:
         """Blur each slice of the anatomy's coarse scan."""
         coarse = anatomy.coarse
-        centres = np.s_[:, _SHRINK // 2 :: _SHRINK, _SHRINK // 2 :: _SHRINK]
+        top, left = (min(_SHRINK // 2, length - 1) for length in coarse.hu.shape[1:])
         sigma = [_HALO_SIGMA_MM / (step * _SHRINK) for step in coarse.spacing_mm[1:]]
-        hu = coarse.hu[centres].clip(AIR_HU, 1000).astype(np.float32)
+        hu = coarse.hu[:, top::_SHRINK, left::_SHRINK].clip(AIR_HU, 1000).astype(np.float32)
         return cls(anatomy, ndimage.gaussian_filter(hu, sigma, axes=(1, 2)))
 
     def __getitem__(self, index: int) -> Floats:

@@ -16,6 +16,13 @@ Outcome = TypeVar("Outcome")
 
 _WAIT_SECONDS = 0.03
 
+# Slicer logs down to the debug level, through Qt. These would flood that log, from other threads.
+_LOGGER = logging.getLogger("steadyct")
+_LOGGER.setLevel(logging.INFO)
+_LOGGER.propagate = False
+for _library in ("numba", "matplotlib", "fontTools", "PIL"):
+    logging.getLogger(_library).setLevel(logging.WARNING)
+
 
 def run_in_background(work: Callable[[Progress], Outcome], progress: Progress | None) -> Outcome:
     """Return what `work` does, which must not touch the scene. `progress` is called here."""
@@ -34,8 +41,7 @@ def run_in_background(work: Callable[[Progress], Outcome], progress: Progress | 
 
     own_progress, handler = Progress(note), logging.Handler()
     handler.emit = lambda record: note(latest[0], record.getMessage())  # type: ignore[method-assign, arg-type]
-    logging.getLogger("steadyct").addHandler(handler)
-    logging.getLogger("steadyct").setLevel(logging.INFO)
+    _LOGGER.addHandler(handler)
     worker = threading.Thread(target=run, name="SteadyCT", daemon=True)
     worker.start()
     try:
@@ -47,5 +53,5 @@ def run_in_background(work: Callable[[Progress], Outcome], progress: Progress | 
     finally:
         # A cancelled worker winds down on its own; nobody needs to wait for that.
         own_progress.cancel()
-        logging.getLogger("steadyct").removeHandler(handler)
+        _LOGGER.removeHandler(handler)
     return outcome.result()

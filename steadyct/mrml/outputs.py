@@ -64,7 +64,13 @@ class Outputs:
         legend.SetTitleText(title)
         legend.SetUseColorNamesForLabels(True)
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat())
-        legend.SetSize(0.25, 0.07 * (len(segments) + 2))
+        legend.SetSize(0.15, 0.06 * (len(segments) + 2))
+        for text, size in (
+            (legend.GetTitleTextProperty(), 11),
+            (legend.GetLabelTextProperty(), 10),
+        ):
+            text.SetFontFamilyToArial()
+            text.SetFontSize(size)
         return node
 
     def segmentation(self, role: str, voxels: Voxels, segments: Sequence[Segment]) -> Node:

@@ -46,6 +46,9 @@ def measure_noise(hu: NDArray[np.int16]) -> NoiseTexture:
     variogram = ((squares * inliers).sum(axis=0) / inliers.sum(axis=0)).mean(axis=0) / 2
     variance = variogram[-2:].mean()
     correlation = 1 - variogram[:-2] / max(variance, 1e-9)
+    # A CT's noise is correlated over no longer a range than a Gaussian blur's; the rest is anatomy.
+    lags = np.arange(1, len(correlation) + 1)
+    correlation = np.minimum(correlation, max(correlation[0], 0) ** (lags**2))
     return NoiseTexture(float(np.sqrt(variance)), (1.0, *correlation.tolist()))
 
 
