@@ -24,7 +24,6 @@ def grid_2019(table, name, truth, regions):
     """`regions` are masks of the trachea, normal lung and emphysema."""
     biases = {"original": [], "harmonized": []}
 
-    @functools.cache
     def scan(noise, blur):
         image = steadyct.simulate(
             truth, noise=noise, blur=blur, add_noise=True, seed=GRID.index((noise, blur))
@@ -62,7 +61,7 @@ def grid_2019(table, name, truth, regions):
 
 
 def generated_truth():
-    chest = steadyct.generate_chest(slices=40)
+    chest = steadyct.generate_chest()
     return chest.truth, (
         chest.core("air") & (array(chest.anatomy) == 3),
         chest.core("lung"),

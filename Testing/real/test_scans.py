@@ -137,6 +137,19 @@ def test_a_narrow_field_of_view_and_a_single_slice_score_as_their_part_of_the_wh
         assert analysis.anatomy.incomplete
 
 
+def test_noise_a_turned_table_and_an_off_centre_view_do_not_mislead():
+    name = "pair-philips-soft"
+    image, hu = real_scan(name), array(real_scan(name))
+    noisy = np.maximum(hu + np.random.default_rng(0).normal(0, 120, hu.shape), -1024)
+    turn = sitk.Euler3DTransform(image.TransformIndexToPhysicalPoint((256, 256, 0)), 0, 0, 0.25)
+    for changed in (like(image, noisy), sitk.Resample(image, turn, sitk.sitkLinear, -2000)):
+        assert steadyct.segment(changed).counts[:, 1:3].sum() == pytest.approx(
+            lungs_of(name).sum(), rel=0.02
+        )
+    x, y, z = LANDMARKS[name][1]
+    assert steadyct.segment(image[150:, :, :]).image[x - 150, y, z] == 4
+
+
 def test_a_phantom_has_no_lungs_but_can_be_stabilized():
     phantom = real_scan("phantom-philips-sharp")
     with pytest.raises(steadyct.InputError, match="No lungs"):

@@ -12,7 +12,8 @@ from scipy import ndimage
 from steadyct.anatomy.coarse import Coarse, Mask
 
 _ABOVE_AIR_HU = 150
-_WALL_HU = -560
+_WALL_HU = -600
+_WIDE_MM2 = 60
 _MAX_GROWTH = 2.5
 _GROWTH_SLACK = 8
 _MAX_FRONTS = 4000
@@ -45,7 +46,9 @@ def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
             if len(branch) > _MAX_GROWTH * calibre + _GROWTH_SLACK or not wall.size:
                 continue
             # A leak is bounded by parenchyma, an airway by its wall.
-            if np.mean(flat_hu[wall[:, None] + steps].max(axis=1) > _WALL_HU) < 0.8:
+            # Only wide airways may find it in the next slice; small ones would take any vessel.
+            nearby = steps if calibre * coarse.pixel_mm2 > _WIDE_MM2 else in_plane_steps
+            if np.mean(flat_hu[wall[:, None] + nearby].max(axis=1) > _WALL_HU) < 0.8:
                 continue
             flat_tree[branch] = True
             fronts.append((branch, min(calibre, 0.7 * calibre + 0.3 * len(branch))))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from steadyct.anatomy.coarse import Coarse, Mask, Pieces, dilate, erode
 from steadyct.parallel import map_in_threads
@@ -15,7 +16,10 @@ AERATED_BELOW_HU = -400
 
 _PARENCHYMA_HU = (-930, -550)
 _EMPHYSEMA_HU = -965
+_WHOLE_LUNG_HU = -950
 _MIN_CONTACT_MM2 = 1000
+_MIN_BODY_SHARE = 0.08
+_SPINE_WITHIN_MM = 50
 _SLAB = 8
 _OUTER, _UNSURE, _INNER, _LUNG = range(1, 5)
 
@@ -37,14 +41,16 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
         slab = slice(first, first + _SLAB)
         hu, padded = coarse.hu[slab], coarse.padded[slab]
         air = (hu < AERATED_BELOW_HU) & ~padded
-        # The table and clothes are too thin to survive this.
-        solid = erode(hu >= AERATED_BELOW_HU, 2)
+        # Clothes are too thin to survive erosion, and the table leaves only small pieces.
+        thick = Pieces.of(erode(hu >= AERATED_BELOW_HU, 2)[:, ::2, ::2])
+        solid = thick.paint(thick.sizes() > _MIN_BODY_SHARE * thick.sizes().max())
+        between = (_between(solid, 1) | _between(solid, 2)).repeat(2, 1).repeat(2, 2)
         rim = dilate(padded)
         rim[:, [0, -1]] = rim[:, :, [0, -1]] = True
         pieces = Pieces.of(air, by_slice=True)
         is_open = np.zeros(pieces.count + 1, bool)
         is_open[pieces.labels[rim]] = True
-        enclosed = pieces.mean(pieces.at(_between(solid, 1) | _between(solid, 2)))
+        enclosed = pieces.mean(pieces.at(between[:, : hu.shape[1], : hu.shape[2]]))
         density = pieces.mean(pieces.at(hu), pieces.at(erode(air, 2)))
         lung_like = (density > _PARENCHYMA_HU[0]) & (density < _PARENCHYMA_HU[1])
         is_inner = enclosed > np.where(is_open, np.where(lung_like, 0.4, 0.85), 0.5)
@@ -54,7 +60,7 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
                 [is_inner & maybe_lung, is_inner, maybe_lung], [_LUNG, _INNER, _UNSURE], _OUTER
             ).astype(np.uint8)
         )
-        return (solid | (kinds[slab] >= _INNER)).sum(axis=(0, 1))
+        return ((hu >= AERATED_BELOW_HU) | (kinds[slab] >= _INNER)).sum(axis=(0, 1))
 
     profile = np.sum(map_in_threads(split, range(0, len(kinds), _SLAB), progress), axis=0)
     inner = kinds >= _INNER
@@ -62,11 +68,27 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
     contact = (kinds == _UNSURE) & dilate(kinds == _LUNG, 1, (0,))
     if np.count_nonzero(contact) * coarse.pixel_mm2 > _MIN_CONTACT_MM2:
         unsure = Pieces.of(kinds == _UNSURE)
-        inner |= unsure.paint(
-            unsure.mean(unsure.at(contact)) * unsure.sizes() * coarse.pixel_mm2 > _MIN_CONTACT_MM2
-        )
-    midline = float(profile @ np.arange(len(profile)) / max(profile.sum(), 1))
-    return Body(inner, (kinds > 0) & ~inner, midline)
+        touching_mm2 = unsure.mean(unsure.at(contact)) * unsure.sizes() * coarse.pixel_mm2
+        density = unsure.mean(unsure.at(coarse.hu), unsure.at(erode(kinds == _UNSURE, 2)))
+        inner |= unsure.paint((touching_mm2 > _MIN_CONTACT_MM2) & (density > _WHOLE_LUNG_HU))
+    centre = float(profile @ np.arange(len(profile)) / max(profile.sum(), 1))
+    return Body(inner, (kinds > 0) & ~inner, _midline(inner, centre, coarse.spacing_mm[2]))
+
+
+def _midline(inner_air: Mask, centre: float, pixel_mm: float) -> float:
+    """Return the gap that the spine makes between the lungs; failing that, the body's centre.
+
+    The centre alone would be off wherever the field of view cuts one side.
+    """
+    air = np.count_nonzero(inner_air[::2], axis=0)
+    behind = air.sum(axis=1).cumsum() > 0.6 * air.sum()
+    across = ndimage.gaussian_filter1d(air[behind].sum(axis=0, dtype=float), 12 / pixel_mm)
+    near = np.flatnonzero(
+        np.abs(np.arange(len(across)) - centre) <= max(_SPINE_WITHIN_MM / pixel_mm, 1)
+    )
+    gap = near[across[near].argmin()]
+    is_gap = across[gap] < 0.5 * min(across[: gap + 1].max(), across[gap:].max())
+    return float(gap) if is_gap else centre
 
 
 def _between(mask: Mask, axis: int) -> Mask:

@@ -16,6 +16,7 @@ _DENSER_THAN_GAS_HU = -940
 _EMPTY_HU = -980
 _MIN_LUNG_MM2 = 1000
 _SURELY_LUNG_MM2 = 8000
+_MAX_LUNGS_MM2 = 65000
 _MAX_EROSIONS = 7
 _GROWTH_STEPS = 6
 _VESSEL_RADIUS = 2
@@ -78,6 +79,8 @@ def _lung_or_gas(
 
     for main in np.argsort(-sizes)[: min(4, pieces.count)]:
         destroyed = density[main] > _EMPTY_HU and widest_mm2(main) > _SURELY_LUNG_MM2
+        if widest_mm2(main) > _MAX_LUNGS_MM2:
+            continue
         if destroyed or (tissue_share[main] > 0.3 and widest_mm2(main) > _MIN_LUNG_MM2):
             break
     else:
@@ -85,6 +88,12 @@ def _lung_or_gas(
     heights = z[pieces.owners == main]
     height = pieces.mean(z)
     level_with_main = (height >= heights.min()) & (height <= heights.max())
+    # The table's foam is as dense as lung, but lies behind the patient.
+    rows = pieces.voxels // hu.shape[2] % hu.shape[1]
+    level_with_main &= (
+        np.abs(pieces.mean(rows) - pieces.mean(rows)[main])
+        < 0.6 * np.ptp(rows[pieces.owners == main]) + 1
+    )
     like_main = tissue_share > 0.7 * tissue_share[main]
     large = sizes > 0.3 * sizes[main]
     is_lung = level_with_main & (
