@@ -118,7 +118,13 @@ def against_other_methods(table):
                 ]
             )
             axes.plot(change, rms, "o", color="#0b5394" if method == "SteadyCT" else "#5f6b76")
-            axes.annotate(method, (change, rms), (4, 3), textcoords="offset points", size=8)
+            axes.annotate(
+                method,
+                (change, rms),
+                (5, -9 if method == "Unprocessed" else 3),
+                textcoords="offset points",
+                size=8,
+            )
         title = pair[0].removesuffix("-soft")
         axes.set(
             title=title,
@@ -126,7 +132,7 @@ def against_other_methods(table):
             ylabel="Disagreement: rms, sharp minus soft, HU",
             yscale="log",
         )
-        axes.margins(x=0.2)
+        axes.set_xlim(-2, 1.3 * axes.get_xlim()[1])
         table(
             f"{title}: sharp minus soft",
             ["Method", "LAA-950", "Perc15", "Voxel rms", "Change to soft", "Edge width, mm"],

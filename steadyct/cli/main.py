@@ -34,4 +34,7 @@ def main() -> None:
     """Run the command that the arguments name."""
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
-    app(prog_name="steadyct")
+    try:
+        app(prog_name="steadyct")
+    finally:
+        gc.freeze()  # nor is there any point in collecting on the way out

@@ -121,7 +121,8 @@ class EmphysemaMap:
         scan = self.anatomy.scan
         mask = np.zeros(scan.hu.shape, np.uint8)
         for index in self.anatomy.slices_with(*LUNGS):
-            mask[index] = self.anatomy.lungs(index) & (scan.hu[index] < EMPHYSEMA_HU)
+            np.less(scan.hu[index], EMPHYSEMA_HU, out=mask[index].view(bool))
+            mask[index] &= self.anatomy.lungs(index)
         return scan.to_image(mask)
 
 
