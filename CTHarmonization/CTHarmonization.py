@@ -133,9 +133,10 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         from steadyct.mrml.images import image_of, moved_to
         from steadyct.mrml.outputs import adding_outputs
 
+        image = image_of(first)
         scans = {
-            "first": image_of(first),
-            second.GetName() + " ": moved_to(image_of(second), second, first),
+            f"1: {first.GetName()}": image,
+            f"2: {second.GetName()}": moved_to(image_of(second), second, first),
         }
         pairs = run_in_background(
             lambda part: steadyct.compare(scans, progress=part).pairs, progress
@@ -150,7 +151,7 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
             }
             for name, key in _AGREEMENT.items()
         ]
-        with adding_outputs(first, scans["first"], {}) as outputs:
+        with adding_outputs(first, image, {}) as outputs:
             summary = _('Differences are "{second}" minus "{first}".').format(
                 first=first.GetName(), second=second.GetName()
             )

@@ -19,6 +19,17 @@ steadyct.cli.main.main()
 """
 
 
+def committed_copy(folder):
+    """Return a repository that holds the package as it is now, committed or not."""
+    shutil.copytree(REPOSITORY / "steadyct", folder / "steadyct")
+    for name in ("pyproject.toml", "README.md", "LICENSE.txt", ".gitignore"):
+        shutil.copy(REPOSITORY / name, folder)
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--message=Copy"]):
+        subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_analyze_and_cohort_run_from_a_read_only_install(source, a_chest, tmp_path):
     if source == "wheel":
@@ -26,10 +37,10 @@ def test_analyze_and_cohort_run_from_a_read_only_install(source, a_chest, tmp_pa
             [*UV, "build", "--quiet", "--wheel", REPOSITORY, "--out-dir", tmp_path], check=True
         )
         requirement = next(tmp_path.glob("*.whl"))
-    elif shutil.which("git") and (REPOSITORY / ".git").exists():
-        requirement = f"git+{REPOSITORY.as_uri()}"
+    elif shutil.which("git"):
+        requirement = f"git+{committed_copy(tmp_path / 'repository').as_uri()}"
     else:
-        unavailable("this is not a git checkout")
+        unavailable("git is not installed")
     site = tmp_path / "site"
     subprocess.run(
         [

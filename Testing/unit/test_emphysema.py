@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import steadyct
 from steadyct import InputError
+from steadyct.emphysema.augmentation import textured_noise
 from steadyct.emphysema.detect import MAX_STEP, STEPS, critical_step
 from steadyct.emphysema.published import PublishedTest, Tissue
 from Testing.chests import a_small_chest, array, like
@@ -101,8 +102,12 @@ def test_a_processed_scan_is_refused_even_without_its_header(a_chest, step, opti
         steadyct.analyze(like(processed, array(processed)))
 
 
-def test_a_scan_without_noise_is_not_mistaken_for_a_processed_one(a_chest):
-    assert steadyct.detect_emphysema(sitk.Image(a_chest.truth)).affected_percent > 5
+@pytest.mark.parametrize("shrink", [1, 2])
+@pytest.mark.parametrize(("level", "grain"), [(0, 0), (20, 0), (20, 0.6), (20, 0.9)])
+def test_no_plain_noise_is_mistaken_for_processing(a_chest, shrink, level, grain):
+    truth = sitk.BinShrink(a_chest.truth, (shrink, shrink, 1))
+    noise = textured_noise(array(truth).shape, (grain, grain), np.random.default_rng(0))
+    assert steadyct.detect_emphysema(like(truth, array(truth) + level * noise)).affected_percent > 5
 
 
 @pytest.mark.parametrize(

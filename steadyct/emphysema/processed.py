@@ -22,10 +22,10 @@ from steadyct.parallel import map_in_threads, spread_over
 _CELL, _CELLS = 4, 3
 _FLAT_HU = 50
 _MIN_BLOCKS = 100
-# A scanner's noise is at least this uneven, and more so the coarser its grain in mm.
-_GRAINS_MM, _LEAST_UNEVENNESS = (0.4, 0.65), (0.6, 0.95)
+# A scanner's noise is at least this uneven, and more so the coarser its grain in pixels.
+_GRAINS, _LEAST_UNEVENNESS = (0.55, 0.9), (0.6, 1.0)
 _CALIBRATED_WITHIN_HU = 1.2
-_HARMONIZED_GRAIN_MM = 0.83
+_HARMONIZED_GRAIN, _HARMONIZED_GRAIN_MM = 1.05, 0.8
 
 
 def refuse_marked(image: sitk.Image) -> None:
@@ -40,19 +40,21 @@ def refuse_processed(anatomy: Anatomy) -> None:
     if noise.sd_hu < 1:
         return
     # The width of a Gaussian blur that would make neighbours this alike.
-    grain_mm = min(anatomy.scan.pixel_mm) / np.sqrt(
-        -4 * np.log(np.clip(noise.correlation[1], 0.01, 0.999))
-    )
+    grain = 1 / np.sqrt(-4 * np.log(np.clip(noise.correlation[1], 0.01, 0.999)))
     ratios = np.concatenate(map_in_threads(_unevenness, [hu[z] for z in spread_over(len(hu), 12)]))
-    if len(ratios) >= _MIN_BLOCKS and np.median(ratios) < np.interp(
-        grain_mm, _GRAINS_MM, _LEAST_UNEVENNESS
-    ):
-        raise _refusal("has noise more even than a scanner's, so it was stabilized or harmonized")
+    if len(ratios) >= _MIN_BLOCKS:
+        least = np.interp(grain, _GRAINS, _LEAST_UNEVENNESS) * (1 - 1.5 / np.sqrt(len(ratios)))
+        if np.median(ratios) < least:
+            raise _refusal(
+                "has noise more even than a scanner's, so it was stabilized or harmonized"
+            )
     trachea = anchor_value(
         anatomy.reference_values(Structure.TRACHEA, lambda z: anatomy.scan.hu[z].astype(np.float32))
     )
     calibrated = trachea is not None and abs(trachea - AIR_HU) < _CALIBRATED_WITHIN_HU
-    if calibrated and grain_mm > _HARMONIZED_GRAIN_MM:
+    if calibrated and grain > max(
+        _HARMONIZED_GRAIN, _HARMONIZED_GRAIN_MM / min(anatomy.scan.pixel_mm)
+    ):
         raise _refusal("has had its noise removed and its air calibrated, so it was harmonized")
 
 

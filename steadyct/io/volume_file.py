@@ -32,6 +32,8 @@ def read_volume_file(path: Path, pixel_type: int = sitk.sitkUnknown) -> sitk.Ima
             raise EOFError
         image: sitk.Image = reader.Execute()
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        if "allocate memory" in str(error):
+            raise InputError(f"{path} does not fit in this computer's memory.") from error
         raise InputError(
             f"Cannot read the voxels of {path}: the file is truncated or damaged."
         ) from error
