@@ -13,7 +13,7 @@ from steadyct.anatomy.coarse import Coarse, Mask
 
 _ABOVE_AIR_HU = 150
 _WALL_HU = -600
-_WIDE_MM2 = 60
+_WIDE_MM2 = 35
 _MAX_GROWTH = 2.5
 _GROWTH_SLACK = 8
 _MAX_FRONTS = 4000

@@ -18,6 +18,7 @@ _SEARCH_MM = 60
 _MAX_OFFSET_MM = 35
 _AREA_MM2 = (70, 900)
 _MAX_ELONGATION = 2.3
+_MIN_LENGTH_MM = 8
 _MAX_WIDENING = 1.3
 _MIN_FILL = 0.8
 _MAX_MEAN_HU = -880
@@ -64,6 +65,8 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     alone = single & (rivals < 0.55 * areas[best])
     # The carina is wider, and its floor blurs into its lumen.
     alone &= areas[best] <= _MAX_WIDENING * np.median(areas[best][areas[best] > 0])
+    if alone.sum() < min(_MIN_LENGTH_MM / dz, len(lumen)):
+        alone[:] = False
     trachea[band] = tube & alone[:, None, None]
     seeds[band] = trachea[band] if alone.any() else tubes.labels > 0
     return trachea, seeds
