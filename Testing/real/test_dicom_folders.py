@@ -27,6 +27,13 @@ def test_compressed_slices_are_read_without_the_scout(real_data):
     )
 
 
+def test_a_truncated_compressed_slice_is_named(real_data, tmp_path):
+    whole = (real_data / "dicom" / "jpeg-lossless-with-scout").glob("s0*.dcm")
+    (tmp_path / "cut.dcm").write_bytes(min(whole).read_bytes()[:-1000])
+    with pytest.raises(steadyct.InputError, match=r"cut\.dcm is truncated"):
+        steadyct.read_ct(tmp_path)
+
+
 def test_gantry_tilt_is_named(real_data):
     with pytest.raises(steadyct.InputError, match=r"tilt of 18\.5 degrees"):
         steadyct.read_ct(real_data / "dicom" / "gantry-tilt")

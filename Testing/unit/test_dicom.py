@@ -10,6 +10,7 @@ from Testing.chests import array
 from Testing.dicom_files import BIRTH_DATE, PATIENT, write_enhanced, write_series
 
 HU = np.random.default_rng(0).integers(-500, 200, (8, 24, 32)) * 2
+PREAMBLE_BYTES = 132
 RESCALES = [(1, -1024), (2, -1000), (0.5, -1024), (1, 0)] * 2
 
 
@@ -60,11 +61,13 @@ def test_a_copied_file_is_a_duplicated_slice(tmp_path):
         steadyct.read_ct(tmp_path)
 
 
-@pytest.mark.parametrize("kept_bytes", [200, 420, 600, 1500])
-def test_a_truncated_last_slice_is_not_silently_dropped(tmp_path, kept_bytes):
-    os.truncate(write_series(tmp_path, HU)[-1], kept_bytes)
-    with pytest.raises(InputError, match="truncated or damaged"):
-        steadyct.read_ct(tmp_path)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_last_slice_cut_at_any_byte_is_named(tmp_path):
+    last = write_series(tmp_path, HU[:2])[-1]
+    for kept_bytes in range(last.stat().st_size - 1, PREAMBLE_BYTES, -1):
+        os.truncate(last, kept_bytes)
+        with pytest.raises(InputError, match=f"{last.name} is truncated or damaged"):
+            steadyct.read_ct(tmp_path)
 
 
 def test_mr_is_named(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import pydicom
-from pydicom.errors import InvalidDicomError
+from pydicom.dataelem import RawDataElement
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.filereader import data_element_generator
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from steadyct.errors import InputError
 from steadyct.io.checks import check_modality
@@ -18,6 +22,10 @@ from steadyct.progress import Progress
 
 # A file without the standard's preamble starts at once with one of these groups.
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+_SIGNS_OF_DAMAGE = (
+    BytesLengthException, InvalidDicomError, EOFError, OSError, TypeError, ValueError,
+    struct.error, zlib.error,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -73,11 +81,8 @@ def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
         if not is_dicom(path):
             continue
         try:
-            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            header = _read_header(path)
             modality = header.get("Modality")
-            stored_as = header.file_meta.get("MediaStorageSOPClassUID")
-            if not len(header) or (not modality and "CT Image" in getattr(stored_as, "name", "")):
-                raise EOFError
             modalities.add(modality)
             if modality != "CT" or "LOCALIZER" in (header.get("ImageType") or ()):
                 continue
@@ -86,7 +91,7 @@ def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
             for frame in _frames(path, header):
                 plane = tuple(round(cosine, 2) for cosine in frame.orientation)
                 groups[identity, frame.kernel, plane].append(frame)
-        except (InvalidDicomError, EOFError, OSError, ValueError, TypeError, struct.error) as error:
+        except _SIGNS_OF_DAMAGE as error:
             raise InputError(f"The DICOM file {path} is truncated or damaged.") from error
     if not groups and "CT" not in modalities:
         check_modality(", ".join(sorted(filter(None, modalities))))
@@ -116,6 +121,29 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
         f"{where} {problem}. Choose one with --series, by number, description, kernel or UID:"
         + listing
     )
+
+
+def _read_header(path: Path) -> pydicom.Dataset:
+    """Read up to the pixels, and raise EOFError if a CT slice ends before they do.
+
+    The ITK in Slicer 5.10 would read such a slice without complaint.
+    """
+    with path.open("rb") as file:
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        if not len(header):
+            raise EOFError
+        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+        # pydicom unpacks a deflated file whole, which fails if it is cut short.
+        unpacked = header.file_meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+        if "CT Image" in getattr(kind, "name", "") and not unpacked:
+            rows = header.get_item("Rows")
+            if not isinstance(rows, RawDataElement):
+                raise EOFError
+            encoding = rows.is_implicit_VR, rows.is_little_endian
+            pixels = next(data_element_generator(file, *encoding, defer_size=0), None)
+            if pixels is None or file.tell() > path.stat().st_size:
+                raise EOFError
+    return header
 
 
 def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
