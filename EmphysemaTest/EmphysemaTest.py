@@ -92,10 +92,9 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
             level_segments,
             subtype_segments,
         )
-        from steadyct.mrml.images import Voxels, image_of, segments_image
+        from steadyct.mrml.images import image_of, segments_image
         from steadyct.mrml.outputs import LUNG_WINDOW, adding_outputs
         from steadyct.mrml.tables import Series
-        from steadyct.parallel import map_in_threads
 
         volume, roles = original_of(volume), anatomy_roles(segmentation)
         image = image_of(volume)
@@ -105,13 +104,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
             analysis = steadyct.analyze(
                 image, segmentation=labels, progress=part.part(0, 0.9), **options
             )
-            maps: list[tuple[object, str]] = [
-                (analysis.emphysema, name)
-                for name in ("image", "subtypes", "density_mask", "statistic")
-            ]
-            maps.append((analysis.harmonization, "image"))
-            drawing = part.part(0.9, 1, _("Drawing"))
-            return analysis, map_in_threads(lambda each: Voxels.of(getattr(*each)), maps, drawing)
+            return analysis, _draw(analysis, part.part(0.9, 1, _("Drawing")))
 
         analysis, (levels, subtypes, mask, statistic, harmonized) = run_in_background(
             work, progress
@@ -144,9 +137,8 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 
         self.analysis = self._lastAnalysis().at_significance(significance)
         test, overlays = self.analysis.emphysema, [self._nodes[role] for role in _LAYERS[:2]]
-        test.paint(
-            *(test.anatomy.scan.view_of(slicer.util.arrayFromVolume(node)) for node in overlays)
-        )
+        for values_in, node in zip((test.levels_in, test.subtypes_in), overlays, strict=True):
+            test.paint(values_in, slicer.util.arrayFromVolume(node))
         name_colours(
             overlays[0].GetDisplayNode().GetColorNode(),
             level_segments(test.significance, test.null_model),
@@ -173,6 +165,27 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         if not self.hasAnalysis():
             raise InputError(_("Run the test first."))
         return self.analysis
+
+
+def _draw(analysis: Any, progress: Progress) -> list[Any]:
+    """Return the voxels of `_LAYERS`, drawn straight into VTK's memory."""
+    from steadyct.mrml.images import Voxels
+
+    test, scan = analysis.emphysema, analysis.anatomy.scan
+    maps = (
+        (test.levels_in, "uint8"),
+        (test.subtypes_in, "uint8"),
+        (test.density_mask_in, "uint8"),
+        (test.statistic_in, "float32"),
+    )
+    layers = []
+    for values_in, kind in maps:
+        layers.append(Voxels.blank(scan.source, kind))
+        test.paint(values_in, layers[-1].array)
+        progress.report(len(layers) / len(_LAYERS))
+    harmonized = Voxels.blank(scan.source, "int16")
+    scan.store(analysis.harmonization.hu, harmonized.array, restore_padding=True)
+    return [*layers, harmonized]
 
 
 def _fillScores(table: Node, analysis: Any) -> None:

@@ -56,7 +56,15 @@ def test_clicks_on_a_real_scan_equal_the_package(
     assert np.array_equal(slicer.util.arrayFromVolume(volume), array(image))
     assert np.array_equal(voxels("stabilized"), array(steadyct.stabilize(image).image))
     assert np.array_equal(voxels("harmonized"), array(analysis.harmonization.image))
-    assert np.array_equal(voxels("statistic"), array(analysis.emphysema.statistic))
+    layers = {
+        "harmonized scan": analysis.harmonization.image,
+        "emphysema": analysis.emphysema.image,
+        "subtypes": analysis.emphysema.subtypes,
+        "density mask": analysis.emphysema.density_mask,
+        "statistic": analysis.emphysema.statistic,
+    }
+    for role, expected in layers.items():
+        assert np.array_equal(voxels(role), array(expected)), role
     assert (
         json.loads(output("scores").GetAttribute("SteadyCT.Record"))["regions"] == analysis.regions
     )

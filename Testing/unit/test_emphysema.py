@@ -78,11 +78,22 @@ def test_known_emphysema_is_found_and_typed_and_airways_are_not(a_chest, an_anal
     assert np.array_equal(levels > 0, subtypes > 0)
 
 
+def test_maps_lie_on_a_turned_and_padded_scan(a_chest):
+    padded = sitk.ConstantPad(a_chest.image, (3, 0, 1), (0, 5, 2), -2048)
+    image = sitk.DICOMOrient(padded, "ARI")
+    test = steadyct.detect_emphysema(image)
+    lungs = np.isin(array(test.anatomy.image), (1, 2))
+    assert np.array_equal(array(test.density_mask), lungs & (array(image) < -950))
+    assert special.ndtr(-array(test.statistic)[lungs]) == pytest.approx(array(test.p_value)[lungs])
+    assert 100 * (array(test.image) > 0).sum() / lungs.sum() == pytest.approx(test.affected_percent)
+    assert not array(test.statistic)[~lungs].any()
+
+
 def test_changing_the_significance_equals_a_rerun(a_chest, an_analysis):
     rerun = steadyct.analyze(a_chest.image, significance=0.002)
     changed = an_analysis.at_significance(0.002)
     assert changed.results == rerun.results
-    assert np.array_equal(changed.emphysema.levels, rerun.emphysema.levels)
+    assert np.array_equal(array(changed.emphysema.image), array(rerun.emphysema.image))
     assert changed.emphysema.affected_percent < an_analysis.emphysema.affected_percent
 
 

@@ -20,7 +20,7 @@ from steadyct.errors import InputError
 from steadyct.filters import Floats
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.io.padding import PADDING
-from steadyct.io.scan import Scan
+from steadyct.io.scan import Place, Scan
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 
@@ -61,8 +61,8 @@ class Anatomy:
         """Return the indices of the slices that hold any of these structures."""
         return np.flatnonzero(self.counts[:, structures].any(axis=1)).tolist()
 
-    def lungs(self, index: int | slice) -> Mask:
-        """Return both lungs in one slice, or in several."""
+    def lungs(self, index: int | slice | Place) -> Mask:
+        """Return both lungs in one slice, or in any part of the scan."""
         return _is_lung(self.labels[index])
 
     def parenchyma(self, index: int) -> Mask:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import special
 
 from steadyct.anatomy.segment import Anatomy, find_anatomy
@@ -21,7 +23,8 @@ from steadyct.filters import Floats
 from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.harmonization.resolution import ResolutionMatch, match_resolution
 from steadyct.io.metadata import name_segments
-from steadyct.io.scan import Scan
+from steadyct.io.padding import bounding_box
+from steadyct.io.scan import Place, Scan
 from steadyct.options import NULL_MODEL, SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
@@ -46,7 +49,7 @@ class EmphysemaMap:
     """How many tested voxels have each step, from -`MAX_STEP` up."""
     candidate_subtypes: NDArray[np.uint8]
     truncated_mean: Floats | None
-    boxes: list[tuple[int | slice, ...]]
+    boxes: list[Place]
     """The index of the box around the lungs in each slice."""
 
     def at_significance(self, significance: float) -> EmphysemaMap:
@@ -65,41 +68,42 @@ class EmphysemaMap:
         affected = self.step_counts[self.critical_steps[0] + MAX_STEP :].sum()
         return float(100 * affected / self.anatomy.counts[:, LUNGS].sum())
 
-    @cached_property
-    def levels(self) -> NDArray[np.uint8]:
-        """0 where the test finds nothing, and 1 to 3 by rising significance."""
-        levels = np.zeros(self.steps.shape, np.uint8)
-        self.paint(levels, None)
-        return levels
+    def levels_in(self, place: Place) -> NDArray[np.uint8]:
+        """Return 0 where the test finds nothing, and 1 to 3 by rising significance."""
+        first, *others = ((self.steps[place] >= s).view(np.uint8) for s in self.critical_steps)
+        return sum(others, first)
 
-    def paint(self, levels: NDArray[np.uint8] | None, subtypes: NDArray[np.uint8] | None) -> None:
-        """Draw into arrays that are laid out like the scan and hold 0 outside the lungs."""
-        first, *others = self.critical_steps
+    def subtypes_in(self, place: Place) -> NDArray[np.uint8]:
+        """Return a part of `subtypes`."""
+        return self.candidate_subtypes[place] * (self.steps[place] >= self.critical_steps[0])
 
-        def draw(place: tuple[int | slice, ...]) -> None:
-            steps = self.steps[place]
-            affected = (steps >= first).view(np.uint8)
-            if subtypes is not None:
-                subtypes[place] = self.candidate_subtypes[place] * affected
-            if levels is not None:
-                levels[place] = sum(((steps >= step).view(np.uint8) for step in others), affected)
+    def statistic_in(self, place: Place) -> Floats:
+        """Return a part of `statistic`."""
+        if self.truncated_mean is not None:
+            return self.truncated_mean[place]
+        return self.steps[place] * np.float32(1 / STEPS)
 
-        map_in_threads(draw, self.boxes)
+    def density_mask_in(self, place: Place) -> NDArray[np.bool_]:
+        """Return a part of `density_mask`."""
+        return (self.anatomy.scan.hu[place] < EMPHYSEMA_HU) & self.anatomy.lungs(place)
+
+    def paint(self, values_in: Callable[[Place], NDArray[Any]], voxels: NDArray[Any]) -> None:
+        """Draw one of the maps above around the lungs, into voxels stored as the source's are."""
+        target = self.anatomy.scan.view_of(voxels)
+        map_in_threads(lambda place: np.copyto(target[place], values_in(place)), self.boxes)
 
     @cached_property
     def image(self) -> sitk.Image:
-        """`levels`, with a named segment for each."""
+        """The levels of significance, with a named segment for each."""
         segments = level_segments(self.significance, self.null_model)
-        return name_segments(self.anatomy.scan.to_image(self.levels), segments)
+        return name_segments(self._image_of(self.levels_in, np.uint8), segments)
 
-    @property
+    @cached_property
     def statistic(self) -> sitk.Image:
         """A standard normal score; with the published model, the truncated mean in HU."""
-        if self.truncated_mean is not None:
-            return self.anatomy.scan.to_image(self.truncated_mean)
-        return self.anatomy.scan.to_image(self.steps, scale=1 / STEPS)
+        return self._image_of(self.statistic_in, np.float32)
 
-    @property
+    @cached_property
     def p_value(self) -> sitk.Image:
         """Each window's own p-value, before false discoveries are controlled; 1 elsewhere."""
         p_values = np.ones(self.steps.shape, np.float32)
@@ -108,22 +112,20 @@ class EmphysemaMap:
             p_values[index][lung] = _P_BY_STEP[self.steps[index][lung] + MAX_STEP]
         return self.anatomy.scan.to_image(p_values, fill=1)
 
-    @property
+    @cached_property
     def subtypes(self) -> sitk.Image:
         """The subtype wherever the test finds emphysema, with a named segment for each."""
-        found = np.zeros(self.steps.shape, np.uint8)
-        self.paint(None, found)
-        return name_segments(self.anatomy.scan.to_image(found), subtype_segments())
+        return name_segments(self._image_of(self.subtypes_in, np.uint8), subtype_segments())
 
-    @property
+    @cached_property
     def density_mask(self) -> sitk.Image:
         """1 where the original lung is below -950 HU."""
-        scan = self.anatomy.scan
-        mask = np.zeros(scan.hu.shape, np.uint8)
-        for index in self.anatomy.slices_with(*LUNGS):
-            np.less(scan.hu[index], EMPHYSEMA_HU, out=mask[index].view(bool))
-            mask[index] &= self.anatomy.lungs(index)
-        return scan.to_image(mask)
+        return self._image_of(self.density_mask_in, np.uint8)
+
+    def _image_of(self, values_in: Callable[[Place], NDArray[Any]], kind: DTypeLike) -> sitk.Image:
+        image, voxels = self.anatomy.scan.blank(kind)
+        self.paint(values_in, voxels)
+        return image
 
 
 def detect_emphysema(
@@ -169,7 +171,7 @@ def map_emphysema(
     steps, subtypes = np.zeros(scan.hu.shape, np.int16), np.zeros(scan.hu.shape, np.uint8)
     means = np.zeros(scan.hu.shape, np.float32) if null_model == "published" else None
 
-    def test(index: int) -> tuple[NDArray[np.intp], tuple[int | slice, ...]]:
+    def test(index: int) -> tuple[NDArray[np.intp], Place]:
         part = LungSlice.of(anatomy.parenchyma(index), scan.pixel_mm)
         if part.lung.size:
             score, subtype = part.adaptive(match.hu[index], adaptive)
@@ -178,8 +180,9 @@ def map_emphysema(
                 means[index][part.box] = mean * part.lung
             steps[index][part.box] = np.rint(score * STEPS) * part.lung
             subtypes[index][part.box] = subtype * part.lung
+        place: Place = (index, *bounding_box(anatomy.lungs(index)))
         tested = steps[index][part.box][part.lung]
-        return np.bincount(tested + MAX_STEP, minlength=len(_P_BY_STEP)), (index, *part.box)
+        return np.bincount(tested + MAX_STEP, minlength=len(_P_BY_STEP)), place
 
     progress = progress.part(0, 1, "Testing for emphysema")
     counts, boxes = zip(*map_in_threads(test, anatomy.slices_with(*LUNGS), progress), strict=True)

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from steadyct.errors import InputError
 from steadyct.io.checks import as_volume, check_header, check_hounsfield
 from steadyct.io.padding import PADDING, PADDING_BELOW_HU, bounding_box, mark_padding
 from steadyct.parallel import map_in_threads
+
+Place = tuple[int | slice, ...]
+"""An index into an array that is laid out like `Scan.hu`."""
 
 _SAMPLED_VOXELS = 200_000
 _PIXEL_TYPES = {"uint8": sitk.sitkUInt8, "int16": sitk.sitkInt16, "float32": sitk.sitkFloat32}
@@ -66,37 +69,41 @@ class Scan:
         """The spacing within an axial slice."""
         return self.spacing_mm[1:]
 
+    def blank(self, kind: DTypeLike) -> tuple[sitk.Image, NDArray[Any]]:
+        """Return an image of zeros on the source image's grid, and its voxels to write to."""
+        image = sitk.Image(self.source.GetSize(), _PIXEL_TYPES[np.dtype(kind).name])
+        image.CopyInformation(self.source)
+        return image, _writable_view(image)
+
     def to_image(
-        self,
-        array: NDArray[Any],
-        *,
-        fill: float = 0,
-        restore_padding: bool = False,
-        scale: float | None = None,
+        self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
     ) -> sitk.Image:
         """Put an array that is laid out like `hu` on the source image's own grid.
 
-        Outside `box` the image holds `fill`. With `scale`, it is float32 and multiplied by that.
+        Outside `box` the image holds `fill`.
         """
-        source = self.source
-        kind = np.dtype(np.float32) if scale else array.dtype
-        image = sitk.Image(source.GetSize(), _PIXEL_TYPES[kind.name])
-        image.CopyInformation(source)
-        target, stored = _writable_view(image), _axial_view(source)
-        if array.shape != stored.shape and (fill or restore_padding):
+        image, voxels = self.blank(array.dtype)
+        if fill:
+            voxels.fill(fill)
+        self.store(array, voxels, restore_padding=restore_padding)
+        return image
+
+    def store(self, array: NDArray[Any], voxels: NDArray[Any], *, restore_padding: bool) -> None:
+        """Copy an array that is laid out like `hu` into one that is stored as the source is."""
+        target, stored = _turned(voxels, self.source), _axial_view(self.source)
+        if restore_padding and array.shape != stored.shape:
             for index, plane in enumerate(target):
-                plane[...] = _whole_hu(stored[index]) if restore_padding else fill
+                plane[...] = _whole_hu(stored[index])
         target, stored = target[self.box], stored[self.box]
 
         def copy(index: int) -> None:
-            target[index] = array[index] * np.float32(scale) if scale else array[index]
+            target[index] = array[index]
             if restore_padding:
                 np.copyto(
                     target[index], _whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
                 )
 
         map_in_threads(copy, range(len(array)))
-        return image
 
     def to_array(self, image: sitk.Image) -> NDArray[Any]:
         """Copy an image on the source image's grid into an array that is laid out like `hu`."""
@@ -139,8 +146,8 @@ def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
 
 
 def _writable_view(image: sitk.Image) -> NDArray[Any]:
-    """Return an axial view to fill a new image through, which saves copying the whole volume."""
-    view = _axial_view(image)
+    """Return a view to fill a new image through, which saves copying the whole volume."""
+    view = sitk.GetArrayViewFromImage(image)
     interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=image))
 

@@ -10,11 +10,13 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
+from numpy.typing import DTypeLike, NDArray
 from vtk.util import numpy_support
 
 from steadyct.errors import InputError
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.mrml.scene import remove_node
+from steadyct.parallel import map_in_threads
 
 Node = Any
 
@@ -28,14 +30,28 @@ class Voxels:
     data: Any
 
     @classmethod
+    def blank(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
+        """Make zeros, as many as `grid` has voxels."""
+        data = vtk.vtkImageData()
+        data.SetDimensions(grid.GetSize())
+        data.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(kind)), 1)
+        voxels = cls(data)
+        map_in_threads(lambda plane: plane.fill(0), list(voxels.array))
+        return voxels
+
+    @classmethod
     def of(cls, image: sitk.Image) -> Voxels:
         """Copy an image."""
         array = sitk.GetArrayViewFromImage(image)
-        data = vtk.vtkImageData()
-        data.SetDimensions(image.GetSize())
-        data.AllocateScalars(numpy_support.get_vtk_array_type(array.dtype), 1)
-        numpy_support.vtk_to_numpy(data.GetPointData().GetScalars())[:] = array.ravel()
-        return cls(data)
+        voxels = cls.blank(image, array.dtype)
+        voxels.array[...] = array
+        return voxels
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """The voxels, to read or write."""
+        flat = numpy_support.vtk_to_numpy(self.data.GetPointData().GetScalars())
+        return np.reshape(flat, self.data.GetDimensions()[::-1])
 
 
 def image_of(volume: Node, part: tuple[slice, ...] = (slice(0, None),) * 3) -> sitk.Image:

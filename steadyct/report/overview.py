@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -9,7 +10,8 @@ from matplotlib.figure import Figure
 from steadyct.analysis.analyze import Analysis
 from steadyct.anatomy.structures import Structure
 from steadyct.emphysema.legend import level_segments
-from steadyct.report.views import View, choose_views
+from steadyct.io.metadata import Segment
+from steadyct.report.views import LabelsIn, View, choose_views
 
 
 def write_overview(analysis: Analysis, path: Path) -> None:
@@ -28,11 +30,11 @@ def write_overview(analysis: Analysis, path: Path) -> None:
         3,
         gridspec_kw={"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.02, "hspace": 0.02},
     )
-    overlays = (
-        (anatomy.labels, anatomy.segments),
-        (emphysema.levels, level_segments(emphysema.significance, emphysema.null_model)),
+    overlays: tuple[tuple[LabelsIn, Sequence[Segment]], ...] = (
+        (anatomy.labels.__getitem__, anatomy.segments),
+        (emphysema.levels_in, level_segments(emphysema.significance, emphysema.null_model)),
     )
-    for row, (labels, segments) in zip(grid, overlays, strict=True):
+    for row, (labels_in, segments) in zip(grid, overlays, strict=True):
         for axes, view in zip(row, (coronal, axial, references), strict=True):
-            view.draw(axes, anatomy.scan.hu, labels, segments)
+            view.draw(axes, anatomy.scan.hu, labels_in, segments)
     figure.savefig(path, dpi=100)

@@ -137,7 +137,7 @@ def _overlays(page: _Page, analysis: Analysis) -> None:
     segments = level_segments(emphysema.significance, emphysema.null_model)
     for view, left in zip(choose_views(analysis), (_LEFT, 0.505), strict=True):
         axes = page.figure.add_axes((left, 0.585, 0.425, 0.238))
-        view.draw(axes, analysis.harmonization.hu, emphysema.levels, segments)
+        view.draw(axes, analysis.harmonization.hu, emphysema.levels_in, segments)
     page.text(
         _LEFT, 0.568, "Harmonized scan. Colour marks emphysema, by significance:", 7.5, _MUTED
     )

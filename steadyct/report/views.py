@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,10 @@ from steadyct.analysis.analyze import Analysis
 from steadyct.anatomy.structures import LUNGS
 from steadyct.io.metadata import Segment
 from steadyct.io.padding import bounding_box
+from steadyct.io.scan import Place
 from steadyct.parallel import spread_over
+
+LabelsIn = Callable[[Place], NDArray[np.uint8]]
 
 _LUNG_WINDOW_HU = (-1100, 200)
 _OPACITY = 0.45
@@ -24,18 +27,18 @@ _MARGIN_MM = 20
 class View:
     """A plane of the scan. Its first row is the lowest (coronal) or the frontmost (axial)."""
 
-    cut: tuple[int | slice, ...]
+    cut: Place
     pixel_mm: tuple[float, float]
     coronal: bool
 
     def picture(
-        self, hu: NDArray[np.int16], labels: NDArray[np.uint8], segments: Sequence[Segment]
+        self, hu: NDArray[np.int16], labels_in: LabelsIn, segments: Sequence[Segment]
     ) -> NDArray[np.uint8]:
-        """Return the plane in a lung window as RGB, top row first, with `labels` tinted."""
+        """Return the plane in a lung window as RGB, top row first, with the labels tinted."""
         grey = np.interp(hu[self.cut], _LUNG_WINDOW_HU, (0, 1))
-        picture = np.repeat(grey[..., None], 3, axis=2)
+        picture, labels = np.repeat(grey[..., None], 3, axis=2), labels_in(self.cut)
         for segment in segments:
-            tinted = labels[self.cut] == segment.value
+            tinted = labels == segment.value
             picture[tinted] += _OPACITY * (segment.colour - picture[tinted])
         return np.rint(255 * (picture[::-1] if self.coronal else picture)).astype(np.uint8)
 
@@ -43,12 +46,12 @@ class View:
         self,
         axes: Any,
         hu: NDArray[np.int16],
-        labels: NDArray[np.uint8],
+        labels_in: LabelsIn,
         segments: Sequence[Segment],
     ) -> None:
         """Show `picture` on matplotlib axes, true to scale, with the patient's sides marked."""
         aspect = self.pixel_mm[0] / self.pixel_mm[1]
-        axes.imshow(self.picture(hu, labels, segments), aspect=aspect, interpolation="none")
+        axes.imshow(self.picture(hu, labels_in, segments), aspect=aspect, interpolation="none")
         axes.set_axis_off()
         for x, side in ((0.03, "R"), (0.97, "L")):
             box = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
