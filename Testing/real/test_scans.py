@@ -4,6 +4,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 import steadyct
+from steadyct.harmonization.bias import fit_bias
 from Testing.chests import array, like, scores
 from Testing.oracle import oracle_for
 from Testing.real_data import CHEST_SCANS, LANDMARKS, PAIRS, real_analysis, real_scan
@@ -161,3 +162,11 @@ def test_a_phantom_has_no_lungs_but_can_be_stabilized():
     assert [rows[name]["noise_hu"] for name in ("Air", "Soft tissue")] == pytest.approx(
         [20, 20], rel=0.1
     )
+
+
+def test_clothes_and_foam_do_not_pass_for_noise_bias(real_data):
+    truth = sitk.Maximum(steadyct.harmonize(real_scan(EMPHYSEMA)[:, :, 88:104]).image, -1010.0)
+    scan = steadyct.simulate(truth, noise=50, add_noise=True).image
+    air = steadyct.harmonize(scan).air
+    # White Gamma noise lifts its mean by exactly variance / height.
+    assert fit_bias(air).strength == pytest.approx(1, abs=0.1)

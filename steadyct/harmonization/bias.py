@@ -7,6 +7,7 @@ such correction. So a slope counts only if the noise is in fact skewed.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,18 +24,24 @@ from steadyct.harmonization.air import (
     fine_energy,
     lightest_peak,
 )
+from steadyct.io.scan import Scan
 from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.noise.local_fit import LocalMixture
+from steadyct.noise.texture import measure_noise
+from steadyct.options import ITERATIONS
 
 _MIN_BLOCKS = 12
 _MAX_ON_FLOOR = 0.04
-_MIN_SHARE_OF_GAMMA_SKEW = 0.7
+# Real scans have up to a quarter of it; Gamma noise on a real background, two thirds or more.
+_MIN_SHARE_OF_GAMMA_SKEW = 0.6
 _MIN_SKEW_EVIDENCE = 5
 # Shares of the strength. Real air is shaded where noise is high, which no sample size averages out.
 _MODEL_ERROR, _SHADING_ERROR = 0.04, 0.1
-_MAX_EXCESS = 1.3
 _OUTLYING_VARIANCE = 6
 _STEEP_HU_PER_PIXEL = 45
 _MAP_SIGMA_BLOCKS = 1.5
+# Noise in the signal overstates the bias, and a wider window fills in small holes.
+_SIGNAL_WINDOW_MM = 5.0
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,24 @@ class BiasModel:
         floor = 0.8 * noisy_air
         return np.asarray(product / np.maximum(signal - ORIGIN_HU, floor), np.float32)
 
-    def corrected(self, signal: Floats, original: NDArray[np.int16]) -> Floats:
-        """Return a slice's signal without the bias that the original slice's noise gave it."""
-        return signal - self.bias(signal, noise_map(original, signal)) if self.strength else signal
+    def map_of(self, scan: Scan) -> Callable[[int], Floats]:
+        """Return a function that gives the bias in a slice, at the scan's own resolution.
+
+        The bias is convex in density, so after a blur it would read too low along every edge.
+        """
+        mixture = LocalMixture.of(
+            scan.hu,
+            scan.pixel_mm,
+            measure_noise(scan.hu),
+            window=_SIGNAL_WINDOW_MM,
+            iterations=ITERATIONS.default,
+        )
+
+        def in_slice(index: int) -> Floats:
+            signal = mixture.signal(scan.hu[index])
+            return self.bias(signal, noise_map(scan.hu[index], signal))
+
+        return in_slice
 
 
 def fit_bias(air: AirBlocks) -> BiasModel:
@@ -78,8 +100,10 @@ def fit_bias(air: AirBlocks) -> BiasModel:
     )
     air, predictor = air.where(is_air), predictor[is_air]
     slope, error = _regress(air, predictor)
-    weight = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + _SHADING_ERROR**2 + (error / expected) ** 2)
-    strength = float(np.clip(expected + weight * (slope - expected), 0, _MAX_EXCESS * expected))
+    # The skew has vouched for the model, so a slope far from it is shading, however precise.
+    shading = max(_SHADING_ERROR, abs(slope / expected - 1))
+    weight = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + shading**2 + (error / expected) ** 2)
+    strength = float(expected + weight * (slope - expected))
     return BiasModel(strength, max(float(np.mean(air.height - strength * predictor)), 1.0))
 
 

@@ -28,7 +28,7 @@ from steadyct.harmonization.calibration import (
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import ResolutionMatch, match_resolution
 from steadyct.harmonization.scatter import Scatter
-from steadyct.io.padding import to_whole_hu
+from steadyct.io.padding import PADDING, to_whole_hu
 from steadyct.io.provenance import mark
 from steadyct.io.scan import Scan
 from steadyct.noise.local_fit import LocalMixture
@@ -119,10 +119,14 @@ def harmonize_matched(
     model = wide if wide and keep_resolution else mixture(_MATCHED_WINDOW_MM, _MATCHED_ITERATIONS)
     air = sample_air(anatomy, progress.part(0, 0.05))
     bias = fit_bias(air)
+    bias_in = bias.map_of(scan) if bias.strength else None
     corrected = np.empty(source.shape, np.float32)
 
     def correct(index: int) -> None:
-        corrected[index] = bias.corrected(model.signal(source[index]), scan.hu[index])
+        corrected[index] = model.signal(source[index])
+        if bias_in:
+            lift, valid = bias_in(index), scan.hu[index] != PADDING
+            corrected[index] -= lift if keep_resolution else match.smooth(lift, valid)
 
     map_in_threads(correct, range(len(source)), progress.part(0.05, 0.9))
     calibration, scatter = _calibrate(corrected, anatomy, air, bias)

@@ -27,6 +27,9 @@ from steadyct.noise.texture import measure_noise
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
+SliceFilter = Callable[[Floats, NDArray[np.bool_]], Floats]
+"""Filters a slice, given which of its pixels are valid."""
+
 _STANDARD_KERNEL_SIGMA_MM = 0.55
 # Below this, edges measure only their own scatter, and the scan holds only noise.
 _LOWEST_TRANSFER = 0.05
@@ -39,6 +42,8 @@ class ResolutionMatch:
 
     hu: NDArray[np.int16]
     quality: ScanQuality
+    smooth: SliceFilter
+    """The in-plane filter that made `hu`."""
 
 
 def match_resolution(anatomy: Anatomy, progress: Progress) -> ResolutionMatch:
@@ -74,7 +79,7 @@ def match_resolution(anatomy: Anatomy, progress: Progress) -> ResolutionMatch:
         slice_spacing_mm=scan.spacing_mm[0],
         clipped_percent=clipping.percent,
     )
-    return ResolutionMatch(matched, quality)
+    return ResolutionMatch(matched, quality, smooth)
 
 
 def _thickened(hu: NDArray[np.int16], index: int, spacing_mm: float) -> Floats:
@@ -88,10 +93,8 @@ def _thickened(hu: NDArray[np.int16], index: int, spacing_mm: float) -> Floats:
     return plane
 
 
-def _radial_filter(
-    scan: Scan, gain: NDArray[np.float64]
-) -> Callable[[Floats, NDArray[np.bool_]], Floats]:
-    """Return a function that filters a slice's valid pixels, with `gain` at `FREQUENCIES`."""
+def _radial_filter(scan: Scan, gain: NDArray[np.float64]) -> SliceFilter:
+    """Return the filter that has `gain` at `FREQUENCIES`."""
     height, width = scan.hu.shape[1:]
     shape = [
         fft.next_fast_len(length + round(_MARGIN_MM / step), real=True)
