@@ -91,14 +91,8 @@ def fit_bias(air: AirBlocks) -> BiasModel:
     air = air.where(ratio <= middle + 4 * (high - low))
     if not _has_gamma_skew(air):
         return BiasModel()
-    predictor = air.fine_variance / air.height
-    expected = air.unblurred_variance.sum() / air.fine_variance.sum()
-    corrected = air.mean_hu - expected * predictor
-    # Foam lies where noise is high, so it would pass for a slope.
-    is_air = (
-        corrected < lightest_peak(corrected) + PEAK_REACH_HU + np.median(expected * predictor) / 2
-    )
-    air, predictor = air.where(is_air), predictor[is_air]
+    air = _without_foam(air)
+    predictor, expected = air.fine_variance / air.height, _gamma_strength(air)
     slope, error = _regress(air, predictor)
     # The skew has vouched for the model, so a slope far from it is shading, however precise.
     shading = max(_SHADING_ERROR, abs(slope / expected - 1))
@@ -116,6 +110,17 @@ def noise_map(plane: NDArray[np.int16], signal: Floats) -> Floats:
         for a in (fine_energy(plane) * flat, flat)
     )
     return enlarge(energy / np.maximum(weight, 1e-3), (BLOCK, BLOCK), plane.shape)
+
+
+def _gamma_strength(air: AirBlocks) -> float:
+    return float(air.unblurred_variance.sum() / air.fine_variance.sum())
+
+
+def _without_foam(air: AirBlocks) -> AirBlocks:
+    """Foam lies where noise is high, so it would pass for a slope, and its texture for noise."""
+    bias = _gamma_strength(air) * air.fine_variance / air.height
+    corrected = air.mean_hu - bias
+    return air.where(corrected < lightest_peak(corrected) + PEAK_REACH_HU + np.median(bias) / 2)
 
 
 def _has_gamma_skew(air: AirBlocks) -> bool:
