@@ -90,8 +90,11 @@ def _run(
     from steadyct.io.write import check_outputs
 
     check_outputs([output / name for name in files], scan, segmentation)
+    writer = "steadyct.report.page" if "report.pdf" in files else "steadyct.report.save"
     with showing_progress() as progress:
-        image, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
+        image, labels = read_inputs(
+            scan, series, segmentation, progress.part(0, 0.1), preload=writer
+        )
         analysis = steadyct.analyze(
             image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
         )

@@ -112,13 +112,18 @@ def showing_progress() -> Iterator[Progress]:
 
 
 def read_inputs(
-    scan: Path, series: str | None, segmentation: Path | None, progress: Progress
+    scan: Path,
+    series: str | None,
+    segmentation: Path | None,
+    progress: Progress,
+    *,
+    preload: str = "steadyct.analysis.analyze",
 ) -> tuple[Any, Any]:
-    """Read a scan and, if one is named, its segmentation."""
+    """Read a scan and, if one is named, its segmentation. Meanwhile, import `preload`."""
     from steadyct.io.read import read_ct, read_segmentation
 
     # Unpacking a scan leaves a core idle, which is time enough to load numba and the pipeline.
-    loader = threading.Thread(target=importlib.import_module, args=("steadyct.analysis.analyze",))
+    loader = threading.Thread(target=importlib.import_module, args=(preload,))
     loader.start()
     try:
         with _library_messages_hidden():
