@@ -15,7 +15,7 @@ from skimage.restoration import denoise_nl_means
 import steadyct
 from steadyct.parallel import map_in_threads, thread_count
 from Testing.benchmarks.common import begin
-from Testing.benchmarks.timing import LOGICS, seconds
+from Testing.benchmarks.timing import LOGICS, REPEATS, seconds
 from Testing.chests import array
 from Testing.oracle import oracle_for
 from Testing.real_data import real_scan, scan_path
@@ -96,7 +96,10 @@ def main(folder):
         own = times[name] = {("median", "package"): timed("package", "median", path)}
         for feature, output in COMMANDS.items():
             own[feature, "package"] = timed("package", feature, path)
-            own[feature, "command"] = command(feature, path, "-o", folder / output)
+            own[feature, "command"] = min(
+                (command(feature, path, "-o", folder / output) for _ in range(REPEATS)),
+                key=lambda run: run["seconds"],
+            )
             if feature in LOGICS:
                 own[feature, "slicer"] = timed("slicer", feature, path)
     cells = [

@@ -10,6 +10,8 @@ import SimpleITK as sitk
 
 import steadyct
 
+# The quickest run counts, since other work on a computer can only slow one down.
+REPEATS = 4
 LOGICS = {
     "stabilize": "NoiseStabilization",
     "harmonize": "CTHarmonization",
@@ -40,7 +42,8 @@ def in_memory(feature, image):
     # A first call loads the compiled kernels.
     middle = image.GetSize()[2] // 2
     run(image[:, :, middle : middle + 1])
-    return {"seconds": seconds(lambda: run(image), 2 if image.GetNumberOfPixels() < 1e8 else 1)}
+    repeats = REPEATS if image.GetNumberOfPixels() < 1e8 else 1
+    return {"seconds": seconds(lambda: run(image), repeats)}
 
 
 def in_slicer(feature, image):
@@ -52,7 +55,7 @@ def in_slicer(feature, image):
     from steadyct.mrml.selftest import add_volume
 
     logic, volume = slicer.util.getModuleWidget(LOGICS[feature]).logic, add_volume(image, "Scan")
-    times = {"seconds": seconds(lambda: logic.process(volume), 2)}
+    times = {"seconds": seconds(lambda: logic.process(volume), REPEATS)}
     if feature == "stabilize":
         times["Slice preview"] = seconds(lambda: logic.preview(volume), 2)
     if feature == "analyze":
