@@ -82,4 +82,5 @@ def _plot(comparison: Comparison) -> Figure:
             xlabel="Mean of the two",
             ylabel="Protocol minus the first",
         )
+        axes.locator_params(axis="x", nbins=5)
     return figure
