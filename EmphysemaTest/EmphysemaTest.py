@@ -183,7 +183,7 @@ def _draw(analysis: Any, progress: Progress) -> list[Any]:
         layers.append(Voxels.blank(scan.source, kind))
         test.paint(values_in, layers[-1].array)
         progress.report(len(layers) / len(_LAYERS))
-    harmonized = Voxels.blank(scan.source, "int16")
+    harmonized = Voxels.empty(scan.source, "int16")
     scan.store(analysis.harmonization.hu, harmonized.array, restore_padding=True)
     return [*layers, harmonized]
 

@@ -83,7 +83,7 @@ class Scan:
         Outside `box` the image holds `fill`.
         """
         image, voxels = self.blank(array.dtype)
-        if fill:
+        if fill and array.size < voxels.size:
             voxels.fill(fill)
         self.store(array, voxels, restore_padding=restore_padding)
         return image

@@ -30,12 +30,17 @@ class Voxels:
     data: Any
 
     @classmethod
-    def blank(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
-        """Make zeros, as many as `grid` has voxels."""
+    def empty(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
+        """Make room for as many voxels as `grid` has. Each one must still be written."""
         data = vtk.vtkImageData()
         data.SetDimensions(grid.GetSize())
         data.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(kind)), 1)
-        voxels = cls(data)
+        return cls(data)
+
+    @classmethod
+    def blank(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
+        """Make zeros, as many as `grid` has voxels."""
+        voxels = cls.empty(grid, kind)
         map_in_threads(lambda plane: plane.fill(0), list(voxels.array))
         return voxels
 
@@ -43,7 +48,7 @@ class Voxels:
     def of(cls, image: sitk.Image) -> Voxels:
         """Copy an image."""
         array = sitk.GetArrayViewFromImage(image)
-        voxels = cls.blank(image, array.dtype)
+        voxels = cls.empty(image, array.dtype)
         voxels.array[...] = array
         return voxels
 
