@@ -135,7 +135,7 @@ def _read_header(path: Path) -> pydicom.Dataset:
         kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
         # pydicom unpacks a deflated file whole, which fails if it is cut short.
         unpacked = header.file_meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
-        if "CT Image" in getattr(kind, "name", "") and not unpacked:
+        if _is_ct_image(kind) and not unpacked:
             rows = header.get_item("Rows")
             if not isinstance(rows, RawDataElement):
                 raise EOFError
@@ -159,7 +159,7 @@ def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
         position = _field(sources, "ImagePositionPatient")
         if position is None:
             # Dose reports and screenshots are filed under CT too; true slices have a position.
-            if "CT Image" in getattr(header.get("SOPClassUID"), "name", ""):
+            if _is_ct_image(header.get("SOPClassUID")):
                 raise ValueError("no position")
             return
         yield Frame(
@@ -174,6 +174,10 @@ def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
             float(_field(sources, "RescaleIntercept") or 0),
             _as_text(_field(sources, "ConvolutionKernel")),
         )
+
+
+def _is_ct_image(sop_class: object) -> bool:
+    return "CT Image" in getattr(sop_class, "name", "")
 
 
 def _field(sources: Sequence[pydicom.Dataset], keyword: str) -> Any:
