@@ -80,7 +80,7 @@ class BiasModel:
 
 
 def fit_bias(air: AirBlocks) -> BiasModel:
-    """Regress air on its noise, and lean on the Gamma model where the noise varies too little."""
+    """Take the Gamma model's strength, slightly adjusted by regressing air on its noise."""
     unclipped = air.on_floor < _MAX_ON_FLOOR
     if unclipped.sum() < max(_MIN_BLOCKS, 0.7 * len(unclipped)):
         return BiasModel()
