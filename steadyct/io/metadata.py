@@ -10,8 +10,18 @@ import SimpleITK as sitk
 
 from steadyct.io.provenance import NOTE_KEY, processing_of
 
-KERNEL_KEY = "0018|1210"
-"""The convolution kernel's DICOM tag, as ITK spells it."""
+ACQUISITION_KEYS = {
+    "Manufacturer": "0008|0070",
+    "ManufacturerModelName": "0008|1090",
+    "ConvolutionKernel": "0018|1210",
+    "KVP": "0018|0060",
+    "Exposure": "0018|1152",
+    "CTDIvol": "0018|9345",
+    "SliceThickness": "0018|0050",
+}
+"""DICOM tags by keyword, as ITK spells them, in the order of `Header`'s fields."""
+
+KERNEL_KEY = ACQUISITION_KEYS["ConvolutionKernel"]
 
 _SEGMENT_KEY = re.compile(r"Segment(\d+|ation)_\w+")
 
@@ -64,14 +74,14 @@ def segments_of(image: sitk.Image) -> list[Segment]:
 
 def private_keys(image: sitk.Image) -> list[str]:
     """Return the image's metadata keys that must not reach a file."""
-    kept = {KERNEL_KEY, *([NOTE_KEY] if processing_of(image) else [])}
+    kept = {*ACQUISITION_KEYS.values(), *([NOTE_KEY] if processing_of(image) else [])}
     return [
         key for key in image.GetMetaDataKeys() if not (key in kept or _SEGMENT_KEY.fullmatch(key))
     ]
 
 
 def erase_private(image: sitk.Image) -> sitk.Image:
-    """Erase all but the kernel, segment and provenance fields from the image, and return it."""
+    """Erase all but the acquisition, segment and provenance fields from the image, and return it."""
     for key in private_keys(image):
         image.EraseMetaData(key)
     return image

@@ -1,0 +1,40 @@
+"""What a scan's header says about how it was made. None of it can name the patient."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import SimpleITK as sitk
+
+from steadyct.io.metadata import ACQUISITION_KEYS, text_of
+
+
+@dataclass(frozen=True)
+class Header:
+    """A field is None where the header does not give it."""
+
+    manufacturer: str | None
+    model: str | None
+    kernel: str | None
+    kvp: float | None
+    exposure_mas: float | None
+    ctdi_vol_mgy: float | None
+    slice_thickness_mm: float | None
+    """Of the slices as they are stored, which need not be axial. They may overlap or have gaps."""
+
+    @classmethod
+    def of(cls, image: sitk.Image) -> Header:
+        """Read the fields from an image's metadata."""
+        manufacturer, model, kernel, *numbers = (
+            text_of(image, key) for key in ACQUISITION_KEYS.values()
+        )
+        return cls(manufacturer, model, kernel, *map(_positive, numbers))
+
+
+def _positive(text: str | None) -> float | None:
+    try:
+        number = float(text or "")
+    except ValueError:
+        return None
+    return number if 0 < number < math.inf else None
