@@ -66,6 +66,14 @@ ITERATIONS = Option(
     "iterations", "Iterations", 2, "Rounds of the local noise model's fit.", limits=(1, 30)
 )
 
+LABEL_SCHEME = Option(
+    "label_scheme",
+    "Label scheme",
+    "auto",
+    "Whose numbers the segmentation uses; needed only where several schemes fit it.",
+    choices=("auto", "steadyct", "lobes", "totalsegmentator", "cip", "lungmask"),
+)
+
 DETAIL = Option(
     "detail",
     "Detail",
