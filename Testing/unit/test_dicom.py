@@ -6,6 +6,8 @@ import pytest
 
 import steadyct
 from steadyct import InputError
+from steadyct.io.header import Header
+from steadyct.io.read import acquisition_fields, read_dicom_files
 from Testing.chests import array
 from Testing.dicom_files import BIRTH_DATE, PATIENT, write_enhanced, write_series
 
@@ -84,3 +86,23 @@ def test_no_output_names_the_patient(a_chest, tmp_path):
     assert analysis.results["quality"]["kernel"] == "B30f"
     assert PATIENT.split("^")[0].encode() not in written
     assert BIRTH_DATE.encode() not in written
+
+
+def test_the_acquisition_is_read_and_survives_in_a_written_file(tmp_path):
+    tags = {
+        "Manufacturer": "ACME",
+        "ManufacturerModelName": "Spiral 64",
+        "KVP": 120,
+        "CTDIvol": 7.5,
+    }
+    hu = np.zeros((3, 8, 8))
+    files = write_series(
+        tmp_path / "ct", hu, SliceThickness=3, XRayTubeCurrent=200, ExposureTime=500, **tags
+    )
+    image = read_dicom_files(files)
+    steadyct.write_image(image, tmp_path / "ct.nrrd")
+    expected = Header("ACME", "Spiral 64", "B30f", 120, 100, 7.5, 3)
+    assert Header.of(image) == Header.of(steadyct.read_ct(tmp_path / "ct.nrrd")) == expected
+    assert acquisition_fields(files) == {
+        key: image.GetMetaData(key) for key in image.GetMetaDataKeys()
+    }

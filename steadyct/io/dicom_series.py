@@ -18,6 +18,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from steadyct.errors import InputError
 from steadyct.io.checks import check_modality
+from steadyct.io.metadata import ACQUISITION_KEYS
 from steadyct.progress import Progress
 
 # A file without the standard's preamble starts at once with one of these groups.
@@ -42,6 +43,7 @@ class Frame:
     slope: float
     intercept: float
     kernel: str
+    acquisition: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,15 @@ class Series:
     def kernel(self) -> str:
         """The name of the convolution kernel."""
         return self.frames[0].kernel
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The acquisition's metadata, by key. A dose that varies along the body is its mean."""
+        fields = dict(self.frames[0].acquisition)
+        for keyword in ("Exposure", "CTDIvol"):
+            doses = [float(dose) for f in self.frames if (dose := f.acquisition[keyword])]
+            fields[keyword] = f"{sum(doses) / len(doses):.4g}" if doses else ""
+        return {ACQUISITION_KEYS[keyword]: value for keyword, value in fields.items() if value}
 
     def __str__(self) -> str:
         return (
@@ -173,7 +184,17 @@ def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
             float(_field(sources, "RescaleSlope") or 1),
             float(_field(sources, "RescaleIntercept") or 0),
             _as_text(_field(sources, "ConvolutionKernel")),
+            _acquisition(sources),
         )
+
+
+def _acquisition(sources: Sequence[pydicom.Dataset]) -> dict[str, str]:
+    fields = {keyword: _as_text(_field(sources, keyword)) for keyword in ACQUISITION_KEYS}
+    current, time = _field(sources, "XRayTubeCurrent"), _field(sources, "ExposureTime")
+    if not float(fields["Exposure"] or 0):
+        exposure = _field(sources, "ExposureInmAs") or (current and time and current * time / 1000)
+        fields["Exposure"] = _as_text(exposure)
+    return fields
 
 
 def _is_ct_image(sop_class: object) -> bool:

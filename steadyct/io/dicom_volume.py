@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from steadyct.errors import InputError
 from steadyct.io.checks import check_shear, check_size
 from steadyct.io.dicom_series import Frame, Series
-from steadyct.io.metadata import KERNEL_KEY
 from steadyct.io.volume_file import read_volume_file
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
@@ -40,8 +39,8 @@ def read_series(series: Series, progress: Progress) -> sitk.Image:
     image.SetOrigin(frames[0].position)
     image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], slice_mm))
     image.SetDirection(np.column_stack([along_row, along_column, normal]).ravel().tolist())
-    if series.kernel:
-        image.SetMetaData(KERNEL_KEY, series.kernel)
+    for key, value in series.fields.items():
+        image.SetMetaData(key, value)
     return image
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import SimpleITK as sitk
 
+from steadyct.flags import Notice
+from steadyct.io.flags import notices_of
 from steadyct.io.metadata import ACQUISITION_KEYS, text_of
 
 
@@ -22,6 +24,8 @@ class Header:
     ctdi_vol_mgy: float | None
     slice_thickness_mm: float | None
     """Of the slices as they are stored, which need not be axial. They may overlap or have gaps."""
+    notices: tuple[Notice, ...] = ()
+    """The warnings that arose in reading the files, each with its `InputFlag`."""
 
     @classmethod
     def of(cls, image: sitk.Image) -> Header:
@@ -29,7 +33,10 @@ class Header:
         manufacturer, model, kernel, *numbers = (
             text_of(image, key) for key in ACQUISITION_KEYS.values()
         )
-        return cls(manufacturer, model, kernel, *map(_positive, numbers))
+        kvp, exposure, ctdi_vol, thickness = map(_positive, numbers)
+        return cls(
+            manufacturer, model, kernel, kvp, exposure, ctdi_vol, thickness, notices_of(image)
+        )
 
 
 def _positive(text: str | None) -> float | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import SimpleITK as sitk
 
+from steadyct.io.flags import FLAGS_KEY
 from steadyct.io.provenance import NOTE_KEY, processing_of
 
 ACQUISITION_KEYS = {
@@ -74,14 +75,14 @@ def segments_of(image: sitk.Image) -> list[Segment]:
 
 def private_keys(image: sitk.Image) -> list[str]:
     """Return the image's metadata keys that must not reach a file."""
-    kept = {*ACQUISITION_KEYS.values(), *([NOTE_KEY] if processing_of(image) else [])}
+    kept = {*ACQUISITION_KEYS.values(), FLAGS_KEY, *([NOTE_KEY] if processing_of(image) else [])}
     return [
         key for key in image.GetMetaDataKeys() if not (key in kept or _SEGMENT_KEY.fullmatch(key))
     ]
 
 
 def erase_private(image: sitk.Image) -> sitk.Image:
-    """Erase all but the acquisition, segment and provenance fields from the image, and return it."""
+    """Erase every field that could name the patient from the image, and return it."""
     for key in private_keys(image):
         image.EraseMetaData(key)
     return image

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,6 +36,34 @@ def read_ct(
     image = as_volume(image)
     check_header(image)
     return erase_private(image)
+
+
+def read_dicom_files(
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    series: str | None = None,
+    progress: Progress | None = None,
+) -> sitk.Image:
+    """Read a CT series from a list of DICOM files, as `read_ct` does from a folder."""
+    from steadyct.io.dicom_series import choose_series, find_series
+    from steadyct.io.dicom_volume import read_series
+
+    progress = progress or Progress()
+    files = list(map(Path, paths))
+    with _opening(files[0].parent) as place:
+        found = find_series(files, progress.part(0, 0.3))
+        image = read_series(choose_series(found, series, place), progress.part(0.3, 1))
+    check_header(image)
+    return image
+
+
+def acquisition_fields(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
+    """Return the metadata that `read_dicom_files` would give its image, from the headers alone."""
+    from steadyct.io.dicom_series import choose_series, find_series
+
+    files = list(map(Path, paths))
+    with _opening(files[0].parent) as place:
+        return choose_series(find_series(files, Progress()), None, place).fields
 
 
 def read_segmentation(path: str | os.PathLike[str]) -> sitk.Image:

@@ -1,0 +1,39 @@
+"""The warnings that arise in reading a scan. They travel with the image, in its metadata."""
+
+from __future__ import annotations
+
+import SimpleITK as sitk
+
+from steadyct.flags import Flag, Notice
+
+FLAGS_KEY = "SteadyCT_InputFlags"
+
+
+class InputFlag(Flag):
+    """What was wrong with the files, and was put right or could not be."""
+
+    LOSSY_COMPRESSION = "The scan was compressed with loss"
+    TILT_RESAMPLED = "Tilted slices were resampled to a square grid"
+    SPACING_RESAMPLED = "Unevenly spaced slices were resampled to an even grid"
+
+
+_ADVICE = {
+    InputFlag.LOSSY_COMPRESSION: "That alters its noise and its darkest voxels. "
+    "Use the original if there is one.",
+    InputFlag.TILT_RESAMPLED: "The results lie on that grid.",
+    InputFlag.SPACING_RESAMPLED: "The results lie on that grid.",
+}
+
+
+def raise_flag(image: sitk.Image, flag: InputFlag) -> None:
+    """Note a warning in the image."""
+    codes = {flag.code, *(notice.flag.code for notice in notices_of(image))}
+    image.SetMetaData(FLAGS_KEY, " ".join(sorted(codes)))
+
+
+def notices_of(image: sitk.Image) -> tuple[Notice, ...]:
+    """Return the warnings that are noted in an image."""
+    codes = image.GetMetaData(FLAGS_KEY).split() if image.HasMetaDataKey(FLAGS_KEY) else []
+    return tuple(
+        flag.notice(f"{flag.value}. {_ADVICE[flag]}") for flag in InputFlag if flag.code in codes
+    )
