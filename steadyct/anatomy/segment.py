@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from steadyct.anatomy.automatic import label_structures
 from steadyct.anatomy.body import Body, find_body
 from steadyct.anatomy.coarse import Coarse, Mask, dilate
-from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.flags import AnatomyFlag
+from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied import BOTH_LUNGS, supplied_labels
 from steadyct.anatomy.trachea import deep_lumen
 from steadyct.errors import InputError
 from steadyct.filters import Floats
+from steadyct.flags import Notice
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Place, Scan
@@ -42,6 +44,13 @@ class Anatomy:
     """What was found unaided: the same array as `labels`, if nothing was supplied."""
     coarse: Coarse
     body: Body
+    pleural_air_ml: float = 0.0
+    """Air between a lung and the chest wall. It is not part of the lungs that were found."""
+    lobe_sources: dict[Structure, str] = field(default_factory=dict)
+    """For each lung that has lobes, "found" or "supplied"."""
+    fissures: dict[str, float] = field(default_factory=dict)
+    """For each of `FISSURES` that was assessed, the percentage of it that the scan shows."""
+    notices: tuple[Notice, ...] = ()
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -52,6 +61,23 @@ class Anatomy:
     def segments(self) -> list[Segment]:
         """The name and colour of each structure that is present."""
         return [Segment(s.label, s.value, s.colour) for s in Structure if self.has(s)]
+
+    @cached_property
+    def lobes_image(self) -> sitk.Image | None:
+        """The lobes on the original grid, with their segment names; None if there are none."""
+        if self.lobes is None:
+            return None
+        return name_segments(self.scan.to_image(self.lobes), self.lobe_segments)
+
+    @cached_property
+    def lobe_segments(self) -> list[Segment]:
+        """The name and colour of each lobe that is present."""
+        if self.lobes is None:
+            return []
+        present = [
+            lobe for lobe in Lobe if any((plane == lobe.value).any() for plane in self.lobes)
+        ]
+        return [Segment(lobe.label, lobe.value, lobe.colour) for lobe in present]
 
     def has(self, structure: Structure) -> bool:
         """Whether a structure was found or supplied."""
@@ -100,34 +126,54 @@ class Anatomy:
         return tuple(place for place, cut in cuts.items() if cut)
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        """What is missing, and how to supply it."""
+    def warnings(self) -> tuple[Notice, ...]:
+        """What is missing or unusual, and what to do about it."""
         notes = [
-            f"The {s.label.lower()} was not found. If the scan shows it, supply it as label "
-            f'{s.value}, or a segment named "{s.label}", of a segmentation.'
+            AnatomyFlag[f"NO_{s.name}"].notice(
+                f"The {s.label.lower()} was not found. If the scan shows it, supply it as label "
+                f'{s.value}, or a segment named "{s.label}", of a segmentation.'
+            )
             for s in Structure
             if s != Structure.AIRWAYS and not self.has(s)
         ]
         if self.incomplete:
             notes.append(
-                f"The scan cuts off the lungs at the {' and '.join(self.incomplete)}. "
-                "Scores describe only the part that it shows."
+                AnatomyFlag.LUNGS_CUT_OFF.notice(
+                    f"The scan cuts off the lungs at the {' and '.join(self.incomplete)}. "
+                    "Scores describe only the part that it shows."
+                )
             )
-        return tuple(notes)
+        return (*notes, *self.notices)
 
 
 def segment(
-    image: sitk.Image, *, segmentation: sitk.Image | None = None, progress: Progress | None = None
+    image: sitk.Image,
+    *,
+    segmentation: sitk.Image | None = None,
+    label_scheme: str = "auto",
+    progress: Progress | None = None,
 ) -> Anatomy:
-    """Find the lungs, trachea, other airways and descending aorta in a chest CT.
+    """Find the lungs, their lobes, the airways and the descending aorta in a chest CT.
 
-    Structures in `segmentation`, which may lie on any grid, replace those found.
+    Structures in `segmentation`, which may lie on any grid, replace those found. `label_scheme`
+    says what its numbers mean, if its segments have no names.
     """
-    return find_anatomy(Scan.from_image(image), segmentation, progress or Progress())
+    progress = progress or Progress()
+    scan = Scan.from_image(image)
+    anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.5), label_scheme=label_scheme)
+    return with_lobes(anatomy, progress.part(0.5, 1))
 
 
-def find_anatomy(scan: Scan, segmentation: sitk.Image | None, progress: Progress) -> Anatomy:
-    """Do what `segment` does, for a scan that is already checked."""
+def with_lobes(anatomy: Anatomy, progress: Progress) -> Anatomy:
+    """Return the anatomy with the lobes that were supplied."""
+    progress.part(0, 1, "Finding the lobes").report(1)
+    return anatomy
+
+
+def find_anatomy(
+    scan: Scan, segmentation: sitk.Image | None, progress: Progress, *, label_scheme: str = "auto"
+) -> Anatomy:
+    """Do what `segment` does, short of finding lobes, for a scan that is already checked."""
     progress = progress.part(0, 1, "Finding the anatomy")
     supplied, lobes = None, None
     if segmentation is not None:
@@ -138,7 +184,10 @@ def find_anatomy(scan: Scan, segmentation: sitk.Image | None, progress: Progress
     given: frozenset[Structure] = frozenset()
     if supplied is not None:
         labels, given = _merge(supplied, found, (body.midline + 0.5) * coarse.factors[2])
-    anatomy = Anatomy(scan, labels, lobes, given, _count(labels), found, coarse, body)
+    sources = {} if lobes is None else {Lobe(v).lung: "supplied" for v in np.unique(lobes)[1:]}
+    anatomy = Anatomy(
+        scan, labels, lobes, given, _count(labels), found, coarse, body, lobe_sources=sources
+    )
     if not anatomy.slices_with(*LUNGS):
         raise InputError(
             "No lungs were found. If this is a chest CT, supply them as labels 1 (right) and "

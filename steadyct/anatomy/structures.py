@@ -52,6 +52,23 @@ class Lobe(IntEnum):
         return f"{self.name.replace('_', ' ').capitalize()} lobe"
 
     @property
+    def colour(self) -> tuple[float, float, float]:
+        """Red, green and blue, from 0 to 1."""
+        return _LOBE_COLOURS[self - 1]
+
+    @property
     def lung(self) -> Structure:
         """The lung that the lobe belongs to."""
         return Structure.RIGHT_LUNG if self <= Lobe.RIGHT_LOWER else Structure.LEFT_LUNG
+
+
+_LOBE_COLOURS = (
+    (0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.45, 0.7), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65)
+)  # fmt: skip
+
+FISSURES = {
+    "right_oblique": ((Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE), (Lobe.RIGHT_LOWER,)),
+    "right_horizontal": ((Lobe.RIGHT_UPPER,), (Lobe.RIGHT_MIDDLE,)),
+    "left_oblique": ((Lobe.LEFT_UPPER,), (Lobe.LEFT_LOWER,)),
+}
+"""The lobes above and the lobes below each fissure."""

@@ -1,0 +1,21 @@
+"""The kinds of warning that anatomy gives."""
+
+from steadyct.flags import Flag
+
+
+class AnatomyFlag(Flag):
+    """Something in the anatomy that limits the scores."""
+
+    NO_RIGHT_LUNG = "The right lung is missing"
+    NO_LEFT_LUNG = "The left lung is missing"
+    NO_TRACHEA = "The trachea was not found"
+    NO_AORTA = "The descending aorta was not found"
+    LUNGS_CUT_OFF = "The scan does not hold the whole lungs"
+    PLEURAL_AIR = "There is air in the pleural space, which is not scored"
+    MIRRORED = "The heart and aorta lie on the right: situs inversus, or left and right are swapped"
+    UNUSUAL_LUNG_VOLUME = "The lungs are larger or smaller than an adult's"
+    UNEQUAL_LUNGS = "One lung is far smaller than the other"
+    UNUSUAL_LUNG_DENSITY = "The lungs are emptier or denser than aerated lung"
+    MASK_DISAGREES = "The supplied lungs differ widely from the lungs in the scan"
+    NO_RIGHT_LOBES = "The right lung's lobes could not be told apart"
+    NO_LEFT_LOBES = "The left lung's lobes could not be told apart"
