@@ -71,7 +71,7 @@ LABEL_SCHEME = Option(
     "Label scheme",
     "auto",
     "Whose numbers the segmentation uses; needed only where several schemes fit it.",
-    choices=("auto", "steadyct", "lobes", "totalsegmentator", "cip", "lungmask"),
+    choices=("auto", "steadyct", "lobes", "totalsegmentator", "cip", "lungmask", "luna"),
 )
 
 DETAIL = Option(
