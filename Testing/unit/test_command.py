@@ -12,7 +12,7 @@ import steadyct
 from steadyct.cli.main import app
 from steadyct.io.metadata import segments_of
 from steadyct.io.scan import same_grid
-from steadyct.report.files import ANALYSIS_FILES
+from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.save import save_report
 from Testing.chests import array
 
@@ -25,7 +25,8 @@ def test_analyze_writes_every_file_and_equals_the_package(
     a_chest, a_chest_file, an_analysis, tmp_path
 ):
     assert run("analyze", a_chest_file, "-o", tmp_path).exit_code == 0
-    assert {file.name for file in tmp_path.iterdir()} == set(ANALYSIS_FILES)
+    absent = {LOBES_FILE} if an_analysis.anatomy.lobes_image is None else set()
+    assert {file.name for file in tmp_path.glob("[!.]*")} == set(ANALYSIS_FILES) - absent
     assert json.loads((tmp_path / "results.json").read_text()) == an_analysis.results
     for volume in tmp_path.glob("*.nrrd"):
         assert same_grid(steadyct.read_segmentation(volume), a_chest.image)

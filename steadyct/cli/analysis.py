@@ -13,6 +13,7 @@ from steadyct.cli.common import (
     Segmentation,
     SeriesChoice,
     command,
+    given,
     print_table,
     print_warnings,
     read_inputs,
@@ -54,9 +55,10 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
     """Generate a chest with known emphysema, and analyse it."""
     import SimpleITK as sitk
 
-    from steadyct.io.write import check_outputs
+    from steadyct.io.staging import check_folder, staged_folder
+    from steadyct.io.write import write_staged
 
-    check_outputs([output / "scan.nrrd"])
+    check_folder(output, [*ANALYSIS_FILES, "scan.nrrd"])
     with showing_progress() as progress:
         progress.part(0, 0.2, "Generating a chest").report(0)
         chest = steadyct.generate_chest(noise=65)
@@ -64,7 +66,8 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
         steadyct.save_analysis(
             analysis, output, title="Generated chest", progress=progress.part(0.9, 1)
         )
-        steadyct.write_image(chest.image, output / "scan.nrrd")
+        with staged_folder(output) as stage:
+            write_staged(chest.image, stage / "scan.nrrd")
     _summarize(analysis, output)
     lungs = analysis.anatomy.lungs(slice(None))
     truth = 100 * (sitk.GetArrayViewFromImage(chest.truth)[lungs] < -950).mean()
@@ -87,9 +90,10 @@ def _run(
     files: Collection[str],
     options: dict[str, Any],
 ) -> None:
-    from steadyct.io.write import check_outputs
+    from steadyct.io.staging import check_folder
 
-    check_outputs([output / name for name in files], scan, segmentation)
+    inputs = given(scan, segmentation)
+    check_folder(output, files, inputs)
     writer = "steadyct.report.page" if "report.pdf" in files else "steadyct.report.save"
     with showing_progress() as progress:
         image, labels = read_inputs(
@@ -98,7 +102,12 @@ def _run(
         analysis = steadyct.analyze(
             image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
         )
-        steadyct.save_analysis(analysis, output, files=files, progress=progress.part(0.8, 1))
+        from steadyct.report.save import saving_analysis
+
+        with saving_analysis(
+            analysis, output, files, inputs=inputs, progress=progress.part(0.8, 1)
+        ):
+            pass
     _summarize(analysis, output)
 
 

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from steadyct.errors import Cancelled, InputError
+from steadyct.errors import Cancelled, InputError, printable
 from steadyct.options import THREADS, Option, checked
 from steadyct.parallel import set_threads
 from steadyct.progress import Progress
@@ -65,6 +65,9 @@ def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[.
                 function(**{**arguments, **checked(options, arguments)})
             except InputError as error:
                 _stop(f"Error: {error}", BAD_INPUT)
+            except OSError as error:
+                place = f" ({error.filename})" if error.filename else ""
+                _stop(f"Error: {error.strerror or error}{place}.", BAD_INPUT)
             except MemoryError:
                 _stop("Error: The scan does not fit in this computer's memory.", BAD_INPUT)
             except (Cancelled, KeyboardInterrupt):
@@ -82,8 +85,11 @@ def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[.
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
-    """Show a bar on a terminal, and treat a request to terminate as Ctrl+C."""
+def showing_progress(*, orderly: bool = False) -> Iterator[Progress]:
+    """Show a bar on a terminal, and treat a request to terminate as Ctrl+C.
+
+    If `orderly`, the first Ctrl+C cancels at the next report and not at any instruction.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bar
@@ -99,16 +105,30 @@ def showing_progress() -> Iterator[Progress]:
     handler.emit = lambda record: console.out(record.getMessage(), highlight=False)  # type: ignore[method-assign]
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    bar = Bar(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("Reading", total=1)
+    progress = Progress(
+        lambda done, step: bar.update(task, completed=done, description=step or "Reading")
+    )
+
+    def cancel(number: int, _frame: object) -> None:
+        signal.signal(number, signal.default_int_handler)
+        progress.cancel()
+
+    on_signal = cancel if orderly else signal.default_int_handler
+    previous = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("Reading", total=1)
-            yield Progress(
-                lambda done, step: bar.update(task, completed=done, description=step or "Reading")
-            )
+        with bar:
+            yield progress
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
         logger.removeHandler(handler)
+
+
+def given(*paths: Path | None) -> list[Path]:
+    """Return the paths that the user named."""
+    return [path for path in paths if path]
 
 
 def read_inputs(
@@ -177,5 +197,5 @@ def _parameter(option: Option[Any]) -> inspect.Parameter:
 
 
 def _stop(message: str, status: int) -> None:
-    print(message, file=sys.stderr)
+    print(printable(message), file=sys.stderr)
     raise typer.Exit(status)

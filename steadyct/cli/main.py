@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from typing import Annotated
 
 import typer
@@ -34,6 +35,8 @@ def main() -> None:
     """Run the command that the arguments name."""
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
+    # A path may hold letters that the terminal's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="steadyct")
     finally:

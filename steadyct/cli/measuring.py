@@ -14,11 +14,12 @@ from steadyct.cli.common import (
     ScanArgument,
     SeriesChoice,
     command,
+    given,
     print_table,
     read_inputs,
     showing_progress,
 )
-from steadyct.cli.volumes import write_volume
+from steadyct.cli.volumes import write_volumes
 from steadyct.options import AS_GIVEN, SIMULATE_OPTIONS
 
 _NOISE_COLUMNS = (
@@ -45,9 +46,9 @@ def noise(
 ) -> None:
     """Describe a scan's noise and sharpness, segment by segment."""
     from steadyct.evaluation.noise_report import NOISE_FILES, save_noise_analysis
-    from steadyct.io.write import check_outputs
+    from steadyct.io.staging import check_folder
 
-    check_outputs([output / name for name in NOISE_FILES], scan, segmentation)
+    check_folder(output, NOISE_FILES, given(scan, segmentation))
     with showing_progress() as progress:
         image, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
         analysis = steadyct.analyze_noise(
@@ -74,14 +75,7 @@ def simulate(
     **options: Any,
 ) -> None:
     """Make a scan with a chosen noise and kernel."""
-    from steadyct.io.write import check_image_name, check_outputs
-
-    if truth:
-        check_image_name(truth)
-        check_outputs([truth], scan, output)
-    result = write_volume(steadyct.simulate, scan, output, series, None, options)
-    if truth:
-        steadyct.write_image(result.truth, truth)
+    write_volumes(steadyct.simulate, scan, {"image": output, "truth": truth}, series, None, options)
     print(f"Wrote {output}.")
 
 
@@ -112,9 +106,9 @@ def compare(
         listed_protocols,
         save_comparison,
     )
-    from steadyct.io.write import check_outputs
+    from steadyct.io.staging import check_folder
 
-    check_outputs([output / name for name in COMPARISON_FILES], *scans, truth, segmentation)
+    check_folder(output, COMPARISON_FILES, given(*scans, truth, segmentation))
     with showing_progress() as progress:
         labels = steadyct.read_segmentation(segmentation) if segmentation else None
         comparison = steadyct.compare(

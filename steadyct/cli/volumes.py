@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 import steadyct
 from steadyct.cli.analysis import print_quality
@@ -14,11 +17,13 @@ from steadyct.cli.common import (
     Segmentation,
     SeriesChoice,
     command,
+    given,
     print_warnings,
     read_inputs,
     showing_progress,
 )
-from steadyct.options import HARMONIZE_OPTIONS, STABILIZE_OPTIONS
+from steadyct.options import HARMONIZE_OPTIONS, LABEL_SCHEME, STABILIZE_OPTIONS
+from steadyct.report.files import LOBES_FILE
 
 
 @command(*STABILIZE_OPTIONS)
@@ -26,7 +31,7 @@ def stabilize(
     scan: ScanArgument, output: OutputFile, series: SeriesChoice = None, **options: Any
 ) -> None:
     """Give a CT the same noise everywhere, at a chosen level."""
-    result = write_volume(steadyct.stabilize, scan, output, series, None, options)
+    result = write_volumes(steadyct.stabilize, scan, {"image": output}, series, None, options)
     print(f"Noise in soft tissue was {result.measured_noise_hu:.0f} HU. Wrote {output}.")
 
 
@@ -41,7 +46,9 @@ def harmonize(
     """Make a chest CT read as it would with any other kernel or dose."""
     from steadyct.analysis.results import measurements_of
 
-    result = write_volume(steadyct.harmonize, scan, output, series, segmentation, options)
+    result = write_volumes(
+        steadyct.harmonize, scan, {"image": output}, series, segmentation, options
+    )
     print_quality(measurements_of(result))
     print_warnings(result.warnings)
     print(
@@ -49,37 +56,72 @@ def harmonize(
     )
 
 
-@command()
+@command(LABEL_SCHEME)
 def segment(
     scan: ScanArgument,
     output: OutputFile,
+    lobes: Annotated[
+        Path | None,
+        typer.Option(help=f"Where the lobes go; by default, {LOBES_FILE} beside.", metavar="FILE"),
+    ] = None,
     segmentation: Segmentation = None,
     series: SeriesChoice = None,
+    **options: Any,
 ) -> None:
-    """Label the lungs (1 right, 2 left), trachea (3), aorta (4) and airways (5)."""
-    print_warnings(write_volume(steadyct.segment, scan, output, series, segmentation, {}).warnings)
+    """Label the lungs (1 right, 2 left), trachea (3), aorta (4) and airways (5), and the lobes."""
+    outputs = {"image": output, "lobes_image": lobes}
+    anatomy = write_volumes(steadyct.segment, scan, outputs, series, segmentation, options)
+    print_warnings(anatomy.warnings)
     print(f"Wrote {output}.")
+    if not lobes:
+        _write_lobes_beside(output, anatomy.lobes_image, given(scan, segmentation))
 
 
-def write_volume(
+def write_volumes(
     step: Callable[..., Any],
     scan: Path | None,
-    output: Path,
+    outputs: dict[str, Path | None],
     series: str | None,
     segmentation: Path | None,
     options: dict[str, Any],
 ) -> Any:
-    """Run a step of the package on a scan, write its `image` and return its result."""
-    from steadyct.io.write import check_image_name, check_outputs
+    """Run a step of the package on a scan, write its result's images, by name, and return it."""
+    from steadyct.io.staging import check_files, staged_file
+    from steadyct.io.write import check_image_name, write_staged
 
-    check_image_name(output)
-    check_outputs([output], scan, segmentation)
-    with showing_progress() as progress:
+    for output in given(*outputs.values()):
+        check_image_name(output)
+    check_files(given(*outputs.values()), given(scan, segmentation))
+    with showing_progress() as progress, ExitStack() as stages:
         image, labels = (
             read_inputs(scan, series, segmentation, progress.part(0, 0.1)) if scan else (None, None)
         )
         supplied = {"segmentation": labels} if segmentation else {}
         result = step(image, progress=progress.part(0.1, 0.85), **supplied, **options)
         progress.part(0.85, 1, "Writing").report(0)
-        steadyct.write_image(result.image, output)
+        for name, path in outputs.items():
+            if path and (volume := getattr(result, name)) is not None:
+                write_staged(volume, stages.enter_context(staged_file(path)))
+            elif path:
+                print_warnings((f"There is nothing to write to {path}.",))
     return result
+
+
+def _write_lobes_beside(output: Path, lobes: Any, inputs: list[Path]) -> None:
+    """The user did not name this file, so it only replaces the one made for the same output."""
+    from steadyct.io.ledger import Ledger, digest_of
+    from steadyct.io.staging import staged_folder
+    from steadyct.io.write import write_staged
+
+    path, kind = output.with_name(LOBES_FILE), f"beside {output.name}"
+    earlier = Ledger.of(output.parent).intact(LOBES_FILE)
+    is_input = path.resolve() in map(Path.resolve, inputs)
+    if is_input or (path.exists() and not (earlier and earlier.kind == kind)):
+        if lobes is not None:
+            print_warnings((f"{path} is taken. To write the lobes, name a file with --lobes.",))
+    elif earlier or lobes is not None:
+        with staged_folder(output.parent, kind=kind, result=digest_of(output)) as stage:
+            if lobes is not None:
+                write_staged(lobes, stage / LOBES_FILE)
+        if lobes is not None:
+            print(f"Wrote {path}.")

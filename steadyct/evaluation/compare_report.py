@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from steadyct.errors import InputError
 from steadyct.evaluation.agreement import bland_altman
 from steadyct.evaluation.compare import SCORES, Comparison
-from steadyct.io.read import volume_name
+from steadyct.io.files import volume_name
 from steadyct.io.spreadsheet import listed_path, read_list
 from steadyct.io.write import staged_folder
 from steadyct.report.table import write_csv, write_json

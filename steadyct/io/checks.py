@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.errors import InputError
+from steadyct.errors import InputError, printable
 
 MAX_VOXELS = 2_200_000_000
 """The size limit: a little over 1024 x 1024 x 2000."""
@@ -28,6 +29,12 @@ def check_size(size: Sequence[int], what: str = "The image") -> None:
             f"{what} claims {' x '.join(map(str, size))} voxels, "
             f"over the size limit of {MAX_VOXELS:,}."
         )
+
+
+def check_path_text(path: Path) -> None:
+    """Refuse a path that ITK cannot be given, as from an old Windows share or archive."""
+    if (readable := printable(str(path))) != str(path):
+        raise InputError(f"The path {readable} is not in UTF-8. Rename the file or its folder.")
 
 
 def as_volume(image: sitk.Image) -> sitk.Image:

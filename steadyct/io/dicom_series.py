@@ -16,8 +16,9 @@ from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import data_element_generator
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from steadyct.errors import InputError
+from steadyct.errors import InputError, PrivateInputError
 from steadyct.io.checks import check_modality
+from steadyct.io.files import is_dicom
 from steadyct.io.metadata import ACQUISITION_KEYS
 from steadyct.progress import Progress
 
@@ -76,13 +77,6 @@ class Series:
         )
 
 
-def is_dicom(path: Path) -> bool:
-    """Whether a file starts as DICOM does, whatever its name."""
-    with path.open("rb") as file:
-        start = file.read(132)
-    return start[128:] == b"DICM" or (start[:2] in _FIRST_GROUPS and start[3:4] == b"\x00")
-
-
 def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
     """Sort the CT slices among these files into series, and leave out everything else."""
     groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
@@ -128,9 +122,10 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
     numbers_differ = len({series.number for series in listed}) == len(listed)
     listing = "".join(f"\n  {s}" + ("" if numbers_differ else f", UID {s.uid}") for s in listed)
     problem = f"holds {len(matching)} CT series" if matching else f"has no series {wanted!r}"
-    raise InputError(
+    raise PrivateInputError(
         f"{where} {problem}. Choose one with --series, by number, description, kernel or UID:"
-        + listing
+        + listing,
+        f"{where} holds several series.",
     )
 
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
 from steadyct.io.checks import as_volume, check_header
+from steadyct.io.files import files_under, is_dicom, opening, volume_name
 from steadyct.io.metadata import Segment, erase_private, name_segments
 from steadyct.io.scan import same_grid
 from steadyct.io.volume_file import read_volume_file
 from steadyct.progress import Progress
-
-VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 
 
 def read_ct(
@@ -28,7 +26,7 @@ def read_ct(
     keeps no header field that could name the patient.
     """
     progress = progress or Progress()
-    with _opening(path) as place:
+    with opening(path) as place:
         if volume_name(place) and place.is_file():
             image = read_volume_file(place)
         else:
@@ -50,7 +48,7 @@ def read_dicom_files(
 
     progress = progress or Progress()
     files = list(map(Path, paths))
-    with _opening(files[0].parent) as place:
+    with opening(files[0].parent) as place:
         found = find_series(files, progress.part(0, 0.3))
         image = read_series(choose_series(found, series, place), progress.part(0.3, 1))
     check_header(image)
@@ -62,50 +60,26 @@ def acquisition_fields(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str
     from steadyct.io.dicom_series import choose_series, find_series
 
     files = list(map(Path, paths))
-    with _opening(files[0].parent) as place:
+    with opening(files[0].parent) as place:
         return choose_series(find_series(files, Progress()), None, place).fields
 
 
 def read_segmentation(path: str | os.PathLike[str]) -> sitk.Image:
     """Read a label image, a Slicer .seg.nrrd file, or a folder with one mask a structure."""
-    with _opening(path) as place:
+    with opening(path) as place:
         if place.is_dir():
             return _merge_masks(place)
         return erase_private(as_volume(read_volume_file(place)))
 
 
-def volume_name(path: Path) -> str | None:
-    """Return a volume file's name without its suffix; None for any other file."""
-    for suffix in VOLUME_SUFFIXES:
-        if path.name.lower().endswith(suffix):
-            return path.name[: -len(suffix)]
-    return None
-
-
-def files_under(place: Path) -> list[Path]:
-    """Return the file itself, or all files in a folder and its subfolders."""
-    return sorted(filter(Path.is_file, place.rglob("*"))) if place.is_dir() else [place]
-
-
-@contextmanager
-def _opening(path: str | os.PathLike[str]) -> Iterator[Path]:
-    place = Path(path)
-    try:
-        if not place.exists():
-            raise InputError(f"{place} does not exist.")
-        yield place
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or place}: {error.strerror}.") from error
-
-
 def _read_dicom(place: Path, series: str | None, progress: Progress) -> sitk.Image:
     # pydicom takes a third of a second to import, which volume files need not pay.
-    from steadyct.io.dicom_series import choose_series, find_series, is_dicom
+    from steadyct.io.dicom_series import choose_series, find_series
     from steadyct.io.dicom_volume import read_series
 
     if place.is_file() and not is_dicom(place):
         return read_volume_file(place)
-    found = find_series(files_under(place), progress.part(0, 0.3))
+    found = find_series(files_under(place) if place.is_dir() else [place], progress.part(0, 0.3))
     return read_series(choose_series(found, series, place), progress.part(0.3, 1))
 
 

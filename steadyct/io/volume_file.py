@@ -11,11 +11,12 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.io.checks import check_size
+from steadyct.io.checks import check_path_text, check_size
 
 
 def read_volume_file(path: Path, pixel_type: int = sitk.sitkUnknown) -> sitk.Image:
     """Read a file whole, after checking from its header that it is within the size limit."""
+    check_path_text(path)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetOutputPixelType(pixel_type)

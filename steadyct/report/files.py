@@ -1,10 +1,12 @@
 """The names of the files that an analysis is saved as, the slowest to write first."""
 
 RESULTS_FILE = "results.json"
+LOBES_FILE = "lobes.seg.nrrd"
+"""Written only if the scan has lobes."""
 TABLE_FILES = (RESULTS_FILE, "results.csv")
 ANALYSIS_FILES = (
     "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",
-    "subtypes.nrrd", *TABLE_FILES,
+    "subtypes.nrrd", LOBES_FILE, *TABLE_FILES,
 )  # fmt: skip
 TEST_FILES = (
     "statistic.nrrd",

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import warnings
-from collections.abc import Callable, Collection
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from steadyct.analysis.analyze import Analysis
-from steadyct.io.write import staged_folder, write_staged
+from steadyct.io.staging import staged_file, staged_folder
+from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.report.files import ANALYSIS_FILES
+from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
 
-_VOLUMES: dict[str, Callable[[Analysis], sitk.Image]] = {
+_VOLUMES: dict[str, Callable[[Analysis], sitk.Image | None]] = {
     "harmonized.nrrd": lambda analysis: analysis.harmonization.image,
     "anatomy.seg.nrrd": lambda analysis: analysis.anatomy.image,
+    LOBES_FILE: lambda analysis: analysis.anatomy.lobes_image,
     "statistic.nrrd": lambda analysis: analysis.emphysema.statistic,
     "p_value.nrrd": lambda analysis: analysis.emphysema.p_value,
     "emphysema.nrrd": lambda analysis: analysis.emphysema.image,
@@ -37,26 +43,51 @@ def save_analysis(
 ) -> None:
     """Write the volumes, tables and report: all of them, or none.
 
-    `title` is printed on the report, and nothing else in the folder names the scan.
+    `title` is printed on the report, and nothing else in the folder names the scan. The files
+    of an earlier analysis go. A file that SteadyCT did not write is never replaced.
     """
+    with saving_analysis(analysis, Path(folder), files, title=title, progress=progress):
+        pass
+
+
+@contextmanager
+def saving_analysis(
+    analysis: Analysis,
+    folder: Path,
+    files: Collection[str],
+    *,
+    title: str = "",
+    inputs: Collection[Path] = (),
+    progress: Progress | None = None,
+) -> Iterator[Path]:
+    """Write these files into a stage, and yield it for more that belong to the same result."""
     progress = (progress or Progress()).part(0, 1, "Writing the results")
-    with staged_folder(folder) as stage:
+    with staged_folder(folder, kind="analysis", result=_identity(analysis), inputs=inputs) as stage:
         map_in_threads(
             lambda name: _write_file(analysis, stage / name, title), list(files), progress
         )
+        yield stage
 
 
 def save_report(analysis: Analysis, path: str | os.PathLike[str], *, title: str = "") -> None:
     """Write only the one-page PDF, completely or not at all."""
-    path = Path(path)
-    with staged_folder(path.parent) as stage:
-        _write_file(analysis, stage / "report.pdf", title)
-        (stage / "report.pdf").rename(stage / path.name)
+    with staged_file(path) as staged:
+        _write_file(analysis, staged.with_name("report.pdf"), title)
+        staged.with_name("report.pdf").rename(staged)
+
+
+def _identity(analysis: Analysis) -> str:
+    """The same for the same scan, grid, options and scores, whose files may stand together."""
+    scan = analysis.anatomy.scan
+    grid = scan.source.GetSize(), scan.source.GetOrigin(), scan.source.GetDirection()
+    described = json.dumps([analysis.results, grid, zlib.crc32(scan.hu.data)])
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
 def _write_file(analysis: Analysis, path: Path, title: str) -> None:
     if path.name in _VOLUMES:
-        write_staged(_VOLUMES[path.name](analysis), path)
+        if (image := _VOLUMES[path.name](analysis)) is not None:
+            write_staged(image, path)
     elif path.suffix == ".json":
         write_json(path, analysis.results)
     elif path.suffix == ".csv":

@@ -1,0 +1,58 @@
+"""Finding the files of a scan, and telling their formats apart."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from steadyct.errors import InputError
+
+VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+
+# A file without the standard's preamble starts at once with one of these groups.
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+# macOS leaves a "._" file beside each file that it copies to a share or a stick.
+_NOT_DATA = ("._", ".steadyct", "__MACOSX")
+
+
+def volume_name(path: Path) -> str | None:
+    """Return a volume file's name without its suffix; None for any other file."""
+    for suffix in VOLUME_SUFFIXES:
+        if path.name.lower().endswith(suffix):
+            return path.name[: -len(suffix)]
+    return None
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file starts as DICOM does, whatever its name."""
+    with path.open("rb", buffering=0) as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in _FIRST_GROUPS and start[3:4] == b"\x00")
+
+
+def scan_root(path: Path) -> Path:
+    """Return the path itself or, for a disc's index file, the folder that it describes."""
+    return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Return the files in a folder and its subfolders."""
+    files = []
+    for place, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith(_NOT_DATA)]
+        files += [Path(place, name) for name in names if not name.startswith(_NOT_DATA)]
+    return sorted(filter(Path.is_file, files), key=str)
+
+
+@contextmanager
+def opening(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path that exists, and name the cause if reading from it fails."""
+    place = Path(path)
+    try:
+        if not place.exists():
+            raise InputError(f"{place} does not exist.")
+        yield place
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or place}: {error.strerror}.") from error
