@@ -1,36 +1,40 @@
-import csv
+import json
 import os
+import shutil
+import signal
 import subprocess
-import sys
 import time
+import urllib.error
+import urllib.request
+import zipfile
 
+import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+import SimpleITK as sitk
+from distributed import Client, Security
 
 import steadyct
+from steadyct import InputError
+from steadyct.cohort.case import Attempt
+from steadyct.cohort.cluster import connected
+from steadyct.cohort.dispatch import run_jobs
 from Testing.chests import array
+from Testing.cohorts import COMMAND, a_small_slab, contents_of, rows_of, running_cluster
 from Testing.dicom_files import BIRTH_DATE, PATIENT, write_series
-
-COMMAND = [sys.executable, "-m", "steadyct", "cohort"]
+from Testing.real_data import REPOSITORY
 
 
 @pytest.fixture(scope="module")
-def a_slab(a_chest):
-    return a_chest.image[40:344, 50:240, 26:30]
+def a_slab():
+    return a_small_slab()
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """A real scheduler with a worker in a process of its own."""
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield cluster.scheduler_address, client
+    with running_cluster() as address_and_client:
+        yield address_and_client
 
 
 @pytest.fixture
@@ -46,8 +50,8 @@ def a_list(a_slab, tmp_path):
     return write
 
 
-def rows_of(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+def mean_of(folder):
+    return float(rows_of(folder / "cohort.csv")[0]["original_mean_hu"])
 
 
 def test_the_command_runs_a_messy_list_on_a_local_cluster(a_slab, tmp_path):
@@ -133,7 +137,149 @@ def test_a_killed_command_keeps_its_finished_cases_and_listens_only_on_loopback(
     assert f"{8 - finished} analysed, {finished} already done" in subprocess.check_output(
         command, text=True
     )
-    assert not list(tmp_path.glob("out/*/.steadyct-*"))
+    assert not list(tmp_path.glob("out/**/.steadyct-stage"))
+
+
+@pytest.mark.parametrize("when", ["starting", "working"])
+def test_ctrl_c_gives_one_message_and_leaves_no_process(a_list, tmp_path, when):
+    command = [*COMMAND, a_list(30), "-o", tmp_path / "out", "--workers", "1"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as running:
+        started = psutil.Process(running.pid).children
+        while len(started()) < 2 or (when == "working" and not any(tmp_path.glob("*/*/case.json"))):
+            assert running.poll() is None
+            time.sleep(0.05)
+        family = started(recursive=True)
+        os.killpg(running.pid, signal.SIGINT)  # as a terminal does
+        assert (running.communicate(timeout=120)[1], running.returncode) == ("Cancelled.\n", 130)
+    alive = psutil.wait_procs(family, 5)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    statuses = {row["status"] for row in rows_of(tmp_path / "out/cohort.csv")}
+    assert statuses == ({"ok", "not run"} if when == "working" else {"not run"})
+
+
+class Stub:
+    def __init__(self, kills):
+        self.kills = kills
+
+    def run(self, _threads):
+        return os._exit(1) if self.kills else Attempt("made")
+
+
+def test_a_case_that_kills_its_worker_fails_alone():
+    jobs = [Stub(kills=index == 0) for index in range(4)]
+    with connected(None, 1, len(jobs)) as (client, _):
+        attempts = dict(run_jobs(client, jobs, 1, steadyct.Progress()))
+    assert "worker died" in attempts[jobs[0]].reason
+    assert [attempts[job] for job in jobs[1:]] == [Attempt("made")] * 3
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_local_cluster_accepts_only_its_own_processes():
+    with connected(None, 1, 1) as (client, _):
+        scheduler = client.cluster.scheduler
+        ((worker, state),) = scheduler.workers.items()
+        for address in (scheduler.address, worker, state.nanny):
+            assert address.startswith("tls://127.0.0.1:")
+        for address, security in (
+            (scheduler.address.replace("tls", "tcp"), None),
+            (scheduler.address, Security.temporary()),
+        ):
+            with pytest.raises(OSError, match=r"reset|closed|Timed out|TLS"):
+                Client(address, security=security, timeout=0.5, set_as_default=False)
+        page = f"http://127.0.0.1:{scheduler.http_server.port}/json/identity.json"
+        with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page)
+        refusal.value.close()
+        assert client.submit(abs, -1).result() == 1
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_scheduler_with_tls_is_reached_by_options_or_by_dasks_settings(a_list, tmp_path):
+    security, cases = Security.temporary(), a_list(1)
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    certificate.write_text(security.tls_client_cert)
+    key.write_text(security.tls_client_key)
+    settings = {"ca-file": str(certificate), "client": {"cert": str(certificate), "key": str(key)}}
+    with running_cluster(security=security, processes=False) as (address, _):
+        with pytest.raises(InputError, match="needs certificates"):
+            steadyct.run_cohort(cases, tmp_path / "none", scheduler=address)
+        with pytest.raises(InputError, match="Cannot use the TLS"):
+            steadyct.run_cohort(
+                cases, tmp_path / "none", scheduler=address, tls_ca_file=cases, tls_cert=cases
+            )
+        flags = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key]
+        subprocess.run(
+            [*COMMAND, cases, "-o", tmp_path / "a", "--scheduler", address, *flags], check=True
+        )
+        with dask.config.set(
+            {"distributed.comm.tls": {**dask.config.get("distributed.comm.tls"), **settings}}
+        ):
+            assert not steadyct.run_cohort(cases, tmp_path / "b", scheduler=address).failed
+
+
+def test_the_users_files_in_a_cases_folder_stay(a_list, cluster, tmp_path):
+    mine = {"000/anatomy.seg.nrrd": b"drawn", "000/.steadyct-notes/a": b"x", "001/report.pdf": b"y"}
+    for name, content in mine.items():
+        (tmp_path / "out" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "out" / name).write_bytes(content)
+    cohort = steadyct.run_cohort(
+        a_list(2), tmp_path / "out", scheduler=cluster[0], scores_only=True
+    )
+    assert [case.status for case in cohort.cases] == ["ok", "failed"]
+    assert "<folder>/report.pdf exists" in cohort.cases[1].reason
+    assert mine.items() <= contents_of(tmp_path / "out").items()
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".mhd"])
+def test_a_result_is_tied_to_content_not_to_name_size_or_time(a_slab, cluster, tmp_path, suffix):
+    means = []
+    for patient, image in (("a", a_slab), ("b", a_small_slab(18))):
+        (tmp_path / patient).mkdir()
+        image.CopyInformation(a_slab)
+        sitk.WriteImage(image, tmp_path / patient / f"ct{suffix}")
+        for file in (tmp_path / patient).iterdir():
+            os.utime(file, (1e9, 1e9))
+        (tmp_path / "list.csv").write_text(f"id,scan\n1,{patient}/ct{suffix}\n")
+        cohort = steadyct.run_cohort(tmp_path / "list.csv", tmp_path / "out", scheduler=cluster[0])
+        means.append(mean_of(tmp_path / "out"))
+    assert (cohort.skipped, len(set(means))) == (0, 2)
+    shutil.copytree(tmp_path / "b", tmp_path / "moved")
+    (tmp_path / "list.csv").write_text(f"id,scan\n1,moved/ct{suffix}\n")
+    assert steadyct.run_cohort(tmp_path / "list.csv", tmp_path / "out").skipped == 1
+
+
+@pytest.mark.parametrize("damage", ["", "{}", '{"regions": {"whole_l'])
+def test_a_damaged_result_is_made_again(a_list, cluster, tmp_path, damage):
+    cases, output = a_list(1), tmp_path / "out"
+    steadyct.run_cohort(cases, output, scheduler=cluster[0], scores_only=True)
+    expected = mean_of(output)
+    (output / "000/results.json").write_text(damage)
+    assert steadyct.run_cohort(cases, output, scheduler=cluster[0], scores_only=True).skipped == 0
+    assert mean_of(output) == expected
+
+
+def test_a_cohort_of_version_1_is_kept_whole_and_apart(a_list, cluster, tmp_path):
+    output = tmp_path / "out"
+    with zipfile.ZipFile(REPOSITORY / "Testing/stored/cohort-0.1.0.zip") as stored:
+        stored.extractall(output)
+    before = contents_of(output)
+    (output / "007/notes.txt").write_text("mine")
+    a_list(1).write_text("id,scan\n007,0.nrrd\n008,gone.nrrd\n")
+    for _ in range(2):
+        steadyct.run_cohort(tmp_path / "list.csv", output, scheduler=cluster[0])
+        assert contents_of(output / "earlier-results") == before
+    rows = rows_of(output / "cohort.csv")
+    assert [row["product_version"] for row in rows] == [steadyct.__version__, ""]
+    assert (output / "007/notes.txt").read_text() == "mine"
+    for row in rows_of(output / "earlier-results/cohort.csv")[:2]:
+        old = output / "earlier-results" / row["folder"]
+        lungs = json.loads((old / "results.json").read_text())["regions"]["whole_lung"]
+        labels = steadyct.read_segmentation(old / "anatomy.seg.nrrd")
+        volume = np.isin(array(labels), (1, 2)).sum() * np.prod(labels.GetSpacing()) / 1000
+        assert float(row["volume_ml"]) == pytest.approx(lungs["volume_ml"]) == volume
+        assert steadyct.read_ct(old / "harmonized.nrrd").GetSize() == labels.GetSize()
 
 
 def test_memory_stays_flat_over_100_cases(a_list, cluster, tmp_path):

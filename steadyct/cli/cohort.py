@@ -31,12 +31,30 @@ def cohort(
     scheduler: Annotated[
         str | None, typer.Option(help="A running Dask scheduler to use.", metavar="ADDRESS")
     ] = None,
+    tls_ca_file: Annotated[
+        Path | None,
+        typer.Option(help="The authority that signed the scheduler's certificate.", metavar="FILE"),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(help="Your certificate for the scheduler.", metavar="FILE")
+    ] = None,
+    tls_key: Annotated[
+        Path | None,
+        typer.Option(help="Your certificate's key, if that is a file of its own.", metavar="FILE"),
+    ] = None,
     **options: Any,
 ) -> None:
     """Analyse many scans. A rerun skips the cases that are done."""
-    with showing_progress() as progress:
+    with showing_progress(orderly=True) as progress:
         result = steadyct.run_cohort(
-            cases, output, scheduler=scheduler, progress=progress, **options
+            cases,
+            output,
+            scheduler=scheduler,
+            tls_ca_file=tls_ca_file,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            progress=progress,
+            **options,
         )
     for case in result.failed[:_FAILURES_SHOWN]:
         print(f"Case {case.id!r} failed: {case.reason}", file=sys.stderr)

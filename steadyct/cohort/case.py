@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,14 +12,23 @@ from typing import Any
 
 import steadyct
 from steadyct.cohort.cases import Case
-from steadyct.errors import InputError
-from steadyct.io.read import files_under
-from steadyct.io.write import STAGE_PREFIX, check_outputs, staged_folder
-from steadyct.report.files import ANALYSIS_FILES
+from steadyct.cohort.fingerprint import content_of, mask_files, scan_files, state_of
+from steadyct.errors import InputError, PrivateInputError, printable
+from steadyct.io.files import files_under, opening, scan_root
+from steadyct.io.ledger import Ledger
+from steadyct.io.staging import check_folder
+from steadyct.report.files import ANALYSIS_FILES, RESULTS_FILE
 from steadyct.report.table import write_json
 
-_RECORD = "case.json"
-_DETACHED_HEADERS = (".mhd", ".nhdr", ".hdr")
+RECORD_FILE = "case.json"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The fingerprint of what a case's results were made from, or why there are none."""
+
+    fingerprint: str = ""
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,85 +40,86 @@ class Job:
     options: Mapping[str, Any]
     scores_only: bool
 
+    def finished_earlier(self) -> Attempt | None:
+        """Return the attempt that already made all files from this content, options and version."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads((self.folder / RECORD_FILE).read_bytes())
+            written = [name for name in self._files if name in record["written"]]
+            if (
+                set(self._files) <= set(record["asked"])
+                and all((self.folder / name).is_file() for name in written)
+                and self.results(fingerprint := self._fingerprint())
+            ):
+                return Attempt(fingerprint)
+        return None
+
+    def results(self, fingerprint: str) -> dict[str, Any] | None:
+        """Return the folder's results.json if it is the one that was made with this fingerprint."""
+        with suppress(OSError):
+            ledger = Ledger.of(self.folder)
+            (record, recorded), (results, saved) = map(ledger.read, (RECORD_FILE, RESULTS_FILE))
+            together = recorded and saved and recorded.result == saved.result
+            if together and json.loads(record)["fingerprint"] == fingerprint:
+                return json.loads(results)
+        return None
+
+    def run(self, threads: int) -> Attempt:
+        """Analyse the case."""
+        try:
+            steadyct.set_threads(threads)
+            return Attempt(self._analyze())
+        except Exception as error:  # one case must never stop the rest
+            return Attempt(reason=self._without_names(error))
+
     @property
-    def files(self) -> list[str]:
-        """What a finished case's folder holds."""
+    def _files(self) -> list[str]:
         files = [*ANALYSIS_FILES, "overview.png"]
         return [name for name in files if not (self.scores_only and name.endswith(".nrrd"))]
 
-    def is_done(self) -> bool:
-        """Whether the folder holds the results of this very input, options and version."""
-        with suppress(OSError, ValueError, KeyError):
-            record = json.loads((self.folder / _RECORD).read_bytes())
-            complete = all((self.folder / name).is_file() for name in self.files)
-            return bool(complete and record["fingerprint"] == self._fingerprint())
-        return False
+    def _analyze(self) -> str:
+        from steadyct.report.save import saving_analysis
 
-    def run(self, threads: int) -> str:
-        """Analyse the case. Return why that failed, or an empty string."""
-        try:
-            steadyct.set_threads(threads)
-            self._analyze()
-        except Exception as error:  # one case must never stop the rest
-            reason = (
-                str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            )
-            # A path often holds the patient's name.
-            for name, path in (
-                ("<segmentation>", self.case.segmentation),
-                ("<scan>", self.case.scan),
-            ):
-                for file in sorted(
-                    map(str, [path, *path.rglob("*")] if path else []), key=len, reverse=True
-                ):
-                    reason = reason.replace(file, name)
-            return " ".join(reason.split())
-        return ""
-
-    def _analyze(self) -> None:
         case = self.case
         if case.scan is None:
             raise InputError("The list names no scan.")
-        for leftover in self.folder.glob(f"{STAGE_PREFIX}*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        check_outputs([self.folder / name for name in ANALYSIS_FILES], case.scan, case.segmentation)
-        fingerprint = self._fingerprint()
-        labels = steadyct.read_segmentation(case.segmentation) if case.segmentation else None
-        analysis = steadyct.analyze(
-            steadyct.read_ct(case.scan, series=case.series), segmentation=labels, **self.options
-        )
-        # The record goes first and returns last, so what a killed run leaves never counts as done.
-        (self.folder / _RECORD).unlink(missing_ok=True)
-        steadyct.save_analysis(analysis, self.folder, files=self.files, title=f"Case {case.id}")
-        for outdated in set(ANALYSIS_FILES) - set(self.files):
-            (self.folder / outdated).unlink(missing_ok=True)
-        with staged_folder(self.folder) as stage:
-            write_json(stage / _RECORD, {"id": case.id, "fingerprint": fingerprint})
+        check_folder(self.folder, [*self._files, RECORD_FILE], case.inputs)
+        with opening(case.segmentation or case.scan), opening(case.scan):
+            before = state_of(scan_files(case.scan) + mask_files(case.segmentation))
+            fingerprint = self._fingerprint()
+            image = steadyct.read_ct(case.scan, series=case.series)
+            labels = steadyct.read_segmentation(case.segmentation) if case.segmentation else None
+            if before != state_of(scan_files(case.scan) + mask_files(case.segmentation)):
+                raise InputError("Its files changed while they were being read. Run it again.")
+        analysis = steadyct.analyze(image, segmentation=labels, **self.options)
+        with saving_analysis(
+            analysis, self.folder, self._files, title=f"Case {case.id}", inputs=case.inputs
+        ) as stage:
+            written = sorted(file.name for file in stage.iterdir())
+            record = {"id": case.id, "fingerprint": fingerprint}
+            write_json(stage / RECORD_FILE, {**record, "asked": self._files, "written": written})
+        return fingerprint
 
     def _fingerprint(self) -> str:
-        inputs = [self._describe(path) for path in (self.case.scan, self.case.segmentation)]
-        settings = [
-            steadyct.__version__,
-            sorted(self.options.items()),
-            self.case.id,
-            self.case.series,
-        ]
-        return hashlib.sha256(json.dumps([settings, inputs]).encode()).hexdigest()
+        """No path is in it, so that moving the whole cohort redoes nothing."""
+        case = self.case
+        scan = sorted(map(content_of, scan_files(case.scan))) if case.scan else []
+        masks = [(file.name, content_of(file)) for file in mask_files(case.segmentation)]
+        settings = steadyct.__version__, sorted(self.options.items()), case.id, case.series
+        return hashlib.sha256(json.dumps([settings, scan, masks]).encode()).hexdigest()
 
-    def _describe(self, path: Path | None) -> list[tuple[str, int, int]]:
-        """Names are relative, so that moving the whole cohort redoes nothing."""
-        if path is None:
-            return []
-        files = files_under(path)
-        if path.suffix.lower() in _DETACHED_HEADERS:
-            files = [
-                file
-                for file in sorted(path.parent.iterdir())
-                if file.name.startswith(f"{path.stem}.")
-            ]
-        own = {*self.files, _RECORD}
-        return [
-            (file.relative_to(path.parent).as_posix(), file.stat().st_size, file.stat().st_mtime_ns)
-            for file in files
-            if file.exists() and not (file.parent == self.folder and file.name in own)
-        ]
+    def _without_names(self, error: Exception) -> str:
+        """Paths and series descriptions often hold the patient's name."""
+        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, PrivateInputError):
+            reason = error.anonymous
+        names = {self.folder: "<folder>"}
+        for name, path in (("<segmentation>", self.case.segmentation), ("<scan>", self.case.scan)):
+            with suppress(OSError, ValueError):
+                if path:
+                    names[path] = name
+                    root = scan_root(path)
+                    names.update(dict.fromkeys([root, *files_under(root)], name))
+        reason = printable(reason)
+        for path in sorted(names, key=lambda path: -len(str(path))):
+            reason = reason.replace(printable(str(path)), names[path])
+        return " ".join(reason.split())

@@ -8,12 +8,14 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from steadyct.errors import InputError
-from steadyct.io.read import volume_name
+from steadyct.errors import InputError, printable
+from steadyct.io.files import opening, volume_name
 from steadyct.io.spreadsheet import listed_path, read_list
 
 # Windows' device names, and the cohort's own files.
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort.*\.csv", re.IGNORECASE)
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort.*\.(csv|pdf)|earlier-results.*", re.IGNORECASE
+)
 _PLAIN = re.compile(r"\w([\w .-]{0,58}\w)?")
 _SEGMENTATION = ".seg"
 
@@ -26,6 +28,11 @@ class Case:
     scan: Path | None
     segmentation: Path | None = None
     series: str | None = None
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The paths that the case is read from."""
+        return [path for path in (self.scan, self.segmentation) if path]
 
     @property
     def folder_name(self) -> str:
@@ -43,7 +50,8 @@ class Case:
 
 def read_cases(source: Path, output: Path) -> list[Case]:
     """Read a list, or take each volume file and each subfolder of a folder as a case."""
-    cases = _from_folder(source, output) if source.is_dir() else _from_list(source)
+    with opening(source):
+        cases = _from_folder(source, output) if source.is_dir() else _from_list(source)
     first_seen: dict[str, str] = {}
     for where, case in cases.items():
         # On some systems, names that differ only in case or in an accent's code are one folder.
@@ -81,7 +89,7 @@ def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
         ):
             volumes = list(_volume_cases(entry).values())
             only = volumes[0] if len(volumes) == 1 else Case("", entry)
-            cases[f"{entry.name}/"] = Case(entry.name, only.scan, only.segmentation)
+            cases[f"{entry.name}/"] = Case(printable(entry.name), only.scan, only.segmentation)
     if not cases:
         raise InputError(f"{folder} holds no volume files and no subfolders.")
     return cases
@@ -96,7 +104,7 @@ def _volume_cases(folder: Path) -> dict[str, Case]:
     }
     files = {name: file for file, name in names.items()}
     return {
-        file.name: Case(name, file, files.get(name + _SEGMENTATION))
+        file.name: Case(printable(name), file, files.get(name + _SEGMENTATION))
         for file, name in names.items()
         if not name.endswith(_SEGMENTATION)
     }

@@ -1,86 +1,114 @@
-"""Running jobs on a Dask cluster."""
+"""Connecting to a Dask cluster, or starting one that only this run can use."""
 
 from __future__ import annotations
 
 import logging
-import queue
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import os
+import signal
+import ssl
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from multiprocessing import resource_tracker
 
+import cryptography  # noqa: F401 - Dask imports it late, with a message that names no extra
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
-from steadyct.cohort.case import Job
 from steadyct.errors import InputError
-from steadyct.progress import Progress
 
 _BYTES_PER_WORKER = 4e9
-_POLL_SECONDS = 0.2
-# Enough to keep a large cluster busy, while the scheduler's memory stays bounded.
-_MAX_SUBMITTED = 2000
 _CONNECT_SECONDS = 10
 _LOOPBACK = "127.0.0.1"
+_LOCAL_SETTINGS: dict[str, object] = {
+    # Dask's default makes every temporary array a fresh mapping, which doubles a case's time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.worker.profile.enabled": False,
+    # Dask's web pages ask for no credential.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A running scheduler. A TLS file that is None comes from Dask's own configuration."""
+
+    address: str
+    tls_ca_file: str | os.PathLike[str] | None
+    tls_cert: str | os.PathLike[str] | None
+    tls_key: str | os.PathLike[str] | None
 
 
 @contextmanager
-def connected(scheduler: str | None, workers: int, jobs: int) -> Iterator[tuple[Client, int]]:
-    """Yield a client, of a local cluster unless an address is given, and the threads for a job."""
+def connected(remote: Remote | None, workers: int, jobs: int) -> Iterator[tuple[Client, int]]:
+    """Yield a client, of a local cluster unless there is a remote one, and a job's threads."""
+    if remote:
+        with _remote_client(remote) as client:
+            yield client, 1  # a Dask worker runs one job on each of its own threads
+        return
+    workers = min(workers or max(min(CPU_COUNT, int(MEMORY_LIMIT // _BYTES_PER_WORKER)), 1), jobs)
     with ExitStack() as stack:
-        if scheduler:
-            try:
-                client = stack.enter_context(
-                    Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-                )
-            except (OSError, ValueError) as error:
-                raise InputError(f"No Dask scheduler answers at {scheduler}.") from error
-            # A Dask worker runs one job on each of its own threads.
-            yield client, 1
-            return
-        workers = min(
-            workers or max(min(CPU_COUNT, int(MEMORY_LIMIT // _BYTES_PER_WORKER)), 1), jobs
-        )
-        # Dask's default makes every temporary array a fresh mapping, which doubles a case's time.
-        stack.enter_context(
-            dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
-        )
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
-        client = Client(stack.enter_context(cluster), set_as_default=False)
-        yield stack.enter_context(client), max(CPU_COUNT // workers, 1)
+        stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+        # Workers import from this folder, whose default place any user may write to.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        with _ctrl_c_held_back():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                security=True,  # TLS both ways, with a key that is made for this run
+                dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                local_directory=scratch,
+                preload=[_IGNORE_CTRL_C],
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield client, max(CPU_COUNT // workers, 1)
 
 
-def run_jobs(
-    client: Client, jobs: Sequence[Job], threads: int, progress: Progress
-) -> Iterator[tuple[Job, str]]:
-    """Yield each job as it ends, with why it failed or an empty string."""
-    running: dict[Future, Job] = {}
-    finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-    submitted = 0
-    while running or submitted < len(jobs):
-        for job in jobs[submitted : submitted + _MAX_SUBMITTED - len(running)]:
-            future = client.submit(Job.run, job, threads, pure=False)
-            running[future] = job
-            future.add_done_callback(finished.put)
-            submitted += 1
-        progress.report((submitted - len(running)) / len(jobs))
-        with suppress(queue.Empty):
-            future = finished.get(timeout=_POLL_SECONDS)
-            yield running.pop(future), _reason(future)
-
-
-def _reason(future: Future) -> str:
+def _remote_client(remote: Remote) -> Client:
+    fields = ("tls_ca_file", "tls_client_cert", "tls_client_key")
+    files = zip(fields, (remote.tls_ca_file, remote.tls_cert, remote.tls_key), strict=True)
     try:
-        return str(future.result())
-    except KilledWorker:
-        return "Its worker died each time it was tried, most likely for lack of memory."
-    except Exception as error:  # such as a worker without SteadyCT
-        return f"The cluster could not run it: {type(error).__name__}: {error}"
+        security = Security(**{field: os.fspath(file) for field, file in files if file})
+        has_certificate = security.get_connection_args("client")["ssl_context"] is not None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot use the TLS certificates: {error}.") from error
+    address = remote.address
+    if "://" not in address and security.require_encryption:
+        address = f"tls://{address}"
+    if address.startswith("tls://") and not has_certificate:
+        raise InputError(f"{address} needs certificates: give --tls-ca-file and --tls-cert.")
+    if security.require_encryption and address.startswith("tcp://"):
+        raise InputError(f"With TLS, the scheduler's address starts with tls://, unlike {address}.")
+    try:
+        return Client(address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        if isinstance(error.__cause__, ssl.SSLError) or "TLS" in str(error):
+            raise InputError(f"The scheduler at {address} has other TLS certificates.") from error
+        advice = ", or it does not accept your certificate" if has_certificate else ""
+        raise InputError(f"No Dask scheduler answers at {address}{advice}.") from error
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Ctrl+C reaches every process of a terminal. Workers that start meanwhile never see it."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would lift the block
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steadyct.cohort.case import Job
+from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
-from steadyct.cohort.summary import FAILED, NOT_RUN, OK, SUMMARY_FILES, Outcome, write_summary
-from steadyct.errors import needs_extra
-from steadyct.io.write import check_outputs
+from steadyct.cohort.summary import OK, SUMMARY_FILES, Outcome, write_summary
+from steadyct.cohort.upgrade import version_1_cohort
+from steadyct.errors import InputError, needs_extra
+from steadyct.io.earlier import set_aside
+from steadyct.io.lock import locked
+from steadyct.io.staging import check_folder, writing_in
 from steadyct.options import ANALYSIS_OPTIONS, SCORES_ONLY, THREADS, WORKERS, checked
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
@@ -36,6 +41,9 @@ def run_cohort(
     output: str | os.PathLike[str],
     *,
     scheduler: str | None = None,
+    tls_ca_file: str | os.PathLike[str] | None = None,
+    tls_cert: str | os.PathLike[str] | None = None,
+    tls_key: str | os.PathLike[str] | None = None,
     workers: int = WORKERS.default,
     threads: int = THREADS.default,
     scores_only: bool = SCORES_ONLY.default,
@@ -44,9 +52,10 @@ def run_cohort(
 ) -> Cohort:
     """Analyse each case of a list or a folder, and write cohort.csv and a folder for each.
 
-    Cases that are already done with the same input, `options` (those of `analyze`) and version
+    Cases that are already done with the same content, `options` (those of `analyze`) and version
     are skipped. A script that starts a local cluster must call this under
-    `if __name__ == "__main__":`, because each worker imports the script.
+    `if __name__ == "__main__":`, because each worker imports the script. The TLS files are
+    those of a `scheduler`; by default they come from Dask's configuration.
     """
     if unknown := set(options) - {option.name for option in ANALYSIS_OPTIONS}:
         raise TypeError(f"run_cohort() has no option {min(unknown)!r}")
@@ -60,29 +69,41 @@ def run_cohort(
         Job(case, folder / case.folder_name, options, scores_only)
         for case in read_cases(source, folder)
     ]
-    check_outputs([folder / name for name in SUMMARY_FILES], source)
+    if not scheduler and (tls_ca_file or tls_cert or tls_key):
+        raise InputError("TLS certificates are for a running scheduler: give its address too.")
     with needs_extra("cohort"):
-        from steadyct.cohort.cluster import connected, run_jobs
+        from steadyct.cohort.cluster import Remote, connected
+        from steadyct.cohort.dispatch import run_jobs
 
-    done = map_in_threads(Job.is_done, jobs, progress.part(0, 0.01, "Looking for finished cases"))
-    outcomes = {
-        job.case.id: Outcome(job.case.id, OK if is_done else NOT_RUN, "", job.folder)
-        for job, is_done in zip(jobs, done, strict=True)
-    }
-    waiting = [job for job, is_done in zip(jobs, done, strict=True) if not is_done]
-    if waiting:
-        with connected(scheduler, workers, len(waiting)) as (client, suggested_threads):
-            # If this process is killed, the table must not keep scores that are being redone.
-            write_summary(outcomes.values(), folder)
-            running = progress.part(0.01, 1, f"Analysing {len(waiting)} cases")
-            try:
-                for job, reason in run_jobs(client, waiting, threads or suggested_threads, running):
-                    status = FAILED if reason else OK
-                    outcomes[job.case.id] = replace(
-                        outcomes[job.case.id], status=status, reason=reason
-                    )
-            finally:
-                write_summary(outcomes.values(), folder)
-    else:
-        write_summary(outcomes.values(), folder)
-    return Cohort(tuple(outcomes.values()), sum(done), folder / SUMMARY_FILES[0])
+    remote = Remote(scheduler, tls_ca_file, tls_cert, tls_key) if scheduler else None
+    with _claimed(folder, [source, *(path for job in jobs for path in job.case.inputs)]):
+        looking = progress.part(0, 0.01, "Looking for finished cases")
+        earlier = map_in_threads(Job.finished_earlier, jobs, looking)
+        attempts: dict[str, Attempt] = {
+            job.case.id: attempt for job, attempt in zip(jobs, earlier, strict=True) if attempt
+        }
+        waiting = [job for job in jobs if job.case.id not in attempts]
+        if waiting:
+            with connected(remote, workers, len(waiting)) as (client, suggested_threads):
+                # If this process is killed, the table must not keep scores that are being redone.
+                write_summary(jobs, attempts, folder)
+                running = progress.part(0.01, 1, f"Analysing {len(waiting)} cases")
+                threads = threads or suggested_threads
+                try:
+                    for job, attempt in run_jobs(client, waiting, threads, running):
+                        attempts[job.case.id] = attempt
+                except BaseException:
+                    write_summary(jobs, attempts, folder)
+                    raise
+        outcomes = write_summary(jobs, attempts, folder)
+    return Cohort(outcomes, len(jobs) - len(waiting), folder / SUMMARY_FILES[0])
+
+
+@contextmanager
+def _claimed(folder: Path, inputs: list[Path]) -> Iterator[None]:
+    """Keep other cohorts out of the folder, and make sure that its tables can be written."""
+    with writing_in(folder), locked(folder / ".steadyct-cohort"):
+        old = version_1_cohort(folder, inputs)
+        check_folder(folder, [name for name in SUMMARY_FILES if name not in old], inputs)
+        set_aside(folder, old)
+        yield

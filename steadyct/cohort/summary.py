@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from steadyct.analysis.dictionary import REGION_SCORES, SCAN_VALUES
 from steadyct.anatomy.structures import Lobe
+from steadyct.cohort.case import Attempt, Job
 from steadyct.densitometry.regions import WHOLE_LUNG
-from steadyct.io.write import staged_folder
-from steadyct.report.files import RESULTS_FILE
+from steadyct.io.staging import staged_folder
 from steadyct.report.table import flattened, write_csv
 from steadyct.report.wording import SCORE_COLUMNS, region_title
 
@@ -51,10 +50,20 @@ class Outcome:
     folder: Path
 
 
-def write_summary(outcomes: Iterable[Outcome], folder: Path) -> None:
-    """Write both files, reading one case's results at a time."""
+def write_summary(
+    jobs: Sequence[Job], attempts: Mapping[str, Attempt], folder: Path
+) -> tuple[Outcome, ...]:
+    """Write both files, reading one case's results at a time, and return how each case ended."""
+    outcomes = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for job in jobs:
+            outcome, results = _outcome(job, attempts.get(job.case.id))
+            outcomes.append(outcome)
+            yield _row(outcome, results)
+
     with staged_folder(folder) as stage:
-        write_csv(stage / SUMMARY_FILES[0], map(_row, outcomes), list(_COLUMNS))
+        write_csv(stage / SUMMARY_FILES[0], rows(), list(_COLUMNS))
         write_csv(
             stage / SUMMARY_FILES[1],
             (
@@ -62,13 +71,23 @@ def write_summary(outcomes: Iterable[Outcome], folder: Path) -> None:
                 for key, (unit, text) in _COLUMNS.items()
             ),
         )
+    return tuple(outcomes)
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _outcome(job: Job, attempt: Attempt | None) -> tuple[Outcome, dict[str, Any] | None]:
+    if attempt is None:
+        return Outcome(job.case.id, NOT_RUN, "", job.folder), None
+    results = None if attempt.reason else job.results(attempt.fingerprint)
+    if results is None:
+        reason = attempt.reason or "Its results were changed during the run. Run it again."
+        return Outcome(job.case.id, FAILED, reason, job.folder), None
+    return Outcome(job.case.id, OK, "", job.folder), results
+
+
+def _row(outcome: Outcome, results: dict[str, Any] | None) -> dict[str, Any]:
     row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason}
-    if outcome.status != OK:
+    if results is None:
         return row
-    results = json.loads((outcome.folder / RESULTS_FILE).read_bytes())
     regions = results.pop("regions")
     return flattened(
         {**row, "folder": outcome.folder.name, **results, **regions.pop(WHOLE_LUNG), **regions}
