@@ -1,9 +1,12 @@
+import hypothesis
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from steadyct import InputError
 from steadyct.cohort.cases import Case, read_cases
+from Testing.dicom_files import write_series
 
 
 def cases_in(tmp_path, content):
@@ -18,6 +21,12 @@ def cases_in(tmp_path, content):
         "\ufeffID;Scan\r\n007;scans/a.nrrd\r\nJosé;b\r\n",
         "Study; spring, 2026\n\n Scan \t ID\tNotes\nscans\\a.nrrd\t007 \tx\n\t\t\nb\tJosé\n\n",
         'sep=,\r"id", "scan",,\r"007", "scans/a.nrrd",,\rid,scan,,\rJosé,b,,',
+        'id,scan,note\n007,scans/a.nrrd,"two\nlines"\n"José" ,b,5" tall\nTotal,,\n',
+        "id;scan\n007;scans/a.nrrd\nJosé;b\nTOTAL:;2\n",
+        *(
+            "id\tscan\r\n007\tscans/a.nrrd\r\nJosé\tb\r\n".encode(encoding)
+            for encoding in ("cp1252", "utf-16")
+        ),
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -36,8 +45,11 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
         ("id,scan\n", "no rows"),
         ("id,scan,scan\na,x,y\n", 'columns named "scan"'),
         ("id,scan\na,Smith, J/x\n", "Line 2 .* more cells"),
-        ("id,scan\nJosé,x\n".encode("cp1252"), "UTF-8"),
-        ("id,scan\na,x\n".encode("utf-16"), "UTF-8"),
+        ('id,scan\na,x\nb,"y\nc,z\n', "Line 3 .* quote"),
+        ('id,scan,note\na,x,"tall\nb,y,\n', "Line 2 .* quote"),
+        ('id,scan,note\na,x,"tall\nb,y,"short"\n', "Line 2 .* quote"),
+        ('id,scan\na,"x\nb,y"\n', "Line 2 .* quote"),
+        (b"PK\x03\x04\x14\x00\x06\x00\x08\x00\x00\x00!\x00\x81", "CSV"),
     ],
 )
 def test_an_ambiguous_list_is_refused_with_the_cause(tmp_path, content, cause):
@@ -63,14 +75,38 @@ def test_a_folder_of_cases(tmp_path):
         "a.seg.nrrd",
         "b/ct.nii.gz",
         "c/1/IM0",
+        "d/stray.nii",
         "notes.txt",
         ".hidden/x",
         "out/a/results.json",
     ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
+    write_series(tmp_path / "d", np.zeros((1, 4, 4)))
     assert read_cases(tmp_path, tmp_path / "out") == [
         Case("a", tmp_path / "a.nrrd", tmp_path / "a.seg.nrrd"),
         Case("b", tmp_path / "b/ct.nii.gz"),
         Case("c", tmp_path / "c"),
+        Case("d", tmp_path / "d"),
+    ]
+
+
+@hypothesis.settings(max_examples=150)
+@given(
+    st.lists(
+        st.text("abcXYZ019 éüñßøÅÉ€–", min_size=1).map(str.strip).filter(bool),
+        min_size=1,
+        unique_by=str.casefold,
+    ),
+    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+)
+def test_the_encoding_changes_no_id(tmp_path_factory, ids, encoding):
+    content = "id,scan\r\n" + "".join(f"{name}x,scan.nrrd\r\n" for name in ids)
+    cases = cases_in(tmp_path_factory.getbasetemp(), content.encode(encoding))
+    assert [case.id for case in cases] == [f"{name}x" for name in ids]
+
+
+def test_a_case_may_be_called_total_and_a_path_may_start_with_a_tilde(tmp_path):
+    assert cases_in(tmp_path, "id,scan\nTotal,~nobody-at-all/a.nrrd\n") == [
+        Case("Total", tmp_path / "~nobody-at-all/a.nrrd")
     ]
