@@ -3,14 +3,24 @@
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import (
+    CTImageStorage,
+    EnhancedCTImageStorage,
+    ExplicitVRLittleEndian,
+    RTStructureSetStorage,
+    generate_uid,
+)
 
 PATIENT = "Quirinal^Zebedee"
 BIRTH_DATE = "19470311"
+STUDY, FRAME_OF_REFERENCE = "2.25.1001", "2.25.1002"
 
 
 def write_series(folder, hu, spacing=(0.8, 0.8, 2.0), heights=None, rescales=None, **tags):
-    """Write a file a slice, in shuffled order, nested and with no extension. Return their paths."""
+    """Write a file a slice, in shuffled order, nested and with no extension. Return their paths.
+
+    A tag's value may be a function of the slice's index, None for no such tag, or raw bytes.
+    """
     heights = np.arange(len(hu)) * spacing[2] if heights is None else heights
     rescales = rescales or [(1, -1024)] * len(hu)
     uid, paths = generate_uid(), []
@@ -23,7 +33,8 @@ def write_series(folder, hu, spacing=(0.8, 0.8, 2.0), heights=None, rescales=Non
         file.SliceThickness = spacing[2]
         file.RescaleSlope, file.RescaleIntercept = slope, intercept
         file.InstanceNumber = int(name)
-        file.update(tags)
+        for keyword, value in tags.items():
+            _set(file, keyword, value(index) if callable(value) else value)
         paths.append(_save(file, folder / f"part{name % 2}" / f"IM{name}"))
     return paths
 
@@ -53,6 +64,51 @@ def write_enhanced(path, hu, rescales):
     return _save(file, path)
 
 
+def write_rtstruct(path, contours, frame_of_reference=FRAME_OF_REFERENCE):
+    """Write each named structure's rings, which are arrays of points in patient coordinates."""
+    file = _file(RTStructureSetStorage, Modality="RTSTRUCT")
+    file.StructureSetROISequence = [
+        _item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame_of_reference)
+        for number, name in enumerate(contours, 1)
+    ]
+    file.ROIContourSequence = [
+        _item(
+            ReferencedROINumber=number,
+            ContourSequence=[
+                _item(
+                    ContourGeometricType="CLOSED_PLANAR",
+                    NumberOfContourPoints=len(ring),
+                    ContourData=np.round(ring, 2).ravel().tolist(),
+                )
+                for ring in rings
+            ],
+        )
+        for number, rings in enumerate(contours.values(), 1)
+    ]
+    return _save(file, path)
+
+
+def recode(path, syntax):
+    """Save a file again in another transfer syntax."""
+    file = pydicom.dcmread(path)
+    if syntax.is_compressed:
+        uid = file.SOPInstanceUID
+        file.compress(syntax)
+        file.SOPInstanceUID = uid
+    else:
+        file.file_meta.TransferSyntaxUID = syntax
+    _save(file, path)
+
+
+def _set(file, keyword, value):
+    if value is None:
+        file.pop(keyword, None)
+    elif isinstance(value, bytes) and keyword != "PixelData":
+        file.add_new(keyword, "LT", value.decode())  # pydicom would refuse it as a number
+    else:
+        setattr(file, keyword, value)
+
+
 def _item(**tags):
     item = Dataset()
     item.update(tags)
@@ -60,13 +116,18 @@ def _item(**tags):
 
 
 def _dataset(kind, stored, series_uid):
-    file = _item(
-        SOPClassUID=kind, SOPInstanceUID=generate_uid(), SeriesInstanceUID=series_uid,
+    return _file(
+        kind, SeriesInstanceUID=series_uid, StudyInstanceUID=STUDY,
+        FrameOfReferenceUID=FRAME_OF_REFERENCE,
         Modality="CT", SeriesNumber=4, ConvolutionKernel="B30f", PatientName=PATIENT,
         PatientBirthDate=BIRTH_DATE, Rows=stored.shape[-2], Columns=stored.shape[-1],
         SamplesPerPixel=1, PhotometricInterpretation="MONOCHROME2", BitsAllocated=16,
         BitsStored=16, HighBit=15, PixelRepresentation=1, PixelData=stored.astype("<i2").tobytes(),
     )  # fmt: skip
+
+
+def _file(kind, **tags):
+    file = _item(SOPClassUID=kind, SOPInstanceUID=generate_uid(), **tags)
     file.file_meta = FileMetaDataset()
     file.file_meta.MediaStorageSOPClassUID = kind
     file.file_meta.MediaStorageSOPInstanceUID = file.SOPInstanceUID
@@ -78,6 +139,7 @@ def _dataset(kind, stored, series_uid):
 def _save(file, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     if pydicom.__version__ < "3":
-        file.is_little_endian, file.is_implicit_VR = True, False
-    file.save_as(path)
+        file.is_little_endian = True
+        file.is_implicit_VR = file.file_meta.TransferSyntaxUID.is_implicit_VR
+    pydicom.dcmwrite(path, file)
     return path

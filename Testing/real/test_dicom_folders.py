@@ -3,6 +3,7 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
+from steadyct.io.header import Header
 from steadyct.io.scan import same_grid
 from Testing.chests import array
 
@@ -10,7 +11,7 @@ from Testing.chests import array
 def test_two_series_are_listed_and_never_mixed(real_data):
     folder = real_data / "dicom" / "two-series"
     with pytest.raises(
-        steadyct.InputError, match=r'(?s)"5mm", kernel L, 4 slices.*"5mm", kernel B, 4 slices'
+        steadyct.InputError, match=r'(?s)(?=.*"5mm", kernel L, 4 slices).*"5mm", kernel B, 4 slices'
     ):
         steadyct.read_ct(folder)
     expected = sitk.ReadImage(sorted(folder.glob("a*.dcm")))
@@ -34,9 +35,27 @@ def test_a_truncated_compressed_slice_is_named(real_data, tmp_path):
         steadyct.read_ct(tmp_path)
 
 
-def test_gantry_tilt_is_named(real_data):
-    with pytest.raises(steadyct.InputError, match=r"tilt of 18\.5 degrees"):
-        steadyct.read_ct(real_data / "dicom" / "gantry-tilt")
+def test_each_tilted_slice_keeps_its_place_in_the_patient(real_data):
+    folder = real_data / "dicom" / "gantry-tilt"
+    image = steadyct.read_ct(folder)
+    assert [notice.flag.code for notice in Header.of(image).notices] == ["tilt_resampled"]
+    for file in folder.iterdir():
+        original = sitk.ReadImage(file, sitk.sitkFloat32)
+        original.SetSpacing((*original.GetSpacing()[:2], 0.01))
+        back = sitk.Resample(
+            image, original, sitk.Transform(), sitk.sitkBSpline, 0, sitk.sitkFloat32
+        )
+        assert np.abs(array(back) - array(original))[0, 20:-20, 20:-20].mean() < 1
+
+
+def test_a_series_reads_as_simpleitk_reads_it(real_data):
+    folder = real_data / "series" / "moderate-siemens"
+    expected = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+    image = steadyct.read_ct(folder)
+    assert same_grid(image, expected, 1e-6)
+    assert np.array_equal(array(image), array(expected))
+    header = Header.of(image)
+    assert (header.model, header.kvp, header.slice_thickness_mm) == ("Sensation 16", 120, 3)
 
 
 def test_padding_is_recognised_despite_its_tag(real_data):

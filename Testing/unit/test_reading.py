@@ -1,14 +1,18 @@
 import os
+import shutil
+import sys
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 import steadyct
 from steadyct import InputError
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan, same_grid
 from Testing.chests import array, image_of, like
+from Testing.dicom_files import write_series
 
 FORMATS = [".nrrd", ".nii", ".nii.gz", ".mha"]
 
@@ -63,6 +67,11 @@ NOT_HU = {
     "missing offset": lambda hu: np.where(np.arange(hu.shape[2]) < 9, -2000, hu + 1024).astype(
         np.int16
     ),
+    "a missing offset": lambda hu: np.where(np.arange(hu.shape[2]) < 30, -1024, hu + 1024),
+    "applied twice": lambda hu: hu - 1024,
+    "an offset, was applied twice": lambda hu: (hu - 1000).astype(np.float32),
+    "lost their sign": lambda hu: hu.astype(np.uint16),
+    "stored as unsigned": lambda hu: hu & 4095,
     "8-bit": lambda hu: (hu // 8 + 128).astype(np.uint8),
     "normalized": lambda hu: (hu - hu.mean()) / hu.std(),
     "or normalized": lambda hu: (hu - hu.min()) / np.ptp(hu),
@@ -116,3 +125,45 @@ def test_padding_that_resampling_blended_in_is_padding_too():
     scan = Scan.from_image(moved)
     assert set(np.unique(scan.hu)) == {PADDING, 40}
     assert (scan.hu == 40).sum() > 0.85 * (hu == 40).sum()
+
+
+@pytest.mark.parametrize("value", [0, -500, 100, 3071, 62512])
+@pytest.mark.parametrize("shape", ["circle", "one side", "whole slices"])
+def test_flat_padding_that_could_pass_for_tissue_is_padding(a_slab, value, shape):
+    z, y, x = np.indices(array(a_slab).shape)
+    outside = {
+        "circle": np.hypot(y - 143.5, x - 191.5) > 192,
+        "one side": x < 12,
+        "whole slices": z == 0,
+    }[shape]
+    filled, padded = (
+        Scan.from_image(like(a_slab, np.where(outside, each, array(a_slab).astype(np.int32))))
+        for each in (value, -3024)
+    )
+    assert np.array_equal(filled.hu, padded.hu)
+
+
+@pytest.mark.parametrize("blur", [0, 2])
+def test_the_flat_background_of_a_drawn_phantom_is_not_padding(blur):
+    hu = np.pad(np.full((2, 30, 30), -850.0), [(0, 0), (20, 20), (20, 20)], constant_values=40)
+    scan = Scan.from_image(image_of(ndimage.gaussian_filter(hu, (0, blur, blur))))
+    assert (scan.hu != PADDING).sum() == hu.size
+
+
+def test_an_archive_and_a_folder_with_a_volume_get_the_remedy(a_slab, tmp_path):
+    steadyct.write_image(a_slab, tmp_path / "in/ct.nii")
+    with pytest.raises(InputError, match="Unpack it"):
+        steadyct.read_ct(shutil.make_archive(tmp_path / "scan", "zip", tmp_path / "in"))
+    with pytest.raises(InputError, match=r"ct\.nii, name that file"):
+        steadyct.read_ct(tmp_path / "in")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_latin_1_name_works_or_is_named(a_slab, tmp_path):
+    folder = tmp_path / os.fsdecode(b"M\xfcller")
+    write_series(folder, array(a_slab))
+    steadyct.write_image(steadyct.read_ct(folder), folder / "ct.nrrd")
+    with pytest.raises(InputError, match=r"M\\xfcller.* not in UTF-8"):
+        steadyct.read_ct(folder / "ct.nrrd")
+    with pytest.raises(InputError, match="not in UTF-8"):
+        steadyct.write_image(a_slab, folder / "ct.nii")

@@ -96,11 +96,11 @@ def _run(
     check_folder(output, files, inputs)
     writer = "steadyct.report.page" if "report.pdf" in files else "steadyct.report.save"
     with showing_progress() as progress:
-        image, labels = read_inputs(
+        source, labels = read_inputs(
             scan, series, segmentation, progress.part(0, 0.1), preload=writer
         )
         analysis = steadyct.analyze(
-            image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
+            source.image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
         )
         from steadyct.report.save import saving_analysis
 

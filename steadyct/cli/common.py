@@ -140,15 +140,15 @@ def read_inputs(
     preload: str = "steadyct.analysis.analyze",
 ) -> tuple[Any, Any]:
     """Read a scan and, if one is named, its segmentation. Meanwhile, import `preload`."""
-    from steadyct.io.read import read_ct, read_segmentation
+    from steadyct.io.read import read_segmentation, read_source
 
     # Unpacking a scan leaves a core idle, which is time enough to load numba and the pipeline.
     loader = threading.Thread(target=importlib.import_module, args=(preload,))
     loader.start()
     try:
         with _library_messages_hidden():
-            labels = read_segmentation(segmentation) if segmentation else None
-            return read_ct(scan, series=series, progress=progress), labels
+            source = read_source(scan, series=series, progress=progress)
+            return source, read_segmentation(segmentation, scan=source) if segmentation else None
     finally:
         loader.join()
 

@@ -50,9 +50,9 @@ def noise(
 
     check_folder(output, NOISE_FILES, given(scan, segmentation))
     with showing_progress() as progress:
-        image, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
+        source, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
         analysis = steadyct.analyze_noise(
-            image, segmentation=labels, progress=progress.part(0.1, 0.8)
+            source.image, segmentation=labels, progress=progress.part(0.1, 0.8)
         )
         save_noise_analysis(analysis, output, progress.part(0.8, 1, "Writing"))
     _print_rows(analysis.table, _NOISE_COLUMNS)

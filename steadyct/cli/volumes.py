@@ -93,11 +93,13 @@ def write_volumes(
         check_image_name(output)
     check_files(given(*outputs.values()), given(scan, segmentation))
     with showing_progress() as progress, ExitStack() as stages:
-        image, labels = (
+        source, labels = (
             read_inputs(scan, series, segmentation, progress.part(0, 0.1)) if scan else (None, None)
         )
         supplied = {"segmentation": labels} if segmentation else {}
-        result = step(image, progress=progress.part(0.1, 0.85), **supplied, **options)
+        result = step(
+            source and source.image, progress=progress.part(0.1, 0.85), **supplied, **options
+        )
         progress.part(0.85, 1, "Writing").report(0)
         for name, path in outputs.items():
             if path and (volume := getattr(result, name)) is not None:

@@ -16,6 +16,7 @@ from steadyct.cohort.fingerprint import content_of, mask_files, scan_files, stat
 from steadyct.errors import InputError, PrivateInputError, printable
 from steadyct.io.files import files_under, opening, scan_root
 from steadyct.io.ledger import Ledger
+from steadyct.io.read import read_segmentation, read_source
 from steadyct.io.staging import check_folder
 from steadyct.report.files import ANALYSIS_FILES, RESULTS_FILE
 from steadyct.report.table import write_json
@@ -86,11 +87,13 @@ class Job:
         with opening(case.segmentation or case.scan), opening(case.scan):
             before = state_of(scan_files(case.scan) + mask_files(case.segmentation))
             fingerprint = self._fingerprint()
-            image = steadyct.read_ct(case.scan, series=case.series)
-            labels = steadyct.read_segmentation(case.segmentation) if case.segmentation else None
+            source = read_source(case.scan, series=case.series)
+            labels = (
+                read_segmentation(case.segmentation, scan=source) if case.segmentation else None
+            )
             if before != state_of(scan_files(case.scan) + mask_files(case.segmentation)):
                 raise InputError("Its files changed while they were being read. Run it again.")
-        analysis = steadyct.analyze(image, segmentation=labels, **self.options)
+        analysis = steadyct.analyze(source.image, segmentation=labels, **self.options)
         with saving_analysis(
             analysis, self.folder, self._files, title=f"Case {case.id}", inputs=case.inputs
         ) as stage:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyct.errors import InputError, printable
-from steadyct.io.files import opening, volume_name
+from steadyct.io.files import files_under, opening, volume_name
 from steadyct.io.spreadsheet import listed_path, read_list
+from steadyct.progress import Progress
 
 # Windows' device names, and the cohort's own files.
 _RESERVED = re.compile(
@@ -88,11 +89,19 @@ def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
             and not output.resolve().is_relative_to(entry.resolve())
         ):
             volumes = list(_volume_cases(entry).values())
-            only = volumes[0] if len(volumes) == 1 else Case("", entry)
+            is_volume = len(volumes) == 1 and not _holds_dicom_ct(entry)
+            only = volumes[0] if is_volume else Case("", entry)
             cases[f"{entry.name}/"] = Case(printable(entry.name), only.scan, only.segmentation)
     if not cases:
         raise InputError(f"{folder} holds no volume files and no subfolders.")
     return cases
+
+
+def _holds_dicom_ct(folder: Path) -> bool:
+    """Then that is the scan, as it is for `analyze`, and a volume file beside it is a stray."""
+    from steadyct.io.dicom_series import read_files
+
+    return any(file.modality == "CT" for file in read_files(files_under(folder), Progress()))
 
 
 def _volume_cases(folder: Path) -> dict[str, Case]:

@@ -1,206 +1,206 @@
-"""Finding the CT series in a folder of DICOM files."""
+"""Finding the CT series among DICOM files, and choosing one."""
 
 from __future__ import annotations
 
-import struct
-import zlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import pydicom
-from pydicom.dataelem import RawDataElement
-from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.filereader import data_element_generator
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from statistics import fmean
+from string import ascii_lowercase
 
 from steadyct.errors import InputError, PrivateInputError
 from steadyct.io.checks import check_modality
+from steadyct.io.dicom_frames import DicomFile, Frame, Origin, read_file
+from steadyct.io.dicom_stacks import grouped, stacks_in
 from steadyct.io.files import is_dicom
+from steadyct.io.flags import FLAGS_KEY, InputFlag
 from steadyct.io.metadata import ACQUISITION_KEYS
+from steadyct.io.provenance import NOTE_KEY, note_in
 from steadyct.progress import Progress
 
-# A file without the standard's preamble starts at once with one of these groups.
-_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
-_SIGNS_OF_DAMAGE = (
-    BytesLengthException, InvalidDicomError, EOFError, OSError, TypeError, ValueError,
-    struct.error, zlib.error,
-)  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Frame:
-    """One slice: a file, or one frame of an enhanced multi-frame file."""
-
-    path: Path
-    index: int
-    shape: tuple[int, int]
-    position: tuple[float, ...]
-    orientation: tuple[float, ...]
-    pixel_mm: tuple[float, ...]
-    thickness_mm: float
-    slope: float
-    intercept: float
-    kernel: str
-    acquisition: dict[str, str]
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
 class Series:
-    """The slices of one reconstruction."""
+    """One pass through the body in one reconstruction. Without `frames`, it is not a plain CT."""
 
-    uid: str
-    number: str
-    description: str
+    origin: Origin
     frames: list[Frame]
+    files: list[DicomFile]
+    """All files with its UID, also those that gave it no slice."""
+    letter: str = ""
+    """Tells it from others with its number."""
+    strays: tuple[DicomFile, ...] = ()
+    """Files that are too damaged to tell whether they belong to it."""
+
+    @property
+    def name(self) -> str:
+        """What chooses it, and no other."""
+        return self.origin.number + self.letter
 
     @property
     def kernel(self) -> str:
         """The name of the convolution kernel."""
-        return self.frames[0].kernel
+        return self._usual("ConvolutionKernel")
+
+    @property
+    def acquisition(self) -> str:
+        """Its acquisition number, where its own number is not enough."""
+        number = self.frames[0].acquisition[-1] if self.frames and self.letter else 0
+        return f"{number:g}" if number else ""
+
+    @property
+    def note(self) -> str:
+        """SteadyCT's own note, if it made the series."""
+        return note_in(self.frames[0].derivation) if self.frames else ""
 
     @property
     def fields(self) -> dict[str, str]:
-        """The acquisition's metadata, by key. A dose that varies along the body is its mean."""
-        fields = dict(self.frames[0].acquisition)
+        """An image's metadata, by key. A dose that varies along the body is its mean."""
+        fields = {key: self._usual(keyword) for keyword, key in ACQUISITION_KEYS.items()}
         for keyword in ("Exposure", "CTDIvol"):
-            doses = [float(dose) for f in self.frames if (dose := f.acquisition[keyword])]
-            fields[keyword] = f"{sum(doses) / len(doses):.4g}" if doses else ""
-        return {ACQUISITION_KEYS[keyword]: value for keyword, value in fields.items() if value}
+            doses = [float(dose) for frame in self.frames if (dose := frame.fields[keyword])]
+            fields[ACQUISITION_KEYS[keyword]] = f"{fmean(doses):.4g}" if doses else ""
+        flags = {
+            InputFlag.DAMAGED_FILE_LEFT_OUT: bool(self.strays),
+            InputFlag.LOSSY_COMPRESSION: any(frame.is_lossy for frame in self.frames),
+        }
+        fields[FLAGS_KEY] = " ".join(flag.code for flag, raised in flags.items() if raised)
+        return {key: value for key, value in {**fields, NOTE_KEY: self.note}.items() if value}
 
-    def __str__(self) -> str:
+    def check(self) -> None:
+        """Refuse a series that is not a plain CT, or not whole."""
+        if faulty := next((file for file in self.files if file.fault), None):
+            raise InputError(f"The DICOM file {faulty.path} {faulty.fault}.")
+        if not self.frames:
+            raise InputError(
+                f"The series {self.files[0].other_kind}. Use the original axial reconstruction."
+            )
+
+    def listed(self, *, described: bool) -> str:
+        """Return its line in a list to choose from. A description can hold a name."""
+        description = f'"{self.origin.description}", ' if described else ""
+        if not self.frames:
+            cause = self.files[0].other_kind or self.files[0].fault
+            return f"series {self.name}: {description}which {cause}"
+        acquisition = f", acquisition {self.acquisition}" if self.acquisition else ""
         return (
-            f'series {self.number or self.uid}: "{self.description}", '
-            f"kernel {self.kernel or 'unknown'}, {len(self.frames)} slices"
+            f"series {self.name}: {description}kernel {self.kernel or 'unknown'}, "
+            f"{len(self.frames)} slices{acquisition}"
         )
 
+    def _usual(self, keyword: str) -> str:
+        counts = Counter(filter(None, (frame.fields[keyword] for frame in self.frames)))
+        return counts.most_common(1)[0][0] if counts else ""
 
-def find_series(files: Sequence[Path], progress: Progress) -> list[Series]:
-    """Sort the CT slices among these files into series, and leave out everything else."""
-    groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
-    modalities = set()
-    for done, path in enumerate(files):
-        progress.report(done / len(files))
-        if not is_dicom(path):
-            continue
-        try:
-            header = _read_header(path)
-            modality = header.get("Modality")
-            modalities.add(modality)
-            if modality != "CT" or "LOCALIZER" in (header.get("ImageType") or ()):
-                continue
-            names = ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription")
-            identity = tuple(_as_text(header.get(name)) for name in names)
-            for frame in _frames(path, header):
-                plane = tuple(round(cosine, 2) for cosine in frame.orientation)
-                groups[identity, frame.kernel, plane].append(frame)
-        except _SIGNS_OF_DAMAGE as error:
-            raise InputError(f"The DICOM file {path} is truncated or damaged.") from error
-    if not groups and "CT" not in modalities:
-        check_modality(", ".join(sorted(filter(None, modalities))))
-    found = [Series(*identity, frames) for (identity, *_), frames in groups.items()]  # type: ignore[call-arg]
-    # Some scanners put one picture of the slice positions, in another plane, into a series.
-    stacks = {series.uid for series in found if len(series.frames) > 1}
-    return sorted((s for s in found if len(s.frames) > 1 or s.uid not in stacks), key=str)
+
+def read_files(paths: Sequence[Path], progress: Progress) -> Iterator[DicomFile]:
+    """Yield what each DICOM file among these holds."""
+    for done, path in enumerate(paths):
+        progress.report(done / len(paths))
+        if is_dicom(path):
+            with warnings.catch_warnings(action="ignore"):  # about tags that do not matter here
+                file = read_file(path)
+            yield file
+
+
+def find_series(paths: Sequence[Path], progress: Progress) -> list[Series]:
+    """Sort the CT files among these into series, and leave out everything else."""
+    files = list(read_files(paths, progress))
+    strays = tuple(file for file in files if not file.origin and file.modality in ("CT", ""))
+    known = [file for file in files if file.origin and file.modality == "CT"]
+    found = [series for group in _by_series(known) for series in _series_in(group)]
+    # With nothing else in the folder, a damaged file can only be a part of the scan.
+    if strays and len({file.origin.uid for file in files if file.origin} - {""}) <= 1:
+        raise InputError(f"The DICOM file {strays[0].path} {strays[0].fault}.")
+    if not found:
+        check_modality(", ".join(sorted({file.modality for file in files} - {"", "DICOMDIR"})))
+    found.sort(key=lambda series: (series.origin.number.zfill(12), series.origin.uid))
+    return [
+        replace(
+            series,
+            letter=_letters(index) if len(same) > 1 or not series.name else "",
+            strays=strays,
+        )
+        for same in grouped(found, lambda series: series.origin.number)
+        for index, series in enumerate(same)
+    ]
 
 
 def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> Series:
-    """Return the only series, or the one with the wanted number, UID, description or kernel."""
+    """Return the only scan, or the series with the wanted number, UID, description or kernel."""
     if not found:
         raise InputError(f"{where} holds no DICOM CT slices.")
-    matching = list(found)
-    if wanted is not None:
-        for field in ("uid", "number", "description", "kernel"):
-            matching = [s for s in found if getattr(s, field).lower() == wanted.strip().lower()]
-            if matching:
-                break
-    if len(matching) == 1:
-        return matching[0]
-    listed = matching or found
-    numbers_differ = len({series.number for series in listed}) == len(listed)
-    listing = "".join(f"\n  {s}" + ("" if numbers_differ else f", UID {s.uid}") for s in listed)
-    problem = f"holds {len(matching)} CT series" if matching else f"has no series {wanted!r}"
-    raise PrivateInputError(
-        f"{where} {problem}. Choose one with --series, by number, description, kernel or UID:"
-        + listing,
-        f"{where} holds several series.",
-    )
-
-
-def _read_header(path: Path) -> pydicom.Dataset:
-    """Read up to the pixels, and raise EOFError if a CT slice ends before they do.
-
-    The ITK in Slicer 5.10 would read such a slice without complaint.
-    """
-    with path.open("rb") as file:
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        if not len(header):
-            raise EOFError
-        kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-        # pydicom unpacks a deflated file whole, which fails if it is cut short.
-        unpacked = header.file_meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
-        if _is_ct_image(kind) and not unpacked:
-            rows = header.get_item("Rows")
-            if not isinstance(rows, RawDataElement):
-                raise EOFError
-            encoding = rows.is_implicit_VR, rows.is_little_endian
-            pixels = next(data_element_generator(file, *encoding, defer_size=0), None)
-            if pixels is None or file.tell() > path.stat().st_size:
-                raise EOFError
-    return header
-
-
-def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
-    shared = header.get("SharedFunctionalGroupsSequence") or []
-    for index, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [[]]):
-        macros = [
-            element.value[0]
-            for group in (own, *shared)
-            for element in group
-            if element.VR == "SQ" and element.value and not element.tag.is_private
-        ]
-        sources = [*macros, header]
-        position = _field(sources, "ImagePositionPatient")
-        if position is None:
-            # Dose reports and screenshots are filed under CT too; true slices have a position.
-            if _is_ct_image(header.get("SOPClassUID")):
-                raise ValueError("no position")
-            return
-        yield Frame(
-            path,
-            index,
-            (int(_field(sources, "Rows")), int(_field(sources, "Columns"))),
-            tuple(map(float, position)),
-            tuple(map(float, _field(sources, "ImageOrientationPatient"))),
-            tuple(map(float, _field(sources, "PixelSpacing"))),
-            float(_field(sources, "SliceThickness") or 1),
-            float(_field(sources, "RescaleSlope") or 1),
-            float(_field(sources, "RescaleIntercept") or 0),
-            _as_text(_field(sources, "ConvolutionKernel")),
-            _acquisition(sources),
+    matching = _scans_among(found if wanted is None else _named(found, wanted.strip().casefold()))
+    if len(matching) == 1 or (matching and not matching[0].frames):
+        chosen = max(matching, key=lambda series: len(series.files))
+        chosen.check()
+        return chosen
+    if len(matching) > _MOST_LISTED and all(len(series.frames) == 1 for series in matching):
+        raise InputError(
+            f"Each of the {len(matching)} slices in {where} has a series UID of its own, and "
+            "nothing else shows that they are one scan. Export or anonymize it again."
         )
 
+    def message(*, described: bool) -> str:
+        listed = matching or found
+        absent = f"has no series {wanted!r}" if described else "has no such series"
+        lines = [series.listed(described=described) for series in listed[:_MOST_LISTED]]
+        more = [f"and {len(listed) - len(lines)} more"] if len(listed) > len(lines) else []
+        return (
+            f"{where} {f'holds {len(matching)} CT series' if matching else absent}. "
+            "Choose one with --series, by number, description, kernel or UID:"
+        ) + "".join(f"\n  {line}" for line in lines + more)
 
-def _acquisition(sources: Sequence[pydicom.Dataset]) -> dict[str, str]:
-    fields = {keyword: _as_text(_field(sources, keyword)) for keyword in ACQUISITION_KEYS}
-    current, time = _field(sources, "XRayTubeCurrent"), _field(sources, "ExposureTime")
-    if not float(fields["Exposure"] or 0):
-        exposure = _field(sources, "ExposureInmAs") or (current and time and current * time / 1000)
-        fields["Exposure"] = _as_text(exposure)
-    return fields
-
-
-def _is_ct_image(sop_class: object) -> bool:
-    return "CT Image" in getattr(sop_class, "name", "")
-
-
-def _field(sources: Sequence[pydicom.Dataset], keyword: str) -> Any:
-    return next((source.get(keyword) for source in sources if keyword in source), None)
+    raise PrivateInputError(message(described=True), message(described=False))
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, pydicom.multival.MultiValue):
-        return " ".join(map(str, value))
-    return "" if value is None else str(value).strip()
+def _by_series(files: list[DicomFile]) -> Iterable[list[DicomFile]]:
+    groups = grouped(files, lambda file: file.origin and (file.origin.uid, file.origin.patient[:2]))
+    # Some anonymizers give each slice a new series UID, and leave all else as it was.
+    alone = [group[0] for group in groups if len(group) == 1 and group[0].frames]
+    rejoined = [
+        group
+        for group in grouped(alone, lambda file: replace(file.frames[0].origin, uid=""))
+        if len(group) > 2 and group[0].frames[0].origin.study
+    ]
+    taken = {file.path for group in rejoined for file in group}
+    return rejoined + [group for group in groups if group[0].path not in taken]
+
+
+def _series_in(files: list[DicomFile]) -> list[Series]:
+    frames = [frame for file in files for frame in file.frames]
+    stacks = stacks_in(frames) if frames else []
+    # Some scanners put one picture of the slice positions, or a summary page, into a series.
+    stacks = [stack for stack in stacks if len(stack) > 1] or stacks
+    if not stacks and files[0].origin:
+        return [Series(files[0].origin, [], files)]
+    return [Series(stack[0].origin, stack, files) for stack in stacks]
+
+
+def _named(found: Sequence[Series], wanted: str) -> list[Series]:
+    names = [
+        (s.name, s.origin.uid, s.origin.number, s.origin.description, s.kernel, s.acquisition)
+        for s in found
+    ]
+    for texts in zip(*names, strict=True):
+        if matching := [s for s, t in zip(found, texts, strict=True) if t.casefold() == wanted]:
+            return matching
+    return []
+
+
+def _scans_among(found: Sequence[Series]) -> list[Series]:
+    """Nobody means a projection, a lone slice or our own output where there is a scan."""
+
+    def rank(series: Series) -> tuple[bool, bool, bool]:
+        return bool(series.frames), not series.note, len(series.frames) > 1
+
+    best = max(map(rank, found), default=None)
+    return [series for series in found if rank(series) == best]
+
+
+def _letters(index: int) -> str:
+    return (_letters(index // 26 - 1) if index >= 26 else "") + ascii_lowercase[index % 26]

@@ -2,100 +2,131 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from pathlib import Path
-
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
 
 from steadyct.errors import InputError
-from steadyct.io.checks import check_shear, check_size
-from steadyct.io.dicom_series import Frame, Series
-from steadyct.io.volume_file import read_volume_file
+from steadyct.io.checks import check_size
+from steadyct.io.dicom_frames import Frame
+from steadyct.io.dicom_pixels import rescale
+from steadyct.io.dicom_series import Series
+from steadyct.io.dicom_stacks import SAME_POSITION_MM, grouped, heights_of
+from steadyct.io.flags import FLAGS_KEY
+from steadyct.io.grid import (
+    ROUNDING_MM,
+    Floats,
+    even_grid,
+    first_gap,
+    placed,
+    plane_axes,
+    resamplings,
+)
+from steadyct.io.scan import writable_view
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
-# Scanners write positions with as few as one decimal.
-_ROUNDING_MM = 0.11
-_ROUNDING_SHARE = 0.02
-_SAME_POSITION_MM = 0.01
+_SQUARE_COSINE = 0.01
+
+
+def in_order(series: Series) -> list[Frame]:
+    """Return a series' slices as the volume holds them."""
+    return [series.frames[i] for i in np.argsort(heights_of(series.frames, series.frames[0]))]
+
+
+def fields_of(series: Series) -> dict[str, str]:
+    """Return the metadata that `read_series` gives, without reading a pixel."""
+    positions, axes = _geometry(series, in_order(series))
+    fields = series.fields
+    flags = resamplings((positions - positions[0]) @ axes)
+    codes = sorted([*fields.get(FLAGS_KEY, "").split(), *(flag.code for flag in flags)])
+    return {**fields, FLAGS_KEY: " ".join(codes)} if codes else fields
 
 
 def read_series(series: Series, progress: Progress) -> sitk.Image:
     """Read a series in the order of its slices' positions."""
-    first = series.frames[0]
-    check_size((*first.shape, len(series.frames)), "The series")
-    for frame in series.frames:
-        if frame.shape != first.shape or not np.allclose(frame.pixel_mm, first.pixel_mm, rtol=1e-3):
-            raise InputError(f"{frame.path} and {first.path} differ in size or pixel spacing.")
-    along_row, along_column = np.reshape(first.orientation, (2, 3))
-    normal = np.cross(along_row, along_column)
-    frames = sorted(series.frames, key=lambda frame: normal @ frame.position)
-    slice_mm = _slice_spacing(frames, normal)
+    frames = in_order(series)
+    first = frames[0]
+    _, rows, columns = first.pixels.encoding.shape
+    check_size((columns, rows, len(frames)), "The series")
+    positions, axes = _geometry(series, frames)
+    image = sitk.Image((columns, rows, len(frames)), sitk.sitkInt16)
+    voxels = writable_view(image)
 
-    image = sitk.GetImageFromArray(_read_voxels(frames, progress))
-    image.SetOrigin(frames[0].position)
-    image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], slice_mm))
-    image.SetDirection(np.column_stack([along_row, along_column, normal]).ravel().tolist())
+    def read(places: list[int]) -> None:
+        stored = frames[places[0]].pixels.stored()
+        for place in places:
+            frame = frames[place]
+            rescale(stored[frame.index], frame.slope, frame.intercept or 0.0, voxels[place])
+
+    map_in_threads(read, grouped(range(len(frames)), lambda place: frames[place].path), progress)
+    image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], 1))
     for key, value in series.fields.items():
         image.SetMetaData(key, value)
-    return image
+    return placed(image, positions, axes)
 
 
-def _slice_spacing(frames: list[Frame], normal: NDArray[np.float64]) -> float:
+def _geometry(series: Series, frames: list[Frame]) -> tuple[Floats, Floats]:
+    """Return the slices' positions and axes. One slice gets a second position, for its depth."""
+    _check_tags(frames)
+    first = frames[0]
+    axes = plane_axes(first.orientation[:3], first.orientation[3:])
+    positions = np.array([frame.position for frame in frames])
     if len(frames) == 1:
-        return frames[0].thickness_mm
-    offsets = np.array([frame.position for frame in frames]) - frames[0].position
-    heights = offsets @ normal
-    gaps = np.diff(heights)
+        depth = float(first.fields["SliceThickness"] or 1) * axes[:, 2]
+        return np.vstack([positions, positions + depth]), axes
+    _check_positions(series, frames, (positions - positions[0]) @ axes)
+    return positions, axes
 
-    def around(gap: np.intp) -> str:
-        return f"{frames[gap].path} and {frames[gap + 1].path}"
 
-    if gaps.min() < _SAME_POSITION_MM:
+def _check_tags(frames: list[Frame]) -> None:
+    first = frames[0]
+    directions = np.reshape(first.orientation, (2, 3))
+    if np.abs(directions @ directions.T - np.eye(2)).max() > _SQUARE_COSINE:
         raise InputError(
-            f"A slice is duplicated: {around(gaps.argmin())} lie at the same position. "
-            "Keep one copy, or one phase of the series."
+            f"The ImageOrientationPatient tag of {first.path} is not two perpendicular directions."
         )
-    usual = float(np.percentile(gaps, 50, method="lower"))
-    tolerance = max(_ROUNDING_MM, _ROUNDING_SHARE * usual)
-    worst = np.abs(gaps - usual).argmax()
-    spacing = float(heights[-1]) / len(gaps)
-    drift = np.abs(heights - spacing * np.arange(len(frames))).max()
-    if abs(gaps[worst] - usual) > tolerance or drift > 2 * tolerance:
-        steps = gaps[worst] / usual
-        missing = steps > 1.5 and abs(steps - round(steps)) < 0.15
+    if min(first.pixel_mm) <= 0:
+        raise InputError(f"The PixelSpacing tag of {first.path} is not above zero.")
+    lacking = [frame for frame in frames if frame.intercept is None]
+    if lacking and any(frame.intercept for frame in frames):
+        raise InputError(f"{lacking[0].path} lacks the RescaleIntercept tag that the others have.")
+
+
+def _check_positions(series: Series, frames: list[Frame], offsets: Floats) -> None:
+    heights = offsets[:, 2]
+    steps = np.diff(heights)
+
+    def around(step: int | np.intp) -> str:
+        return f"{frames[step].path} and {frames[step + 1].path}"
+
+    if heights[-1] < SAME_POSITION_MM:
         raise InputError(
-            f"{'A slice is missing' if missing else 'The slice spacing is uneven'}: "
-            f"{around(worst)} are {gaps[worst]:.2f} mm apart, where others are {usual:.2f} mm."
+            "All slices have the same ImagePositionPatient tag, so they are no volume."
         )
-    sideways = np.linalg.norm(offsets - np.outer(heights, normal), axis=1).max()
-    if sideways > 2 * _ROUNDING_MM:
-        check_shear(math.degrees(math.atan2(sideways, heights[-1])))
-    return spacing
+    if steps.min() < SAME_POSITION_MM:
+        raise InputError(
+            f"A slice is duplicated: {around(steps.argmin())} lie at the same position but differ. "
+            "Keep one of them, or one phase of the series."
+        )
+    if not even_grid(heights) and (gap := first_gap(heights)):
+        raise InputError(
+            f"A slice is missing: {around(gap[0])} are {steps[gap[0]]:.2f} mm apart, "
+            f"where others are {gap[1]:.2f} mm.{_left_out(series)}"
+        )
+    line = np.vander(heights, 2) @ np.polyfit(heights, offsets[:, :2], 1)
+    astray = np.linalg.norm(offsets[:, :2] - line, axis=1)
+    if astray.max() > 4 * ROUNDING_MM:
+        raise InputError(
+            f"The ImagePositionPatient tag of {frames[astray.argmax()].path} puts it "
+            f"{astray.max():.1f} mm to the side of the other slices."
+        )
 
 
-def _read_voxels(frames: list[Frame], progress: Progress) -> NDArray[np.int16]:
-    hu = np.empty((len(frames), *frames[0].shape), np.int16)
-    files: dict[Path, dict[int, Frame]] = defaultdict(dict)
-    for place, frame in enumerate(frames):
-        files[frame.path][place] = frame
-
-    def read(path: Path) -> None:
-        image = read_volume_file(path)
-        if image.GetNumberOfComponentsPerPixel() > 1:
-            raise InputError(f"{path} is a colour image, not a CT slice.")
-        planes = sitk.GetArrayViewFromImage(image)
-        # ITK rescales every frame of a file with the first one's slope and intercept.
-        applied = min(files[path].values(), key=lambda frame: frame.index)
-        for place, frame in files[path].items():
-            plane = planes[frame.index]
-            if (frame.slope, frame.intercept) != (applied.slope, applied.intercept):
-                stored = (plane.astype(np.float64) - applied.intercept) / applied.slope
-                plane = stored * frame.slope + frame.intercept
-            hu[place] = np.rint(plane.astype(np.float32)).clip(-32768, 32767)
-
-    map_in_threads(read, list(files), progress)
-    return hu
+def _left_out(series: Series) -> str:
+    """Name a file that may be the missing slice."""
+    held = {frame.position for frame in series.frames}
+    for file in (*series.strays, *series.files):
+        if not any(frame.position in held for frame in file.frames):
+            differs = "differs from them in size, pixel spacing, plane, kernel or image type"
+            return f" {file.path} was left out, as it {file.fault or file.other_kind or differs}."
+    return ""

@@ -13,6 +13,7 @@ class InputFlag(Flag):
     """What was wrong with the files, and was put right or could not be."""
 
     LOSSY_COMPRESSION = "The scan was compressed with loss"
+    DAMAGED_FILE_LEFT_OUT = "A DICOM file that was too damaged to tell its series was left out"
     TILT_RESAMPLED = "Tilted slices were resampled to a square grid"
     SPACING_RESAMPLED = "Unevenly spaced slices were resampled to an even grid"
 
@@ -20,6 +21,7 @@ class InputFlag(Flag):
 _ADVICE = {
     InputFlag.LOSSY_COMPRESSION: "That alters its noise and its darkest voxels. "
     "Use the original if there is one.",
+    InputFlag.DAMAGED_FILE_LEFT_OUT: "If it was the first or the last slice, the scan is shorter.",
     InputFlag.TILT_RESAMPLED: "The results lie on that grid.",
     InputFlag.SPACING_RESAMPLED: "The results lie on that grid.",
 }

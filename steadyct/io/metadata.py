@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from steadyct.io.flags import FLAGS_KEY
 from steadyct.io.provenance import NOTE_KEY, processing_of
+from steadyct.io.terminology import terminology_of
 
 ACQUISITION_KEYS = {
     "Manufacturer": "0008|0070",
@@ -52,6 +53,8 @@ def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
             "Color": " ".join(f"{channel:g}" for channel in segment.colour),
             "Extent": " ".join(f"0 {length - 1}" for length in image.GetSize()),
         }
+        if codes := terminology_of(segment.name):
+            fields["Tags"] = f"TerminologyEntry:{codes}|"
         if segment.role:
             fields["Role"] = segment.role
         for field, value in fields.items():

@@ -20,6 +20,11 @@ def mark(image: sitk.Image, processing: Processing) -> sitk.Image:
     return image
 
 
+def note_in(description: str) -> str:
+    """Return the note that a DICOM file's DerivationDescription starts with, if it does."""
+    return next((note for note in _NOTES if description.startswith(note)), "")
+
+
 def processing_of(image: sitk.Image) -> str | None:
     """Return "stabilized" or "harmonized" if SteadyCT made this image, else None."""
     return _NOTES.get(image.GetMetaData(NOTE_KEY)) if image.HasMetaDataKey(NOTE_KEY) else None

@@ -1,108 +1,136 @@
-"""Reading a CT or a segmentation from disk."""
+"""Reading a CT or a segmentation from disk.
+
+pydicom takes a third of a second to import, which volume files need not pay.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.io.checks import as_volume, check_header
-from steadyct.io.files import files_under, is_dicom, opening, volume_name
-from steadyct.io.metadata import Segment, erase_private, name_segments
-from steadyct.io.scan import same_grid
+from steadyct.io.checks import as_volume, check_header, check_type
+from steadyct.io.files import files_under, is_dicom, opening, scan_root, volume_name
+from steadyct.io.grid import squared
+from steadyct.io.masks import merged_masks
+from steadyct.io.metadata import erase_private
+from steadyct.io.visit import Visit
 from steadyct.io.volume_file import read_volume_file
 from steadyct.progress import Progress
 
+if TYPE_CHECKING:
+    from steadyct.io.dicom_series import Series
+
+AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A CT, and the DICOM series that it was read from, if any. Only that names the patient."""
+
+    image: sitk.Image = field(repr=False)
+    series: Series | None = field(default=None, repr=False)
+
+    @property
+    def visit(self) -> Visit:
+        """Its date and its patient, as far as they are known."""
+        if self.series is None:
+            return Visit()
+        return Visit.of(self.series.origin.date, *self.series.origin.patient)
+
 
 def read_ct(
-    path: str | os.PathLike[str], *, series: str | None = None, progress: Progress | None = None
+    path: AnyPath, *, series: str | None = None, progress: Progress | None = None
 ) -> sitk.Image:
     """Read a DICOM folder, or any volume file that SimpleITK reads, in Hounsfield units.
 
-    `series` picks one of several DICOM series by number, description, kernel or UID. The image
-    keeps no header field that could name the patient.
+    `series` picks one of several DICOM series by number, description, kernel or UID. Tilted or
+    uneven slices come back on a true grid. The image keeps no field that could name the patient.
     """
-    progress = progress or Progress()
-    with opening(path) as place:
-        if volume_name(place) and place.is_file():
-            image = read_volume_file(place)
-        else:
-            image = _read_dicom(place, None if series is None else str(series), progress)
-    image = as_volume(image)
-    check_header(image)
-    return erase_private(image)
+    return read_source(path, series=series, progress=progress).image
 
 
-def read_dicom_files(
-    paths: Iterable[str | os.PathLike[str]],
+def read_source(
+    path: AnyPath | Iterable[AnyPath],
     *,
     series: str | None = None,
     progress: Progress | None = None,
+) -> Source:
+    """Read a CT as `read_ct` does, or from a list of DICOM files, and keep where it came from."""
+    progress = progress or Progress()
+    if isinstance(path, str | os.PathLike):
+        with opening(path) as place:
+            if place.is_file() and not _holds_dicom(place):
+                image = as_volume(read_volume_file(place))
+                check_type(image)
+                image = squared(erase_private(image))
+                check_header(image)
+                return Source(image)
+    from steadyct.io.dicom_volume import read_series
+
+    chosen = find_dicom_series(path, series=series, progress=progress.part(0, 0.3))
+    with opening(chosen.frames[0].path):
+        image = read_series(chosen, progress.part(0.3, 1))
+    check_header(image)
+    return Source(image, chosen)
+
+
+def find_dicom_series(
+    path: AnyPath | Iterable[AnyPath],
+    *,
+    series: str | None = None,
+    progress: Progress | None = None,
+) -> Series:
+    """Choose a plain CT series in a folder or a list of files, from the headers."""
+    from steadyct.io.dicom_series import choose_series, find_series
+
+    is_one = isinstance(path, str | os.PathLike)
+    files = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
+    if not files:
+        raise InputError("No DICOM files were given.")
+    with opening(scan_root(files[0]) if is_one else files[0].parent) as place:
+        files = files_under(place) if is_one and place.is_dir() else files
+        found = find_series(files, progress or Progress())
+    if not found and (volumes := [file for file in files if volume_name(file)]):
+        raise InputError(f"{place} holds no DICOM CT slices. To read {volumes[0]}, name that file.")
+    return choose_series(found, None if series is None else str(series), place)
+
+
+def read_dicom_files(
+    paths: Iterable[AnyPath], *, series: str | None = None, progress: Progress | None = None
 ) -> sitk.Image:
     """Read a CT series from a list of DICOM files, as `read_ct` does from a folder."""
-    from steadyct.io.dicom_series import choose_series, find_series
-    from steadyct.io.dicom_volume import read_series
-
-    progress = progress or Progress()
-    files = list(map(Path, paths))
-    with opening(files[0].parent) as place:
-        found = find_series(files, progress.part(0, 0.3))
-        image = read_series(choose_series(found, series, place), progress.part(0.3, 1))
-    check_header(image)
-    return image
+    return read_source(paths, series=series, progress=progress).image
 
 
-def acquisition_fields(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
+def acquisition_fields(paths: Iterable[AnyPath]) -> dict[str, str]:
     """Return the metadata that `read_dicom_files` would give its image, from the headers alone."""
-    from steadyct.io.dicom_series import choose_series, find_series
+    from steadyct.io.dicom_volume import fields_of
 
-    files = list(map(Path, paths))
-    with opening(files[0].parent) as place:
-        return choose_series(find_series(files, Progress()), None, place).fields
+    return fields_of(find_dicom_series(paths))
 
 
-def read_segmentation(path: str | os.PathLike[str]) -> sitk.Image:
-    """Read a label image, a Slicer .seg.nrrd file, or a folder with one mask a structure."""
+def read_segmentation(path: AnyPath, *, scan: sitk.Image | Source | None = None) -> sitk.Image:
+    """Read a label image, a Slicer .seg.nrrd, a DICOM SEG or RTSTRUCT, or a folder of masks.
+
+    Contours are filled on the grid of `scan`, or without one on a fine grid of their own.
+    """
     with opening(path) as place:
-        if place.is_dir():
-            return _merge_masks(place)
-        return erase_private(as_volume(read_volume_file(place)))
+        if place.is_dir() and any(map(volume_name, files_under(place))):
+            return merged_masks(place)
+        if place.is_file() and not _holds_dicom(place):
+            return erase_private(as_volume(read_volume_file(place)))
+        from steadyct.io.dicom_masks import read_dicom_mask
+
+        source = scan if isinstance(scan, Source) or scan is None else Source(as_volume(scan))
+        space = source.series.origin.frame_of_reference if source and source.series else ""
+        return read_dicom_mask(place, source.image if source else None, space)
 
 
-def _read_dicom(place: Path, series: str | None, progress: Progress) -> sitk.Image:
-    # pydicom takes a third of a second to import, which volume files need not pay.
-    from steadyct.io.dicom_series import choose_series, find_series
-    from steadyct.io.dicom_volume import read_series
-
-    if place.is_file() and not is_dicom(place):
-        return read_volume_file(place)
-    found = find_series(files_under(place) if place.is_dir() else [place], progress.part(0, 0.3))
-    return read_series(choose_series(found, series, place), progress.part(0.3, 1))
-
-
-def _names_chest_structure(name: str) -> bool:
-    return any(word in name.lower() for word in ("lung", "lobe", "trachea", "aorta", "airway"))
-
-
-def _merge_masks(folder: Path) -> sitk.Image:
-    masks = {name: file for file in sorted(folder.iterdir()) if (name := volume_name(file))}
-    named = {
-        name: as_volume(read_volume_file(masks[name])) != 0
-        for name in filter(_names_chest_structure, masks)
-    }
-    # TotalSegmentator writes a mask even for a structure that the scan does not reach.
-    layers = {
-        name: layer for name, layer in named.items() if sitk.GetArrayViewFromImage(layer).any()
-    }
-    if not layers:
-        raise InputError(f"{folder} holds no mask of a lung, a lobe, the trachea or the aorta.")
-    first = next(iter(layers))
-    for name, layer in layers.items():
-        if not same_grid(layer, layers[first]):
-            raise InputError(f"{masks[name]} is not on the same grid as {masks[first]}.")
-        layer.CopyInformation(layers[first])
-    segments = [Segment(name, 1, layer=layer) for layer, name in enumerate(layers)]
-    return name_segments(sitk.Compose(list(layers.values())), segments)
+def _holds_dicom(file: Path) -> bool:
+    return not volume_name(file) and is_dicom(file)

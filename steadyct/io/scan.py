@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyct.errors import InputError
 from steadyct.io.checks import as_volume, check_header, check_hounsfield
-from steadyct.io.padding import PADDING, PADDING_BELOW_HU, bounding_box, mark_padding
+from steadyct.io.padding import PADDING, bounding_box, fill_value, mark_fill, mark_padding
 from steadyct.parallel import map_in_threads
 
 Place = tuple[int | slice, ...]
@@ -43,10 +43,12 @@ class Scan:
         image = as_volume(image)
         check_header(image)
         stored = _axial_view(image)
-        hu = np.empty(stored.shape, np.int16)
+        hu, fill = np.empty(stored.shape, np.int16), fill_value(stored)
 
         def convert(index: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-            hu[index] = _whole_hu(stored[index])
+            hu[index] = whole_hu(stored[index])
+            if fill is not None:
+                mark_fill(hu[index], stored[index] == fill)
             mark_padding(hu[index])
             valid = hu[index] != PADDING
             return valid.any(axis=1), valid.any(axis=0)
@@ -55,7 +57,7 @@ class Scan:
         box = (*bounding_box(rows), bounding_box(columns)[1])
         step = max(1, round((stored[box].size / _SAMPLED_VOXELS) ** (1 / 3)))
         sample = stored[box][::step, ::step, ::step].astype(np.float64)
-        check_hounsfield(sample[sample >= PADDING_BELOW_HU])
+        check_hounsfield(sample if fill is None else sample[sample != fill])
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
         return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
 
@@ -73,7 +75,7 @@ class Scan:
         """Return an image of zeros on the source image's grid, and its voxels to write to."""
         image = sitk.Image(self.source.GetSize(), _PIXEL_TYPES[np.dtype(kind).name])
         image.CopyInformation(self.source)
-        return image, _writable_view(image)
+        return image, writable_view(image)
 
     def to_image(
         self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
@@ -93,14 +95,14 @@ class Scan:
         target, stored = _turned(voxels, self.source), _axial_view(self.source)
         if restore_padding and array.shape != stored.shape:
             for index, plane in enumerate(target):
-                plane[...] = _whole_hu(stored[index])
+                plane[...] = whole_hu(stored[index])
         target, stored = target[self.box], stored[self.box]
 
         def copy(index: int) -> None:
             target[index] = array[index]
             if restore_padding:
                 np.copyto(
-                    target[index], _whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
+                    target[index], whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
                 )
 
         map_in_threads(copy, range(len(array)))
@@ -128,7 +130,8 @@ def same_grid(first: sitk.Image, second: sitk.Image, tolerance_mm: float = 0.01)
     )
 
 
-def _whole_hu(plane: NDArray[Any]) -> NDArray[Any]:
+def whole_hu(plane: NDArray[Any]) -> NDArray[Any]:
+    """Return a slice's values, rounded, and within the range of int16."""
     if plane.dtype == np.int16:
         return plane
     if plane.dtype.kind == "f":
@@ -145,7 +148,7 @@ def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
 
 
-def _writable_view(image: sitk.Image) -> NDArray[Any]:
+def writable_view(image: sitk.Image) -> NDArray[Any]:
     """Return a view to fill a new image through, which saves copying the whole volume."""
     view = sitk.GetArrayViewFromImage(image)
     interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}

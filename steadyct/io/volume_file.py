@@ -5,40 +5,85 @@ from __future__ import annotations
 import gzip
 import math
 import os
+import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
 from steadyct.io.checks import check_path_text, check_size
 
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar")
+_ANY_SFORM = "ITK_NIFTI_SFORM_PERMISSIVE"
+_environment = threading.Lock()
 
-def read_volume_file(path: Path, pixel_type: int = sitk.sitkUnknown) -> sitk.Image:
+
+def read_volume_file(path: Path) -> sitk.Image:
     """Read a file whole, after checking from its header that it is within the size limit."""
+    if path.name.lower().endswith(_ARCHIVES):
+        raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
     check_path_text(path)
+    path.open("rb").close()  # for the system's own reason, which ITK does not pass on
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetOutputPixelType(pixel_type)
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError as error:
-        reason = str(error).strip().splitlines()[-1]
-        if "Unable to determine ImageIO" in reason:
-            reason = "it is not DICOM, NRRD, NIfTI or MetaImage, or it is truncated or damaged."
-        raise InputError(f"Cannot read {path}: {reason}") from error
-    check_size(reader.GetSize(), str(path))
-    try:
-        if reader.HasMetaDataKey("vox_offset") and not _nifti_is_whole(path, reader):
-            raise EOFError
-        image: sitk.Image = reader.Execute()
-    except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        if "allocate memory" in str(error):
-            raise InputError(f"{path} does not fit in this computer's memory.") from error
-        raise InputError(
-            f"Cannot read the voxels of {path}: the file is truncated or damaged."
-        ) from error
+    with _accepting_any_sform():
+        try:
+            reader.ReadImageInformation()
+        except RuntimeError as error:
+            reason = str(error).strip().splitlines()[-1]
+            if "Unable to determine ImageIO" in reason:
+                reason = "it is not DICOM, NRRD, NIfTI or MetaImage, or it is truncated or damaged."
+            raise InputError(f"Cannot read {path}: {reason}") from error
+        check_size(reader.GetSize(), str(path))
+        try:
+            if reader.HasMetaDataKey("vox_offset") and not _nifti_is_whole(path, reader):
+                raise EOFError
+            image: sitk.Image = reader.Execute()
+        except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            if "allocate memory" in str(error):
+                raise InputError(f"{path} does not fit in this computer's memory.") from error
+            raise InputError(
+                f"Cannot read the voxels of {path}: the file is truncated or damaged."
+            ) from error
+    _restore_shear(image)
     return image
+
+
+@contextmanager
+def _accepting_any_sform() -> Iterator[None]:
+    """Only an environment variable makes ITK read a sheared NIfTI. Slicer must not inherit it."""
+    with _environment:
+        earlier = os.environ.get(_ANY_SFORM)
+        os.environ[_ANY_SFORM] = "1"
+        try:
+            yield
+        finally:
+            if earlier is None:
+                del os.environ[_ANY_SFORM]
+            else:
+                os.environ[_ANY_SFORM] = earlier
+
+
+def _restore_shear(image: sitk.Image) -> None:
+    """ITK turns a NIfTI file's shear into a rotation, which puts the voxels in the wrong place."""
+    has_sform = image.HasMetaDataKey("srow_x") and image.GetMetaData("sform_code") != "0"
+    if not has_sform or image.GetDimension() != 3:
+        return
+    rows = np.array([image.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
+    steps, origin = np.split(rows * [[-1], [-1], [1]], [3], axis=1)  # from RAS to LPS
+    spacing = np.linalg.norm(steps, axis=0)
+    if (
+        spacing.min() > 0
+        and np.abs((steps / spacing).T @ (steps / spacing) - np.eye(3)).max() > 1e-4
+    ):
+        mm_per_unit = 1000.0 ** round(math.log(image.GetSpacing()[0] / spacing[0], 1000))
+        image.SetDirection((steps / spacing).ravel().tolist())
+        image.SetSpacing((mm_per_unit * spacing).tolist())
+        image.SetOrigin((mm_per_unit * origin.ravel()).tolist())
 
 
 def _nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
@@ -47,5 +92,13 @@ def _nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
     if ".hdr" in path.suffixes[-2:]:
         path = path.with_name(".img".join(path.name.rsplit(".hdr", 1)))
     voxel_bytes = math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
-    with gzip.open(path) if compressed else path.open("rb") as file:
-        return file.seek(0, os.SEEK_END) >= float(header.GetMetaData("vox_offset")) + voxel_bytes
+    needed = int(float(header.GetMetaData("vox_offset"))) + voxel_bytes
+    if not compressed:
+        return path.stat().st_size >= needed
+    # A whole gzip file ends with its content's size, which mostly saves unpacking it twice.
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        if int.from_bytes(file.read(), "little") == needed % 2**32:
+            return True
+    with gzip.open(path) as unpacked:
+        return unpacked.seek(0, os.SEEK_END) >= needed
