@@ -24,9 +24,9 @@ def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
     if not seeds.any():
         return seeds
     # With a border two voxels wide, no neighbour's neighbour falls off the array.
-    hu = np.pad(coarse.hu, 2)
+    hu = np.pad(coarse.levelled, 2)
     tree = np.pad(seeds, 2)
-    lumen = np.pad(inner_air, 2) & (hu < np.percentile(coarse.hu[seeds], 25) + _ABOVE_AIR_HU)
+    lumen = np.pad(inner_air, 2) & (hu < np.percentile(coarse.levelled[seeds], 25) + _ABOVE_AIR_HU)
     strides = np.array(tree.strides)
     steps = np.array(list(product((-1, 0, 1), repeat=3))) @ strides
     in_plane_steps = steps[9:18]

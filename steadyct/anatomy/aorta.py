@@ -1,4 +1,4 @@
-"""Finding the descending aorta: a uniform disc of blood that runs on from slice to slice."""
+"""Finding the descending aorta: a uniform disc of blood that runs down beside the spine."""
 
 from __future__ import annotations
 
@@ -8,121 +8,132 @@ from scipy import ndimage
 
 from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import Coarse, Mask
-from steadyct.filters import Floats, gaussian_taps, masked_mean
+from steadyct.anatomy.spine import find_canal
+from steadyct.anatomy.tracks import Track, best_track, ring_steps
+from steadyct.compiled import kernel
+from steadyct.filters import Floats, filter_plane, gaussian_taps
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
-_RADII_MM = np.arange(8.0, 20.1, 1.5)
-_DIRECTIONS = 16
+_RINGS_MM = np.arange(3.5, 23.1, 1.5)
+_FIRST_RADIUS = 3
 _STEP_MM = 5.0
-_ACROSS_MM = (-35, 70)
+_ACROSS_MM = 70
 _LUNG_AREA_MM2 = 1000
-_BLOOD_HU = (15, 700)
-_BRIGHT_HU = 120
+_BLOOD_HU = (0, 700)
 _EDGE_HU = 50
+_BONE_HU = 60
+_BONE_SHARE = 0.35
 _MIN_SCORE = 0.42
+_MIN_GAIN = 0.15
+_MIN_BRIGHT_GAIN = 0.35
+_BRIGHT_HU = 80
 _CORE = 0.62
+_VERTEBRA_AHEAD_MM = 21
+_VERTEBRA_MM = 14
+_NEAR_VERTEBRA_MM = 42
+_RIGHT_SIDE_COST = 0.15
+_MAX_SWING_HU = 25
 
 
 def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     """Return the core of the descending aorta, clear of its wall; empty if there is none."""
-    lungs, midline = body.inner_air, body.midline
-    aorta = np.zeros_like(lungs)
-    dz, dy, dx = coarse.spacing_mm
-    by_row = np.count_nonzero(lungs, axis=2)
+    aorta = np.zeros_like(body.inner_air)
+    dz, dy, dx = coarse.adult_mm
+    by_row = np.count_nonzero(body.inner_air, axis=2)
     levels = np.flatnonzero(by_row.sum(axis=1) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
-    rows = np.flatnonzero(by_row.sum(axis=0) > 0.05 * by_row.sum(axis=0).max())
     if not levels.size:
         return aorta
-    # It lies in the back half of the chest, beside or in front of the spine.
-    top, bottom = int(rows[0] + 0.4 * np.ptp(rows)), int(rows[-1]) + 1
-    left, right = (int(np.clip(midline + mm / dx, 0, lungs.shape[2])) for mm in _ACROSS_MM)
     step = max(round(_STEP_MM / dz), 1)
-    slabs = range(levels[0], levels[-1] + 1, step)
+    firsts = range(levels[0], levels[-1] + 1, step)
+    left, right = (max(round(body.midline + k * (_ACROSS_MM + 25) / dx), 0) for k in (-1, 1))
+    slabs = np.array(
+        [coarse.levelled[z : z + step, :, left : right + 1].mean(0, np.float32) for z in firsts]
+    ).clip(-200, 1000)
+    fine = np.array([_smoothed(slab, 0.7) for slab in slabs])
+    canal = find_canal(fine, (dy, dx), by_row.sum(axis=0), body.midline - left)
+    rings = ring_steps(_RINGS_MM, (dy, dx))
 
-    def score(first: int) -> tuple[Floats, Floats]:
-        plane = coarse.hu[first : first + step].mean(axis=0, dtype=np.float32)
-        return _disc_scores(plane, np.s_[top:bottom, left:right], (dy, dx))
+    def score(index: int) -> tuple[Floats, Floats, Floats]:
+        blood = _smoothed(slabs[index], 2.0)
+        gains = _place_gains(blood.shape, canal[index], dy, dx)
+        radii = np.zeros_like(gains)
+        _add_disc_scores(np.ascontiguousarray(fine[index]), blood, rings, _RINGS_MM, gains, radii)
+        return gains, radii, blood
 
-    scores, radii = map(np.array, zip(*map_in_threads(score, slabs, progress), strict=True))
-    # The superior vena cava is as round, but lies both to the right and further forward.
-    forward = (0.62 - (np.arange(top, bottom) - rows[0]) / max(np.ptp(rows), 1)) / 0.1
-    rightward = (midline - np.arange(left, right)) * dx / 10
-    scores -= np.outer(forward.clip(0, 1), (rightward + 0.5).clip(0, 1))
-    gains, reach = scores - _MIN_SCORE, max(round(0.5 * step * dz / dx), 1)
-    track = _best_track(gains, reach)
-    # A bright disc is the aorta with contrast, or a vertebra if another runs just in front of it.
-    if (
-        track
-        and np.median([coarse.hu[slabs[s], top + r, left + c] for s, r, c in track]) > _BRIGHT_HU
-    ):
-        _, row, column = np.median(track, axis=0)
-        down, across = np.ogrid[: gains.shape[1], : gains.shape[2]]
-        distance = np.hypot((down - row) * dy, (across - column) * dx)
-        beside = (down <= row) & (distance > _RADII_MM[-1]) & (distance < 3 * _RADII_MM[-1])
-        rival = _best_track(np.where(beside, gains, -1), reach)
-        central = abs(left + column - midline) * dx < _RADII_MM[0] * 1.5
-        if central and sum(gains[p] for p in rival) > 0.4 * sum(gains[p] for p in track):
-            track = rival
-    if len(track) < min(3, len(slabs)):
+    scored = map_in_threads(score, range(len(slabs)), progress)
+    gains, radii, blood = map(np.array, zip(*scored, strict=True))
+    track = best_track(gains, max(round(0.5 * step * dz / dx), 1))
+    if len(track) < min(3, len(slabs)) or not _is_blood(track, gains, blood):
         return aorta
-    y, x = np.ogrid[: lungs.shape[1], : lungs.shape[2]]
+    y, x = np.ogrid[: aorta.shape[1], : aorta.shape[2]]
     radius = ndimage.median_filter([radii[place] for place in track], 5, mode="nearest")
     for (slab, row, column), size in zip(track, radius, strict=True):
-        distance = np.hypot((y - top - row) * dy, (x - left - column) * dx)
-        aorta[slabs[slab] : slabs[slab] + step] = distance < _CORE * size
+        distance = np.hypot((y - row) * dy, (x - left - column) * dx)
+        aorta[firsts[slab] : firsts[slab] + step] = distance < _CORE * size
     return aorta
 
 
-def _disc_scores(
-    plane: Floats, region: tuple[slice, slice], pixel_mm: tuple[float, float]
-) -> tuple[Floats, Floats]:
-    """Score each pixel of the region as the centre of a disc, and give the best radius."""
-    margin = int((_RADII_MM[-1] + 4) / min(pixel_mm)) + 1
-    padded = np.pad(plane.clip(-200, 1000), margin, mode="edge")
-    patch = padded[tuple(slice(part.start, part.stop + 2 * margin) for part in region)]
-    everywhere = np.ones(patch.shape, bool)
-    fine, broad = (masked_mean(patch, everywhere, *[gaussian_taps(s)] * 2) for s in (0.7, 2.0))
-    windows = np.lib.stride_tricks.sliding_window_view(fine, np.subtract(fine.shape, 2 * margin))
-    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
-
-    def ring(radius_mm: float) -> Floats:
-        down, across = (
-            radius_mm * np.sin(angles) / pixel_mm[0],
-            radius_mm * np.cos(angles) / pixel_mm[1],
-        )
-        return windows[margin + down.round().astype(int), margin + across.round().astype(int)]
-
-    blood = broad[margin:-margin, margin:-margin]
-    tolerance = 25 + 0.12 * np.maximum(blood - 50, 0)
-    rings = [ring(radius) for radius in np.arange(_RADII_MM[0] - 4.5, _RADII_MM[-1] + 3.1, 1.5)]
-    unevenness = [
-        np.minimum(np.abs(samples - blood) / tolerance, 2).mean(axis=0) for samples in rings
-    ]
-    scores = []
-    for index in range(len(_RADII_MM)):
-        # Rings index + 2 and index + 4 lie just inside and just outside this radius.
-        outside = np.minimum(rings[index + 4], rings[index + 5])
-        edge = ((np.minimum(rings[index + 2], blood) - outside) / _EDGE_HU).clip(0, 1).mean(axis=0)
-        scores.append(edge - 0.5 * np.mean(unevenness[: index + 2], axis=0))
-    is_blood = (blood > _BLOOD_HU[0]) & (blood < _BLOOD_HU[1])
-    return np.where(is_blood, np.max(scores, axis=0), -1), _RADII_MM[np.argmax(scores, axis=0)]
+def _smoothed(plane: Floats, sigma: float) -> Floats:
+    taps = gaussian_taps(sigma)
+    return np.ascontiguousarray(filter_plane(plane, taps, taps))
 
 
-def _best_track(gains: NDArray[np.floating], reach: int) -> list[tuple[int, int, int]]:
-    """Return the run of centres, one a slab and each near the last, with the largest total gain."""
-    if not gains.size:
-        return []
-    totals = gains.copy()
-    for slab in range(1, len(totals)):
-        totals[slab] += ndimage.maximum_filter(totals[slab - 1], 2 * reach + 1).clip(0)
-    slab, row, column = map(int, np.unravel_index(totals.argmax(), totals.shape))
-    track = []
-    while slab >= 0 and totals[slab, row, column] > 0:
-        track.append((slab, row, column))
-        slab -= 1
-        top, left = max(row - reach, 0), max(column - reach, 0)
-        near = totals[slab, top : row + reach + 1, left : column + reach + 1]
-        down, across = np.unravel_index(near.argmax(), near.shape)
-        row, column = top + int(down), left + int(across)
-    return track[::-1]
+def _place_gains(shape: tuple[int, ...], canal: Floats, dy: float, dx: float) -> Floats:
+    """Favour the vertebra's left front. The vertebra itself is as round, and often as bright."""
+    ahead = (canal[0] - np.arange(shape[0])[:, None]) * dy - _VERTEBRA_AHEAD_MM
+    leftward = (np.arange(shape[1]) - canal[1]) * dx
+    away = (np.hypot(ahead, leftward) - _NEAR_VERTEBRA_MM).clip(0)
+    gains = -_MIN_SCORE - away / 40 - _RIGHT_SIDE_COST * (-leftward / 15).clip(0, 1)
+    in_spine = (np.hypot(ahead.clip(0), leftward) < _VERTEBRA_MM) | (ahead < -_VERTEBRA_MM)
+    return np.where(in_spine, -1, gains).astype(np.float32)
+
+
+def _is_blood(track: Track, gains: Floats, blood: Floats) -> bool:
+    """Blood is alike from level to level, whereas discs interrupt the vertebrae."""
+    along = np.array([blood[place] for place in track])
+    swing = np.mean(np.abs(along - ndimage.median_filter(along, 7, mode="mirror")))
+    # Contrast makes an aorta plain to see, so a faint bright disc is bone.
+    least = _MIN_GAIN if np.median(along) < _BRIGHT_HU else _MIN_BRIGHT_GAIN
+    return bool(sum(gains[place] for place in track) > least and swing < _MAX_SWING_HU)
+
+
+@kernel
+def _add_disc_scores(
+    fine: Floats, blood: Floats, rings: NDArray[np.intp], rings_mm: Floats, gains: Floats,
+    radii: Floats,
+) -> None:  # fmt: skip
+    """Score each pixel as the centre of an even disc with a darker surround; note its radius."""
+    _, count, directions = rings.shape
+    height, width = fine.shape
+    samples = np.empty((count, directions), np.float32)
+    brightest = np.empty(directions, np.float32)
+    for y in range(height):
+        for x in range(width):
+            centre = blood[y, x]
+            if gains[y, x] <= -1 or not _BLOOD_HU[0] < centre < _BLOOD_HU[1]:
+                gains[y, x] = -1
+                continue
+            for ring in range(count):
+                for k in range(directions):
+                    row = min(max(y + rings[0, ring, k], 0), height - 1)
+                    samples[ring, k] = fine[row, min(max(x + rings[1, ring, k], 0), width - 1)]
+            tolerance = 25 + 0.12 * max(centre - 50, 0)
+            best, unevenness = -1.0, 0.0
+            brightest[:] = centre
+            # Rings `ring - 1` and `ring + 1` lie just inside and just outside this radius.
+            for ring in range(2, count - 2):
+                edge = bone = 0.0
+                for k in range(directions):
+                    unevenness += min(abs(samples[ring - 2, k] - centre) / tolerance, 2)
+                    outside = min(samples[ring + 1, k], samples[ring + 2, k])
+                    drop = min(samples[ring - 1, k], centre) - outside
+                    edge += min(max(drop / _EDGE_HU, 0), 1)
+                    brightest[k] = max(brightest[k], samples[ring, k], samples[ring + 2, k])
+                    bone += brightest[k] > centre + _BONE_HU + tolerance
+                # The aorta rests against the spine, so bone on one side is an edge too.
+                edge += min(0.5 * bone, 2 * (_BONE_SHARE * directions - bone))
+                score = (edge - 0.5 * unevenness / (ring - 1)) / directions
+                if ring >= _FIRST_RADIUS and score > best:
+                    best, radii[y, x] = score, rings_mm[ring]
+            gains[y, x] += best

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from steadyct.anatomy.survey import AIR_HU, survey
 from steadyct.io.scan import Scan
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
@@ -20,6 +22,7 @@ ALL_AXES = (0, 1, 2)
 
 _TARGET_MM = (2.0, 1.5, 1.5)
 _PADDED_BELOW_HU = -1150
+_FILLING_ABOVE_AIR_HU = 400
 _WITHIN_SLICES = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -32,12 +35,17 @@ class Coarse:
     factors: tuple[int, ...]
     spacing_mm: tuple[float, ...]
     fine_shape: tuple[int, ...]
+    air_hu: int
+    """Roughly what the scan's air reads."""
+    scale: float
+    """The patient's size as a share of a small adult's, up to 1."""
 
     @classmethod
     def of(cls, scan: Scan, progress: Progress) -> Coarse:
         """Shrink a scan."""
+        air_hu, scale = survey(scan)
         factors = tuple(
-            min(max(round(target / step), 1), length)
+            min(max(round(scale * target / step), 1), length)
             for target, step, length in zip(_TARGET_MM, scan.spacing_mm, scan.hu.shape, strict=True)
         )
         fz, fy, fx = factors
@@ -51,12 +59,31 @@ class Coarse:
 
         map_in_threads(shrink, range(len(hu)), progress)
         spacing = tuple(np.multiply(scan.spacing_mm, factors).tolist())
-        return cls(hu, hu < _PADDED_BELOW_HU, factors, spacing, scan.hu.shape)
+        padded = (hu < _PADDED_BELOW_HU) | _dense_filling(hu, air_hu)
+        return cls(hu, padded, factors, spacing, scan.hu.shape, air_hu, scale)
+
+    @cached_property
+    def levelled(self) -> NDArray[np.int16]:
+        """`hu` with air at -1000, so that a scanner's offset moves no threshold."""
+        levelled = self.hu.clip(-3000, 3000)
+        levelled -= np.int16(self.air_hu - AIR_HU)
+        levelled[self.padded] = -3000
+        return levelled
+
+    @property
+    def adult_mm(self) -> tuple[float, ...]:
+        """The spacing if the patient were an adult, so that one set of sizes fits all ages."""
+        return tuple(step / self.scale for step in self.spacing_mm)
 
     @property
     def pixel_mm2(self) -> float:
-        """The area of a coarse pixel."""
-        return self.spacing_mm[1] * self.spacing_mm[2]
+        """The area of a coarse pixel, by `adult_mm`."""
+        return self.adult_mm[1] * self.adult_mm[2]
+
+    def sample(self, volume: NDArray[Any]) -> NDArray[Any]:
+        """Return one voxel from each block of a volume that is laid out like the scan."""
+        picks = (slice(f // 2, f * n, f) for f, n in zip(self.factors, self.hu.shape, strict=True))
+        return np.ascontiguousarray(volume[*picks])
 
     def enlarge(self, volume: NDArray[Any], fine_index: int) -> NDArray[Any]:
         """Return one of the scan's own slices of a coarse volume."""
@@ -66,6 +93,16 @@ class Coarse:
             counts[-1] += self.fine_shape[axis + 1] - counts.sum()
             plane = plane.repeat(counts, axis)
         return np.asarray(plane)
+
+
+def _dense_filling(hu: NDArray[np.int16], air_hu: int) -> Mask:
+    """Return corners or a frame of one value. As tissue, they would enclose the room's air."""
+    corners = hu[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+    values, counts = np.unique(corners, return_counts=True)
+    value = values[counts.argmax()]
+    if value < air_hu + _FILLING_ABOVE_AIR_HU or counts.max() < max(corners.size / 2, 3):
+        return np.zeros(hu.shape, bool)
+    return dilate(erode(hu == value), 3)
 
 
 def dilate(volume: NDArray[Any], steps: int = 1, axes: tuple[int, ...] = IN_PLANE) -> NDArray[Any]:
@@ -100,6 +137,15 @@ class Pieces:
     def of(cls, mask: Mask, *, by_slice: bool = False) -> Pieces:
         """Split a mask in three dimensions, or each of its slices on its own."""
         labels, count = ndimage.label(mask, _WITHIN_SLICES if by_slice else None)
+        return cls._of(labels, count, mask)
+
+    @classmethod
+    def labelled(cls, labels: NDArray[np.int32], count: int) -> Pieces:
+        """Take pieces that are already numbered from 1 to `count`."""
+        return cls._of(labels, count, labels > 0)
+
+    @classmethod
+    def _of(cls, labels: NDArray[np.int32], count: int, mask: Mask) -> Pieces:
         voxels = np.flatnonzero(mask)
         return cls(labels, count, voxels, labels.ravel()[voxels].astype(np.intp))
 

@@ -7,100 +7,77 @@ from numpy.typing import NDArray
 
 from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import ALL_AXES, Coarse, Mask, Pieces, dilate, erode
+from steadyct.anatomy.flood import flood
+from steadyct.anatomy.pleura import find_pleural_air
+from steadyct.anatomy.pockets import Chest, lung_pockets
 from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.io.padding import bounding_box
 from steadyct.progress import Progress
 
-_GAS = 3
-_DENSER_THAN_GAS_HU = -940
-_EMPTY_HU = -980
-_MIN_LUNG_MM2 = 1000
-_SURELY_LUNG_MM2 = 8000
-_MAX_LUNGS_MM2 = 65000
+_THICK_SLICES_MM = 3
+_MIN_CORE_VOXELS = 20
+_MAX_POCKETS = 200
 _MAX_EROSIONS = 7
-_GROWTH_STEPS = 6
+_SIDE_SHARE = 0.15
+_MEDIASTINUM_MM = 25
 _VESSEL_RADIUS = 2
 
 
-def find_lungs(coarse: Coarse, body: Body, airways: Mask, progress: Progress) -> NDArray[np.uint8]:
-    """Label the lungs, with their small vessels and bullae and without the airways."""
-    labels = np.zeros(coarse.hu.shape, np.uint8)
+def find_lungs(
+    coarse: Coarse, body: Body, airways: Mask, progress: Progress
+) -> tuple[NDArray[np.uint8], Mask]:
+    """Label the lungs, with their small vessels and bullae, and return any pleural air too."""
+    labels, pleural = np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool)
     box = bounding_box(body.inner_air, _VESSEL_RADIUS + 1)
     if not labels[box].size:
-        return labels
-    hu = np.ascontiguousarray(coarse.hu[box])
-    near_airways = dilate(dilate(airways[box]), 1, ALL_AXES if coarse.spacing_mm[0] < 3 else ())
-    air = body.inner_air[box] & ~near_airways
-    # At this threshold, the diaphragm and most junction lines still part what lies around them.
-    sample = hu[:, ::3, ::3][air[:, ::3, ::3]]
-    pieces = Pieces.of(
-        air & (hu < np.clip(np.median(sample) + 140 if sample.size else 0, -750, -500))
+        return labels, pleural
+    thin = coarse.adult_mm[0] < _THICK_SLICES_MM
+    near_airways = dilate(dilate(airways[box]), 1, ALL_AXES if thin else ())
+    chest = Chest(
+        np.ascontiguousarray(coarse.levelled[box]),
+        body.inner_air[box] & ~near_airways,
+        body.under_skin[box],
+        coarse.adult_mm,
+        body.midline - box[2].start,
+        body.middle_row - box[1].start,
     )
-    progress.report(0.3)
-    is_lung, is_gas = _lung_or_gas(pieces, hu, air, coarse)
+    pockets = _pockets(chest, progress)
+    progress.report(0.6)
+    is_lung = lung_pockets(pockets, chest)
     if not is_lung.any():
-        return labels
-
-    midline = body.midline - box[2].start
-    sides = np.where(is_lung, _sides(pieces, midline), _GAS * is_gas).astype(np.uint8)
-    seeds, eroded = pieces.paint(sides), 0
-    sizes = pieces.sizes() * is_lung
-    if sizes.max() > 0.75 * sizes.sum():
-        eroded = _part_touching_lungs(seeds, pieces.labels == sizes.argmax(), midline, progress)
-    for step in range(2 * eroded + _GROWTH_STEPS):
-        progress.report(0.7)
-        free = (pieces.labels > 0 if step < 2 * eroded else air) & (seeds == 0)
-        seeds += dilate(seeds, 1, ALL_AXES) * free
-    # Erosion took thin tips of the lungs with it, further than growth comes back.
-    if eroded:
-        tips = Pieces.of(pieces.paint(is_lung) & (seeds == 0))
-        seeds += tips.paint(_sides(tips, midline))
+        return labels, pleural
+    sides = pockets.paint(_sides(pockets, chest.midline) * is_lung)
+    progress.report(0.8)
+    pleural[box] = find_pleural_air(chest, sides > 0, airways[box])
+    taken = near_airways | pleural[box] | ((pockets.labels > 0) & (sides == 0))
     for side in LUNGS:
-        closed = erode(dilate(seeds == side, _VESSEL_RADIUS), _VESSEL_RADIUS)
-        labels[box][closed & ~near_airways & ((seeds == side) | (seeds == 0))] = side
-    return labels
+        closed = erode(dilate((sides == side) & ~taken, _VESSEL_RADIUS), _VESSEL_RADIUS)
+        labels[box][closed & ~taken & ((sides == side) | (sides == 0))] = side
+    return labels, pleural
 
 
-def _lung_or_gas(
-    pieces: Pieces, hu: NDArray[np.int16], air: Mask, coarse: Coarse
-) -> tuple[Mask, Mask]:
-    """Lung has tissue all through it; gas has none, once its wall is left out."""
-    sizes = pieces.sizes()
-    nothing = np.zeros(len(sizes), bool)
-    if not pieces.count:
-        return nothing, nothing
-    interior = pieces.at(erode(erode(air), 1, ALL_AXES))
-    tissue_share = pieces.mean(pieces.at(hu) > _DENSER_THAN_GAS_HU, interior)
-    density = pieces.mean(pieces.at(hu), interior)
-    z = pieces.voxels // hu[0].size
-
-    def widest_mm2(piece: int) -> float:
-        return float(np.bincount(z[pieces.owners == piece]).max() * coarse.pixel_mm2)
-
-    for main in np.argsort(-sizes)[: min(4, pieces.count)]:
-        destroyed = density[main] > _EMPTY_HU and widest_mm2(main) > _SURELY_LUNG_MM2
-        if widest_mm2(main) > _MAX_LUNGS_MM2:
-            continue
-        if destroyed or (tissue_share[main] > 0.3 and widest_mm2(main) > _MIN_LUNG_MM2):
-            break
-    else:
-        return nothing, nothing
-    heights = z[pieces.owners == main]
-    height = pieces.mean(z)
-    level_with_main = (height >= heights.min()) & (height <= heights.max())
-    # The table's foam is as dense as lung, but lies behind the patient.
-    rows = pieces.voxels // hu.shape[2] % hu.shape[1]
-    level_with_main &= (
-        np.abs(pieces.mean(rows) - pieces.mean(rows)[main])
-        < 0.6 * np.ptp(rows[pieces.owners == main]) + 1
-    )
-    like_main = tissue_share > 0.7 * tissue_share[main]
-    large = sizes > 0.3 * sizes[main]
-    is_lung = level_with_main & (
-        (large & (like_main | (height > np.percentile(heights, 20))))
-        | (like_main & (sizes > 0.01 * sizes[main]))
-    )
-    return is_lung, ~is_lung & (tissue_share < 0.5) & (sizes > 0.001 * sizes[main])
+def _pockets(chest: Chest, progress: Progress) -> Pieces:
+    """Share the air out among its cores, so that thin walls and narrow necks part it."""
+    sample = chest.hu[:, ::3, ::3][chest.air[:, ::3, ::3]]
+    # At this threshold, the diaphragm and most junction lines still part what lies around them.
+    threshold = np.clip(np.median(sample) + 140 if sample.size else 0, -750, -500)
+    cores = Pieces.of(erode(chest.air & (chest.hu < threshold), 1, ALL_AXES))
+    progress.report(0.2)
+    sizes = cores.sizes()
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_POCKETS]
+    largest = largest[sizes[largest] >= _MIN_CORE_VOXELS]
+    numbers = np.zeros(len(sizes), np.int32)
+    numbers[largest] = np.arange(1, len(largest) + 1)
+    seeds = cores.paint(numbers)
+    on_right = cores.mean(cores.voxels % seeds.shape[2] < chest.midline)
+    count = len(largest)
+    for core in largest[:2]:
+        if _SIDE_SHARE < on_right[core] < 1 - _SIDE_SHARE and sizes[core] > 0.3 * sizes.max():
+            joined = cores.labels == core
+            if (sides := _part_touching_lungs(joined, chest, progress)) is not None:
+                count += 1
+                seeds[joined] = np.array([0, numbers[core], count])[sides[joined]]
+    return Pieces.labelled(flood(seeds, chest.hu, chest.air), count)
 
 
 def _sides(pieces: Pieces, midline: float) -> NDArray[np.uint8]:
@@ -109,16 +86,19 @@ def _sides(pieces: Pieces, midline: float) -> NDArray[np.uint8]:
 
 
 def _part_touching_lungs(
-    seeds: NDArray[np.uint8], joined: Mask, midline: float, progress: Progress
-) -> int:
-    """Erode a piece until it parts into two sides, seed those, and return the steps taken."""
+    joined: Mask, chest: Chest, progress: Progress
+) -> NDArray[np.uint8] | None:
+    """Return seeds for the two sides of a core, or None if it is one lung that crosses over."""
     cores = joined
     for steps in range(1, _MAX_EROSIONS + 1):
-        progress.report(0.5)
+        progress.report(0.4)
         cores = erode(cores, 1, ALL_AXES if steps % 2 else (1, 2))
         parts = Pieces.of(cores)
-        sides, sizes = _sides(parts, midline), parts.sizes()
-        if np.bincount(sides, sizes, 3)[1:].min() > 0.15 * sizes.sum():
-            seeds[joined] = parts.paint(sides)[joined]
-            return steps
-    return 0
+        sides, sizes = _sides(parts, chest.midline), parts.sizes()
+        if np.bincount(sides, sizes, 3)[1:].min() > _SIDE_SHARE * sizes.sum():
+            return parts.paint(sides * (sizes > 0.05 * sizes.max()))
+    across = (np.arange(joined.shape[2]) - chest.midline) * chest.spacing_mm[2]
+    sides = np.select([across < -_MEDIASTINUM_MM, across > _MEDIASTINUM_MM], LUNGS).astype(np.uint8)
+    # Two lungs each fill a gutter beside the spine.
+    behind = np.bincount(sides, joined[:, max(int(chest.middle_row), 0) :].sum(axis=(0, 1)), 3)[1:]
+    return sides * joined if behind.min() > _SIDE_SHARE * behind.sum() else None

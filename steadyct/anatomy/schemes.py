@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from enum import Enum
 
 from steadyct.anatomy.structures import Lobe, Structure
@@ -26,23 +27,55 @@ _LEFT_LOBES_FIRST = (
     Lobe.LEFT_UPPER, Lobe.LEFT_LOWER, Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE, Lobe.RIGHT_LOWER
 )  # fmt: skip
 
-CIP = "Chest Imaging Platform"
 _CIP_AIRWAY_TYPE = 2
 
-SCHEMES: dict[str, dict[int, Meaning]] = {
+CIP_THIRDS = {**dict.fromkeys((9, 10, 11), _LEFT), **dict.fromkeys((12, 13, 14), _RIGHT)}
+"""Upper, middle and lower on each side."""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A program's way of numbering structures. `name` is its value of `LABEL_SCHEME`."""
+
+    name: str
+    title: str
+    meanings: dict[int, Meaning]
+    labels_more: bool = False
+    """Whether the program also labels structures that SteadyCT has no use for."""
+
+    def meaning_of(self, value: int) -> Meaning | None:
+        """Return what a label value stands for, if anything that SteadyCT uses."""
+        if self.name == "cip":
+            # The high byte is a tissue type, the low byte a region.
+            kind, value = divmod(value, 256)
+            if kind == _CIP_AIRWAY_TYPE:
+                return Structure.AIRWAYS
+        return self.meanings.get(value)
+
+
+SCHEMES = (
     # lungmask's two-lung model numbers the lungs as SteadyCT does.
-    "SteadyCT": {structure.value: structure for structure in Structure},
-    "lungmask lobes": dict(enumerate(_LEFT_LOBES_FIRST, 1)),
-    CIP: {
-        1: Unsided.LUNGS, 2: _RIGHT, 3: _LEFT, **dict(enumerate(Lobe, 4)),
-        **dict.fromkeys((9, 10, 11), _LEFT), **dict.fromkeys((12, 13, 14), _RIGHT),
-        17: Structure.AORTA,
-    },
-    "TotalSegmentator": {
-        **dict(enumerate(_LEFT_LOBES_FIRST, 10)), 16: Structure.TRACHEA, 52: Structure.AORTA
-    },
-    "a lung mask": {255: Unsided.LUNGS},
-}  # fmt: skip
+    Scheme("steadyct", "SteadyCT's anatomy", {s.value: s for s in Structure}),
+    Scheme("lobes", "SteadyCT's lobes", {lobe.value: lobe for lobe in Lobe}),
+    Scheme("lungmask", "lungmask's lobes", dict(enumerate(_LEFT_LOBES_FIRST, 1))),
+    Scheme(
+        "cip",
+        "the Chest Imaging Platform",
+        {
+            1: Unsided.LUNGS, 2: _RIGHT, 3: _LEFT, **dict(enumerate(Lobe, 4)), **CIP_THIRDS,
+            17: Structure.AORTA,
+        },
+        labels_more=True,
+    ),
+    Scheme(
+        "totalsegmentator",
+        "TotalSegmentator",
+        {**dict(enumerate(_LEFT_LOBES_FIRST, 10)), 16: Structure.TRACHEA, 52: Structure.AORTA},
+        labels_more=True,
+    ),
+    Scheme("luna", "LUNA16", {3: _LEFT, 4: _RIGHT, 5: Structure.AIRWAYS}),
+    Scheme("auto", "a mask of both lungs", {255: Unsided.LUNGS}),
+)  # fmt: skip
 
 _ABBREVIATIONS = dict(zip(("rul", "rml", "rll", "lul", "lll"), Lobe, strict=True))
 _LEVELS = {
@@ -52,37 +85,18 @@ _LEVELS = {
     "lower": "LOWER",
     "inferior": "LOWER",
 }
-_LUNG_WORDS = {
-    "lung",
-    "lungs",
-    "lobe",
-    "right",
-    "left",
-    "r",
-    "l",
-    "of",
-    "the",
-    "whole",
-    "both",
-    "mask",
-    *_LEVELS,
-}
-
-
-def meaning_of_value(value: int, scheme: str) -> Meaning | None:
-    """Return what a label value stands for in a scheme, if anything that SteadyCT uses."""
-    if scheme == CIP:
-        # The high byte is a tissue type, the low byte a region.
-        kind, value = divmod(value, 256)
-        if kind == _CIP_AIRWAY_TYPE:
-            return Structure.AIRWAYS
-    return SCHEMES[scheme].get(value)
+_SIDES = {
+    **dict.fromkeys(("right", "rt", "r"), "RIGHT"), **dict.fromkeys(("left", "lt", "l"), "LEFT")
+}  # fmt: skip
+_FILLERS = {"of", "the", "and", "whole", "both", "total", "combined", "mask", "segmentation"}
+_LUNG_WORDS = {"lung", "lobe", *_SIDES, *_LEVELS, *_FILLERS}
 
 
 def meaning_of_name(name: str) -> Meaning | None:
     """Return what a segment's name stands for, such as "lung_upper_lobe_left" or "Right lung"."""
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    if len(words) == 1 and (lobe := _ABBREVIATIONS.get(min(words))):
+    spaced = re.sub("(lung|lobe)s?", r" \1 ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = set(re.findall("[a-z]+", spaced))
+    if len(short := words - {"lung", "lobe"}) == 1 and (lobe := _ABBREVIATIONS.get(min(short))):
         return lobe
     if words & {"airway", "airways", "bronchi", "bronchia", "bronchus"} and "wall" not in words:
         return Structure.AIRWAYS
@@ -91,9 +105,10 @@ def meaning_of_name(name: str) -> Meaning | None:
     if "aorta" in words:
         return Structure.AORTA
     # Any other word, as in "lung nodule" or "left lobe of liver", makes it something else.
-    if not words & {"lung", "lungs", "lobe"} or not words <= _LUNG_WORDS:
+    if not words & {"lung", "lobe"} or not words <= _LUNG_WORDS:
         return None
-    side = "RIGHT" if words & {"right", "r"} else "LEFT" if words & {"left", "l"} else None
+    sides = {_SIDES[word] for word in words if word in _SIDES}
+    side = sides.pop() if len(sides) == 1 else None
     levels = [_LEVELS[word] for word in words if word in _LEVELS]
     if "lobe" in words:
         side = side or ("RIGHT" if levels == ["MIDDLE"] else None)

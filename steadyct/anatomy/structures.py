@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 class Structure(IntEnum):
     """A value in the anatomy's label image; 0 is everything else."""
@@ -35,6 +38,13 @@ _APPEARANCE = {
 }
 
 LUNGS = (Structure.RIGHT_LUNG, Structure.LEFT_LUNG)
+
+
+def is_lung(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Return where labels are either lung."""
+    return np.asarray(
+        (labels == Structure.RIGHT_LUNG.value) | (labels == Structure.LEFT_LUNG.value)
+    )
 
 
 class Lobe(IntEnum):

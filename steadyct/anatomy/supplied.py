@@ -9,182 +9,150 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.schemes import (
-    CIP,
-    SCHEMES,
-    Meaning,
-    Unsided,
-    meaning_of_name,
-    meaning_of_value,
-)
+from steadyct.anatomy.numbered import numbered_parts
+from steadyct.anatomy.parts import BOTH_LUNGS, Ground, Part, Region, objection
+from steadyct.anatomy.schemes import Meaning, Unsided, meaning_of_name
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.errors import InputError
 from steadyct.io.checks import as_volume
-from steadyct.io.metadata import segments_of
+from steadyct.io.metadata import Segment, segments_of
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan, same_grid
+from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
-BOTH_LUNGS = 6
-"""Marks lung whose side the segmentation does not give."""
-
-_EXPECTED_HU: dict[int, tuple[str, float, float]] = {
-    Structure.TRACHEA: ("air", -1100, -750),
-    Structure.AORTA: ("blood", -30, 1000),
-    Structure.AIRWAYS: ("air", -1100, -200),
-}
-_SAMPLED_VOXELS = 2_000_000
+_NEARLY_WHOLE = 0.05
+_LEAST_SPECIFIC_FIRST = (BOTH_LUNGS, *LUNGS, Structure.AIRWAYS, Structure.TRACHEA, Structure.AORTA)
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
-    """A segment or label value, and every n-th of its voxels as a flat index."""
+class Supplied:
+    """A user's structures and lobes, laid out like the scan."""
 
-    name: str
-    meaning: Meaning
-    layer: int
-    value: int
-    sample: NDArray[np.intp]
+    labels: NDArray[np.uint8]
+    lobes: NDArray[np.uint8] | None
+    parts: list[Part]
 
     @property
-    def label(self) -> int:
-        if isinstance(self.meaning, Lobe):
-            return self.meaning.lung
-        return BOTH_LUNGS if self.meaning is Unsided.LUNGS else int(self.meaning)
+    def lungs_with_lobes(self) -> set[Structure]:
+        """The lungs in which any lobe is supplied."""
+        return {part.meaning.lung for part in self.parts if isinstance(part.meaning, Lobe)}
+
+    @property
+    def structures(self) -> frozenset[Structure]:
+        """What is not to be found. One lung stands for both, but one lung's lobes do not."""
+        given = {Structure(part.label) for part in self.parts if part.label != BOTH_LUNGS}
+        if any(part.is_lung and not isinstance(part.meaning, Lobe) for part in self.parts):
+            given |= set(LUNGS)
+        return frozenset(given)
+
+    def completed(self, found: NDArray[np.uint8], midline: float) -> NDArray[np.uint8]:
+        """Add to `labels` what was found and not supplied, and return them."""
+        given = self.structures
+        still_wanted = np.array([0, *(0 if s in given else s for s in Structure)], np.uint8)
+        sides = np.where(np.arange(found.shape[2]) < midline, *LUNGS)
+
+        def complete(index: int) -> None:
+            plane, own = self.labels[index], found[index]
+            if (unsided := plane == BOTH_LUNGS).any():
+                # A mask made by thresholding holds the central airways too.
+                side = np.where((own > 0) & (own != Structure.AORTA.value), own, sides)
+                np.copyto(plane, side, where=unsided, casting="unsafe")
+            np.copyto(plane, still_wanted[own], where=plane == 0)
+            if Structure.TRACHEA not in given:
+                # Other programs' airways include the trachea, which is the reference for air.
+                plane[own == Structure.TRACHEA.value] = Structure.TRACHEA
+            if self.lobes is not None:
+                self.lobes[index][plane > Structure.LEFT_LUNG.value] = 0
+
+        map_in_threads(complete, range(len(found)))
+        return self.labels
 
 
-def supplied_labels(
-    scan: Scan, segmentation: sitk.Image, progress: Progress
-) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
-    """Return the supplied structures, and the lobes if there are any, laid out like the scan."""
-    segmentation = as_volume(segmentation)
-    if segments_of(segmentation):
-        layers, parts = _named_parts(scan, segmentation, progress)
+def read_supplied(
+    ground: Ground, segmentation: sitk.Image, label_scheme: str, progress: Progress
+) -> Supplied:
+    """Lay a segmentation over the scan. Where segments overlap, the more specific one wins."""
+    scan, segmentation = ground.scan, as_volume(segmentation)
+    segments = segments_of(segmentation)
+    named = _useful(segments)
+    if named or (segments and label_scheme == "auto"):
+        layers, parts = _named_parts(ground, segmentation, named, progress)
     else:
         layers = {0: on_scan_grid(scan, segmentation, 0)}
-        parts = _numbered_parts(scan, segmentation, layers[0])
+        if not layers[0].any():
+            raise InputError(f"The segmentation {_why_absent(segmentation, 0)}.")
+        parts = numbered_parts(ground, layers[0], label_scheme)
+    parts.sort(key=lambda p: isinstance(p.meaning, Lobe) / 2 + _rank(p.label))
     labels = np.zeros(scan.hu.shape, np.uint8)
     lobes = np.zeros_like(labels) if any(isinstance(p.meaning, Lobe) for p in parts) else None
-    # Where segments overlap, the more specific one wins.
-    order = [BOTH_LUNGS, *LUNGS, Structure.AIRWAYS, Structure.TRACHEA, Structure.AORTA]
-    for part in sorted(parts, key=lambda part: order.index(part.label)):
-        progress.report(0.5)
-        voxels = layers[part.layer] == part.value
-        np.copyto(labels, np.uint8(part.label), where=voxels)
-        if lobes is not None and isinstance(part.meaning, Lobe):
-            np.copyto(lobes, np.uint8(part.meaning), where=voxels)
-    labels[scan.hu == PADDING] = 0
-    return labels, lobes
+
+    def draw(index: int) -> None:
+        scanned = scan.hu[index] != PADDING
+        for part in parts:
+            voxels = (layers[part.region.layer][index] == part.region.value) & scanned
+            labels[index][voxels] = part.label
+            if lobes is not None and isinstance(part.meaning, Lobe):
+                lobes[index][voxels] = part.meaning
+
+    map_in_threads(draw, range(len(labels)), progress.part(0.5, 1))
+    return Supplied(labels, lobes, parts)
+
+
+def _rank(label: int) -> int:
+    """Both lungs rank alike, so that a lobe of either outranks them."""
+    return _LEAST_SPECIFIC_FIRST.index(Structure.RIGHT_LUNG if label in LUNGS else label)
+
+
+def _useful(segments: list[Segment]) -> list[tuple[Segment, Meaning]]:
+    """Return the segments that mean something, short of those that others stand in for."""
+    meant = [(s, meaning) for s in segments if (meaning := meaning_of_name(s.role or s.name))]
+    chosen = {meaning.label for segment, meaning in meant if segment.role}
+    sided = {(m.lung if isinstance(m, Lobe) else m).label for _, m in meant}
+    if all(side.label in sided for side in LUNGS):
+        chosen.add(Unsided.LUNGS.label)
+    return [(s, meaning) for s, meaning in meant if s.role or meaning.label not in chosen]
 
 
 def _named_parts(
-    scan: Scan, segmentation: sitk.Image, progress: Progress
-) -> tuple[dict[int, NDArray[Any]], list[_Part]]:
-    segments = segments_of(segmentation)
-    layers: dict[int, NDArray[Any]] = {}
-    parts = []
-    for segment in segments:
-        if (meaning := meaning_of_name(segment.role or segment.name)) is None:
-            continue
-        progress.report(0.2)
-        if segment.layer not in layers:
-            layers[segment.layer] = on_scan_grid(scan, segmentation, segment.layer)
-        voxels = np.flatnonzero(layers[segment.layer] == segment.value)
-        name = f'The segment "{segment.name}"'
-        if not voxels.size:
-            stored = _layer(segmentation, segment.layer)
-            drawn = (sitk.GetArrayViewFromImage(stored) == segment.value).any()
-            raise InputError(f"{name} {'lies outside the scan' if drawn else 'is empty'}.")
-        sample = voxels[:: 1 + len(voxels) // 100_000].copy()
-        parts.append(_Part(name, meaning, segment.layer, segment.value, sample))
-    if not parts:
-        names = ", ".join(f'"{segment.name}"' for segment in segments[:8])
+    ground: Ground,
+    segmentation: sitk.Image,
+    named: list[tuple[Segment, Meaning]],
+    progress: Progress,
+) -> tuple[dict[int, NDArray[Any]], list[Part]]:
+    if not named:
+        names = ", ".join(f'"{segment.name}"' for segment in segments_of(segmentation)[:8])
         raise InputError(
             f"No segment is named as a lung, a lobe, the trachea or the aorta: found {names}. "
             'Use names such as "Right lung", "Left upper lobe", "Trachea" and "Descending aorta".'
         )
-    if objection := _objection(scan, parts):
-        raise InputError(objection)
+    layers: dict[int, NDArray[Any]] = {}
+    parts, absent = [], []
+    for segment, meaning in named:
+        progress.report(0.2)
+        if segment.layer not in layers:
+            layers[segment.layer] = on_scan_grid(ground.scan, segmentation, segment.layer)
+        voxels = np.flatnonzero(layers[segment.layer] == segment.value)
+        if voxels.size:
+            region = Region.of(ground, segment.layer, segment.value, voxels)
+            parts.append(Part(f'The segment "{segment.name}"', meaning, region))
+        else:
+            absent.append((segment, meaning))
+    for segment, meaning in absent:
+        # A lobe may be resected or out of view, and programs make airway segments unasked.
+        if not parts or not (isinstance(meaning, Lobe) or meaning is Structure.AIRWAYS):
+            why = _why_absent(segmentation, segment.layer, segment.value)
+            raise InputError(f'The segment "{segment.name}" {why}.')
+    if reason := objection(parts):
+        raise InputError(reason)
     return layers, parts
 
 
-def _numbered_parts(scan: Scan, segmentation: sitk.Image, layer: NDArray[Any]) -> list[_Part]:
-    """Several schemes use the same numbers, so take the first that fits what the scan shows."""
-    voxels = np.flatnonzero(layer)
-    if not voxels.size:
-        drawn = sitk.GetArrayViewFromImage(segmentation).any()
-        raise InputError(f"The segmentation {'lies outside the scan' if drawn else 'is empty'}.")
-    voxels = voxels[:: 1 + len(voxels) // _SAMPLED_VOXELS]
-    held = layer.ravel()[voxels]
-    values = np.unique(held)
-    if values[0] < 0 or len(values) > 1000 or (values % 1).any():
-        raise InputError(
-            "The segmentation is not a label image: its values are not a few whole numbers."
-        )
-    objections = []
-    for scheme in SCHEMES:
-        meanings = {int(value): meaning_of_value(int(value), scheme) for value in values}
-        parts = [
-            _Part(
-                f"Label {value} ({meaning.label.lower()})", meaning, 0, value, voxels[held == value]
-            )
-            for value, meaning in meanings.items()
-            if meaning is not None
-        ]
-        # TotalSegmentator labels a hundred structures; the others label nothing unknown.
-        complete = len(parts) == len(values) or scheme == "TotalSegmentator"
-        # Its lobes are 10 to 14; the Chest Imaging Platform's thirds are 9 to 14.
-        if parts and complete and not (scheme == CIP and 10 in values and 9 not in values):
-            if not (objection := _objection(scan, parts)):
-                return parts
-            objections.append(f" Read in the scheme of {scheme}: {objection}")
-    listed = ", ".join(f"{value:g}" for value in values[:12])
-    raise InputError(
-        f"The segmentation's labels ({listed}) fit none of the known schemes. Use 1 right lung, "
-        f"2 left lung, 3 trachea, 4 descending aorta, or name the segments."
-        + "".join(objections[:1])
-    )
-
-
-def _objection(scan: Scan, parts: list[_Part]) -> str | None:
-    """Say why these parts cannot be what they are called."""
-    width = scan.hu.shape[2]
-    across: dict[int, list[NDArray[np.intp]]] = {side: [] for side in LUNGS}
-    for part in parts:
-        hu = scan.hu.ravel()[part.sample]
-        if (hu == PADDING).all():
-            return f"{part.name} lies outside the scan."
-        median = float(np.median(hu[hu != PADDING]))
-        # A lobe may be collapsed or consolidated, but not a whole lung.
-        content, lowest, highest = _EXPECTED_HU.get(
-            part.label, ("lung", -1100, 100 if isinstance(part.meaning, Lobe) else -200)
-        )
-        if not lowest <= median <= highest:
-            return f"{part.name} does not hold {content}: its median is {median:.0f} HU."
-        if part.label == Structure.TRACHEA and median > -900 and _width_mm(scan, part) > 70:
-            return f"{part.name} is too wide to be a trachea."
-        if part.label in across:
-            across[part.label].append(part.sample % width)
-    lungs = [part.sample for part in parts if part.label not in _EXPECTED_HU]
-    if lungs and np.median(scan.hu.ravel()[np.concatenate(lungs)]) > -200:
-        return "The segmentation's lungs do not lie on the scan's lungs."
-    right, left = ([each.mean() for each in across[side]] for side in LUNGS)
-    if right and left and max(right) > min(left):
-        return "The segmentation's right lung does not lie on the patient's right of its left lung."
-    for side in LUNGS:
-        if across[side] and _spans_both_sides(np.concatenate(across[side])):
-            return f"The segmentation's {side.label.lower()} covers both sides."
-    return None
-
-
-def _width_mm(scan: Scan, part: _Part) -> float:
-    return float(np.ptp(part.sample // scan.hu.shape[2] % scan.hu.shape[1])) * scan.spacing_mm[1]
-
-
-def _spans_both_sides(columns: NDArray[np.intp]) -> bool:
-    """Two lungs are thinnest at their middle, one lung thickest."""
-    counts, _ = np.histogram(columns, 5)
-    return bool(counts[2] < 0.7 * min(counts[1], counts[3]))
+def _why_absent(segmentation: sitk.Image, layer: int, value: int | None = None) -> str:
+    image = _layer(segmentation, layer)
+    stored = sitk.GetArrayViewFromImage(image)
+    drawn = stored.any() if value is None else (stored == value).any()
+    return "lies outside the scan" if drawn else "is empty"
 
 
 def _layer(segmentation: sitk.Image, layer: int) -> sitk.Image:
@@ -195,8 +163,17 @@ def _layer(segmentation: sitk.Image, layer: int) -> sitk.Image:
 
 
 def on_scan_grid(scan: Scan, segmentation: sitk.Image, layer: int) -> NDArray[Any]:
-    """Resample one layer of a segmentation, and lay it out like the scan."""
+    """Resample one layer of a segmentation, and lay it out like the scan.
+
+    Values that are all nearly whole, as a file's scale factor leaves them, become integers.
+    """
     labels = _layer(segmentation, layer)
     if not same_grid(labels, scan.source):
         labels = sitk.Resample(labels, scan.source, sitk.Transform(), sitk.sitkNearestNeighbor)
-    return scan.to_array(labels)
+    values = scan.to_array(labels)
+    if values.dtype.kind == "f" and all(
+        np.abs(plane).max() < 2**31 and np.abs(plane - np.rint(plane)).max() < _NEARLY_WHOLE
+        for plane in values
+    ):
+        return np.rint(values, out=values).astype(np.int32)
+    return values

@@ -12,7 +12,7 @@ from steadyct.io.padding import bounding_box
 
 LUMEN_BELOW_HU = -750
 
-_WALL_HU = -500
+_WALL_ABOVE_AIR_HU = 500
 _CLEAR_OF_WALL_MM = 4.5
 _SEARCH_MM = 60
 _MAX_OFFSET_MM = 35
@@ -31,7 +31,7 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
 
     Below the carina there is no trachea, but the two main bronchi still seed the tree.
     """
-    dz, _, dx = coarse.spacing_mm
+    dz, _, dx = coarse.adult_mm
     band = np.s_[
         ..., max(int(body.midline - _SEARCH_MM / dx), 0) : int(body.midline + _SEARCH_MM / dx)
     ]
@@ -39,7 +39,7 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     aerated = np.flatnonzero(body.inner_air.sum(axis=(1, 2)) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
     if not aerated.size:
         return trachea, seeds
-    hu = np.ascontiguousarray(coarse.hu[band])
+    hu = np.ascontiguousarray(coarse.levelled[band])
     lumen = body.inner_air[band] & (hu < LUMEN_BELOW_HU)
     # Gas in the bowel lies lower than this, and the larynx higher.
     lumen[: (aerated[0] + aerated[-1]) // 2 if np.ptp(aerated) * dz > 120 else 0] = False
@@ -72,7 +72,9 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     return trachea, seeds
 
 
-def deep_lumen(plane: NDArray[np.int16], trachea: Mask, pixel_mm: tuple[float, float]) -> Mask:
+def deep_lumen(
+    plane: NDArray[np.int16], trachea: Mask, pixel_mm: tuple[float, float], air_hu: int
+) -> Mask:
     """Return the part of one slice's trachea that its wall does not blur into.
 
     Depth is measured in the scan, so a lumen drawn generously or tightly gives the same core.
@@ -80,14 +82,17 @@ def deep_lumen(plane: NDArray[np.int16], trachea: Mask, pixel_mm: tuple[float, f
     deep = np.zeros_like(trachea)
     box = bounding_box(trachea, round(2 * _CLEAR_OF_WALL_MM / min(pixel_mm)))
     if trachea[box].any():
-        air = ndimage.uniform_filter(plane[box].astype(np.float32), 3) < _WALL_HU
+        air = (
+            ndimage.uniform_filter(plane[box].astype(np.float32), 3).round()
+            < air_hu + _WALL_ABOVE_AIR_HU
+        )
         depth = ndimage.distance_transform_edt(np.pad(air, 1), pixel_mm)[1:-1, 1:-1] * trachea[box]
         deep[box] = depth > min(_CLEAR_OF_WALL_MM, 0.6 * depth.max())
     return deep
 
 
 def _round_pockets(lumen: Mask, hu: NDArray[np.int16], coarse: Coarse, midline: float) -> Mask:
-    _, dy, dx = coarse.spacing_mm
+    _, dy, dx = coarse.adult_mm
     pockets = Pieces.of(lumen, by_slice=True)
     area = pockets.sizes() * coarse.pixel_mm2
     pockets = Pieces.of(pockets.paint((area > _AREA_MM2[0]) & (area < _AREA_MM2[1])), by_slice=True)

@@ -1,0 +1,124 @@
+"""What is known of a scan's anatomy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.anatomy.body import Body
+from steadyct.anatomy.coarse import Coarse, Mask, dilate
+from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
+from steadyct.anatomy.trachea import deep_lumen
+from steadyct.filters import Floats
+from steadyct.flags import Notice
+from steadyct.io.metadata import Segment, name_segments
+from steadyct.io.padding import PADDING
+from steadyct.io.scan import Place, Scan
+from steadyct.parallel import map_in_threads, spread_over
+
+_CUT_AREA_MM2 = 1000
+_CUT_LENGTH_MM = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """`labels` holds a `Structure` for each voxel of the scan, and `lobes` a `Lobe`."""
+
+    scan: Scan
+    labels: NDArray[np.uint8]
+    lobes: NDArray[np.uint8] | None
+    supplied: frozenset[Structure]
+    counts: NDArray[np.intp]
+    """The number of voxels in each slice (row) with each label (column)."""
+    found_labels: NDArray[np.uint8]
+    """What was found unaided: the same array as `labels`, if nothing was supplied."""
+    coarse: Coarse
+    body: Body
+    pleural_air_ml: float = 0.0
+    """Air between a lung and the chest wall. It is not part of the lungs that were found."""
+    lobe_sources: dict[Structure, str] = field(default_factory=dict)
+    """For each lung that has lobes, "found" or "supplied"."""
+    fissures: dict[str, float] = field(default_factory=dict)
+    """For each of `FISSURES` that was assessed, the percentage of it that the scan shows."""
+    warnings: tuple[Notice, ...] = ()
+    """What is missing or unusual, and what to do about it."""
+
+    @cached_property
+    def image(self) -> sitk.Image:
+        """The labels on the original grid, with the segment names that Slicer shows."""
+        return name_segments(self.scan.to_image(self.labels), self.segments)
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The name and colour of each structure that is present."""
+        return [Segment(s.label, s.value, s.colour) for s in Structure if self.has(s)]
+
+    @cached_property
+    def lobes_image(self) -> sitk.Image | None:
+        """The lobes on the original grid, with their segment names; None if there are none."""
+        if self.lobes is None:
+            return None
+        return name_segments(self.scan.to_image(self.lobes), self.lobe_segments)
+
+    @cached_property
+    def lobe_segments(self) -> list[Segment]:
+        """The name and colour of each lobe that is present."""
+        if self.lobes is None:
+            return []
+        present = [
+            lobe for lobe in Lobe if any((plane == lobe.value).any() for plane in self.lobes)
+        ]
+        return [Segment(lobe.label, lobe.value, lobe.colour) for lobe in present]
+
+    def has(self, structure: Structure) -> bool:
+        """Whether a structure was found or supplied."""
+        return bool(self.counts[:, structure].any())
+
+    def slices_with(self, *structures: Structure) -> list[int]:
+        """Return the indices of the slices that hold any of these structures."""
+        return np.flatnonzero(self.counts[:, structures].any(axis=1)).tolist()
+
+    def lungs(self, index: int | slice | Place) -> Mask:
+        """Return both lungs in one slice, or in any part of the scan."""
+        return is_lung(self.labels[index])
+
+    def parenchyma(self, index: int) -> Mask:
+        """Return both lungs in one slice, without airways that a supplied lung includes."""
+        if Structure.AIRWAYS in self.supplied or self.found_labels is self.labels:
+            return self.lungs(index)
+        return np.asarray(self.lungs(index) & (self.found_labels[index] != Structure.AIRWAYS))
+
+    def external_air(self, index: int) -> Mask:
+        """Return the air around the patient in one slice."""
+        return self.coarse.enlarge(self.body.outer_air, index)
+
+    def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
+        """Return a volume's voxels within the aorta, or within the core of the trachea."""
+
+        def values_in(index: int) -> Floats:
+            inside = self.labels[index] == structure.value
+            if structure == Structure.TRACHEA and structure in self.supplied:
+                inside = deep_lumen(
+                    self.scan.hu[index], inside, self.scan.pixel_mm, self.coarse.air_hu
+                )
+            return plane_at(index)[inside]
+
+        return np.concatenate(
+            [np.empty(0, np.float32), *map_in_threads(values_in, self.slices_with(structure))]
+        )
+
+    @cached_property
+    def incomplete(self) -> tuple[str, ...]:
+        """Where the scan cuts the lungs off: any of "top", "bottom" and "side"."""
+        dy, dx = self.scan.pixel_mm
+        area = self.counts[:, LUNGS].sum(axis=1) * dy * dx
+        cuts = {"top": area[-1] > _CUT_AREA_MM2, "bottom": area[0] > _CUT_AREA_MM2, "side": False}
+        for index in spread_over(len(self.labels), 12):
+            rim = dilate(np.pad(self.scan.hu[index] == PADDING, 1, constant_values=True), 4, (0, 1))
+            cuts["side"] |= (rim[1:-1, 1:-1] & self.lungs(index)).sum() * dx > 2 * _CUT_LENGTH_MM
+        return tuple(place for place, cut in cuts.items() if cut)

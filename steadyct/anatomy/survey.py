@@ -1,0 +1,69 @@
+"""A first look at a scan: what its air reads, and how large the patient is."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.io.padding import PADDING
+from steadyct.io.scan import Scan
+from steadyct.parallel import spread_over
+
+AIR_HU = -1000
+
+_SLICES = 9
+_CELL_MM = 3.0
+_AIR_READS_HU = (-1060, -890)
+_AIR_PEAK_HU = 30
+_TISSUE_ABOVE_AIR_HU = 600
+_SMALL_ADULT_MM2 = 42000
+_SMALLEST_SCALE = 0.3
+_CROPPED_SHARE = 0.3
+
+
+def survey(scan: Scan) -> tuple[int, float]:
+    """Return what air reads, in HU, and the patient's size as a share of a small adult's.
+
+    The size is at most 1, and is 1 where the field of view is too narrow to tell.
+    """
+    cell = max(min(round(_CELL_MM / max(scan.pixel_mm)), *scan.hu.shape[1:]), 1)
+    planes = scan.hu[spread_over(len(scan.hu), _SLICES)]
+    count, height, width = len(planes), planes.shape[1] // cell, planes.shape[2] // cell
+    cells = planes[:, : height * cell, : width * cell].reshape(count, height, cell, width, cell)
+    hu = cells.sum(axis=(2, 4), dtype=np.int64) // cell**2
+    scanned = (cells != PADDING).all(axis=(2, 4))
+    air_hu = _air_level(hu, scanned)
+    tissue = scanned & (hu > air_hu + _TISSUE_ABOVE_AIR_HU)
+    return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(scan.pixel_mm)))
+
+
+def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
+    """Return the middle of the lowest peak. The corners may hold anything, so they are left out."""
+    y, x = np.ix_(*((np.arange(n) + 0.5) / n - 0.5 for n in hu.shape[1:]))
+    values = hu[scanned & (np.hypot(y, x) < 0.49)]
+    if not values.size:
+        return AIR_HU
+    lowest = np.percentile(values, 0.5, method="lower")
+    level = int(np.percentile(values[values <= lowest + _AIR_PEAK_HU], 50, method="lower"))
+    return level if _AIR_READS_HU[0] <= level <= _AIR_READS_HU[1] else AIR_HU
+
+
+def _scale(tissue: NDArray[np.bool_], scanned: NDArray[np.bool_], cell_mm2: float) -> float:
+    in_plane = np.ones((1, 3, 3), bool)
+    rim = scanned & ~ndimage.binary_erosion(scanned, in_plane)
+    if not rim.any() or tissue[rim].mean() > _CROPPED_SHARE:
+        return 1.0
+    thick = ndimage.binary_opening(tissue, in_plane)
+    outline = between(thick, 1) | between(thick, 2) | thick
+    area = outline.sum(axis=(1, 2)).max() * cell_mm2
+    return float(np.clip(np.sqrt(area / _SMALL_ADULT_MM2), _SMALLEST_SCALE, 1)) if area else 1.0
+
+
+def between(mask: NDArray[np.bool_], axis: int) -> NDArray[np.bool_]:
+    """Return the voxels that have some of the mask on both sides along an axis."""
+    length = mask.shape[axis]
+    first = np.where(mask.any(axis, keepdims=True), mask.argmax(axis, keepdims=True), length)
+    last = length - 1 - np.flip(mask, axis).argmax(axis, keepdims=True)
+    position = np.arange(length, dtype=np.int16).reshape((-1,) + (1,) * (2 - axis))
+    return np.asarray((position > first.astype(np.int16)) & (position < last.astype(np.int16)))
