@@ -99,6 +99,7 @@ def _part_touching_lungs(
             return parts.paint(sides * (sizes > 0.05 * sizes.max()))
     across = (np.arange(joined.shape[2]) - chest.midline) * chest.spacing_mm[2]
     sides = np.select([across < -_MEDIASTINUM_MM, across > _MEDIASTINUM_MM], LUNGS).astype(np.uint8)
-    # Two lungs each fill a gutter beside the spine.
-    behind = np.bincount(sides, joined[:, max(int(chest.middle_row), 0) :].sum(axis=(0, 1)), 3)[1:]
-    return sides * joined if behind.min() > _SIDE_SHARE * behind.sum() else None
+    # Two lungs each fill a gutter, with the spine between them.
+    behind = joined[:, max(int(chest.middle_row), 0) :].sum(axis=(0, 1))
+    gutters = min(behind[sides == side].max(initial=0) for side in LUNGS)
+    return sides * joined if behind[sides == 0].min(initial=gutters) < 0.5 * gutters else None

@@ -119,7 +119,12 @@ def objection(parts: list[Part]) -> str | None:
     lungs = [part.region for part in parts if part.is_lung]
     if 2 * sum(each.size for each in lungs if each.is_aerated) < sum(each.size for each in lungs):
         return "The segmentation's lungs do not lie on the scan's lungs."
-    right, left = ([p.region.columns for p in parts if p.label == side] for side in LUNGS)
+    right, left, rest = (
+        [part.region.columns for part in parts if part.label == label]
+        for label in (*LUNGS, BOTH_LUNGS)
+    )
+    if right and not left and rest and max(map(np.mean, rest)) < min(map(np.mean, right)) - 20:
+        return "The segmentation has lung on the patient's right of its right lung."
     if right and left and max(map(np.mean, right)) > min(map(np.mean, left)):
         return "The segmentation's right lung does not lie on the patient's right of its left lung."
     for side, columns in zip(LUNGS, (right, left), strict=True):
@@ -168,5 +173,6 @@ def _wrong_place(part: Part) -> str | None:
 
 def _spans_both_sides(columns: NDArray[np.intp]) -> bool:
     """Two lungs are thinnest at their middle, one lung thickest."""
-    counts, _ = np.histogram(columns, 5)
-    return bool(counts[2] < 0.7 * min(counts[1], counts[3]))
+    counts, _ = np.histogram(columns, min(7, np.ptp(columns) + 1))
+    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool(np.any((counts < 0.5 * peaks) & (peaks > 0.3 * counts.max())))

@@ -18,11 +18,10 @@ from steadyct.io.scan import Scan
 
 _POSSIBLE_ML = 13000
 _POSSIBLE_MM = 460
-_POSSIBLE_HEIGHTS = (0.3, 2.2)
-"""Of whole lungs, as a share of their width."""
 _USUAL_ML = (1000, 10000)
 _USUAL_WIDTH_MM = (185, 380)
 _USUAL_HEIGHTS = (0.42, 1.6)
+"""Of whole lungs, as a share of their width."""
 _USUAL_HU = (-975, -580)
 _USUAL_SMALLER_SHARE = 0.4
 _USUAL_OVERLAP = 0.8
@@ -91,25 +90,21 @@ def _sizes(anatomy: Anatomy, labels: NDArray[np.uint8]) -> Iterator[Notice]:
     # A user may have drawn only the part of the lungs that interests them.
     whole = not (anatomy.incomplete or anatomy.supplied & {*LUNGS}) and all(map(anatomy.has, LUNGS))
     shape = height_mm / max(width_mm, 1)
-    if (
-        volume_ml > _POSSIBLE_ML
-        or max(width_mm, height_mm) > _POSSIBLE_MM
-        or (whole and not _within(shape, _POSSIBLE_HEIGHTS))
-    ):
+    usual = (_USUAL_ML, _USUAL_WIDTH_MM, _USUAL_HEIGHTS)
+    unusual = whole and not all(map(_within, (volume_ml, width_mm, shape), usual))
+    unusual |= volume_ml > _USUAL_ML[1] or width_mm > _USUAL_WIDTH_MM[1]
+    if volume_ml > _POSSIBLE_ML or max(width_mm, height_mm) > _POSSIBLE_MM:
         refuse_geometry(scan, f"{measures}, which no chest has")
     if _has_default_geometry(scan):
+        if unusual:
+            refuse_geometry(scan, measures)
         if scan.source.GetSize()[:2] == _CT_MATRIX:
             refuse_geometry(scan, "512 pixels of 1 mm are no scanner's field of view")
         yield AnatomyFlag.DEFAULT_GEOMETRY.notice(
             "The spacing is exactly 1 mm and the origin 0, as when an array is saved without its "
             "geometry. Unless the scan was resampled to 1 mm, volumes and scores are wrong."
         )
-    usual = (_USUAL_ML, _USUAL_WIDTH_MM, _USUAL_HEIGHTS)
-    if (
-        volume_ml > _USUAL_ML[1]
-        or width_mm > _USUAL_WIDTH_MM[1]
-        or (whole and not all(map(_within, (volume_ml, width_mm, shape), usual)))
-    ):
+    if unusual:
         yield AnatomyFlag.UNUSUAL_LUNG_SIZE.notice(
             f"{measures[0].upper()}{measures[1:]}, which is unusual in an adult. Check the voxel "
             "spacing. The thresholds for emphysema are not meant for children."

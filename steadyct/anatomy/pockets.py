@@ -88,7 +88,8 @@ class _Facts:
     def could_be_a_lung(self) -> Mask:
         """Gas floats to the front, while a lung reaches back beside the spine."""
         reaches_back = self.back > self.chest.middle_row
-        destroyed = reaches_back & (self.has_vessels | (self.widest_mm2 > _HEMITHORAX_MM2))
+        fills_a_side = (self.widest_mm2 > _HEMITHORAX_MM2) & (abs(self.across_mm) > _MEDIASTINUM_MM)
+        destroyed = reaches_back & (self.has_vessels | fills_a_side)
         sized = (self.widest_mm2 > _MIN_LUNG_MM2) & (self.widest_mm2 < _MAX_LUNGS_MM2)
         return np.asarray(sized & self.is_deep & (~self.dark | destroyed))
 

@@ -13,6 +13,7 @@ _CORE_MM = np.array([0.0, 3.5])
 _CORD_HU = (-40, 90)
 _BONE_HU = (90, 220)
 _MIN_RING = 0.4
+_CLEAR_GAIN = 0.2
 _AHEAD_MM, _BEHIND_MM, _ASIDE_MM = 70, 25, 25
 _USUALLY_AHEAD_MM = 8
 
@@ -24,7 +25,7 @@ def find_canal(
     dy, dx = pixel_mm
     gains, rows, columns = _ring_gains(slabs, pixel_mm, lungs_by_row, midline)
     track = np.array(best_track(gains, max(round(2 / dx), 1)))
-    if len(track) < len(slabs) / 4:
+    if len(track) < len(slabs) / 4 or gains[*track.T].mean() < _CLEAR_GAIN:
         return np.tile((_back(lungs_by_row) - _USUALLY_AHEAD_MM / dy, midline), (len(slabs), 1))
     found = (rows[track[:, 1]], columns[track[:, 2]])
     return np.transpose([np.interp(range(len(slabs)), track[:, 0], at) for at in found])
