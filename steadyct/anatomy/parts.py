@@ -173,6 +173,6 @@ def _wrong_place(part: Part) -> str | None:
 
 def _spans_both_sides(columns: NDArray[np.intp]) -> bool:
     """Two lungs are thinnest at their middle, one lung thickest."""
-    counts, _ = np.histogram(columns, min(7, np.ptp(columns) + 1))
+    counts, _ = np.histogram(columns, min(7, int(np.ptp(columns)) + 1))
     peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     return bool(np.any((counts < 0.5 * peaks) & (peaks > 0.3 * counts.max())))
