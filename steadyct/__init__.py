@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from steadyct.evaluation.compare import compare
     from steadyct.evaluation.noise_analysis import analyze_noise
     from steadyct.evaluation.simulate import simulate
+    from steadyct.export.save import save_dicom
     from steadyct.harmonization.harmonize import harmonize
     from steadyct.io.read import read_ct, read_segmentation
     from steadyct.io.write import write_image
@@ -45,6 +46,7 @@ __all__ = [
     "read_segmentation",
     "run_cohort",
     "save_analysis",
+    "save_dicom",
     "segment",
     "set_threads",
     "simulate",
@@ -65,6 +67,7 @@ _HOMES = {
     "read_segmentation": "io.read",
     "run_cohort": "cohort.run",
     "save_analysis": "report.save",
+    "save_dicom": "export.save",
     "segment": "anatomy.segment",
     "simulate": "evaluation.simulate",
     "stabilize": "noise.stabilize",

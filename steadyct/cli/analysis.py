@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 import steadyct
 from steadyct.cli.common import (
@@ -32,10 +34,14 @@ def analyze(
     output: OutputFolder,
     segmentation: Segmentation = None,
     series: SeriesChoice = None,
+    dicom: Annotated[
+        bool,
+        typer.Option("--dicom", help="Also write DICOM results, which name the patient."),
+    ] = False,
     **options: Any,
 ) -> None:
     """Harmonize a chest CT, test it for emphysema, and write scores and a report."""
-    _run(scan, output, segmentation, series, ANALYSIS_FILES, options)
+    _run(scan, output, segmentation, series, ANALYSIS_FILES, options, dicom=dicom)
 
 
 @command(SIGNIFICANCE, NULL_MODEL)
@@ -89,6 +95,8 @@ def _run(
     series: str | None,
     files: Collection[str],
     options: dict[str, Any],
+    *,
+    dicom: bool = False,
 ) -> None:
     from steadyct.io.staging import check_folder
 
@@ -99,15 +107,18 @@ def _run(
         source, labels = read_inputs(
             scan, series, segmentation, progress.part(0, 0.1), preload=writer
         )
+        from steadyct.export.save import check_source, write_dicom
+        from steadyct.report.save import saving_analysis
+
+        if dicom:
+            check_source(source)
         analysis = steadyct.analyze(
             source.image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
         )
-        from steadyct.report.save import saving_analysis
-
-        with saving_analysis(
-            analysis, output, files, inputs=inputs, progress=progress.part(0.8, 1)
-        ):
-            pass
+        writing = progress.part(0.8, 0.9 if dicom else 1)
+        with saving_analysis(analysis, output, files, inputs=inputs, progress=writing) as stage:
+            if dicom:
+                write_dicom(analysis, source, stage, progress.part(0.9, 1))
     _summarize(analysis, output)
 
 

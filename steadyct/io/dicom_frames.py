@@ -62,6 +62,8 @@ class Frame:
     acquisition: tuple[float, ...]
     """Its phase, its thickness and last its acquisition number."""
     instance: float
+    instance_uid: str
+    sop_class: str
     fields: dict[str, str]
     """By the keywords of `ACQUISITION_KEYS`."""
     is_original: bool
@@ -145,6 +147,8 @@ def _described(path: Path, file: BinaryIO) -> DicomFile:
                 plane.number("AcquisitionNumber"),
             ),
             instance=tags.number("InstanceNumber"),
+            instance_uid=tags.text("SOPInstanceUID"),
+            sop_class=kind,
             fields=_fields(plane),
             is_original=is_original,
             is_lossy=is_lossy(tags, syntax),

@@ -35,7 +35,8 @@ class Tags:
                 if code and len(element.value) == struct.calcsize(f"<{code}"):
                     order = "<" if element.is_little_endian else ">"
                     return str(struct.unpack(order + code, element.value)[0])
-                if element.value.isascii() or usual_vr not in ("LO", "SH", "PN"):
+                is_plain = element.value.isascii() and b"\x1b" not in element.value
+                if is_plain or usual_vr not in ("LO", "SH", "PN"):
                     return element.value.decode("latin-1").strip(" \0")
                 element = dataset[tag]  # in the file's character set
             return "\\".join(map(str, element.value if element.VM > 1 else [element.value]))

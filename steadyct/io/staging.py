@@ -150,7 +150,13 @@ def _is_among(path: Path, inputs: Iterable[Path]) -> bool:
 
 
 def _without(inputs: Collection[Path], folder: Path, names: list[str]) -> list[str]:
-    return [name for name in names if not _is_among(folder / name, inputs)]
+    return [
+        name
+        for name in names
+        if not any(
+            _is_among(folder / part, inputs) for part in (Path(name), *Path(name).parents[:-1])
+        )
+    ]
 
 
 def _refuse_input(output: Path, inputs: Iterable[Path]) -> None:

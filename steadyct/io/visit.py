@@ -24,14 +24,21 @@ class Visit:
         >>> Visit.of("20240229", "", "Doe^Jo", "")
         Visit(date=datetime.date(2024, 2, 29))
         """
-        try:
-            date = datetime.datetime.strptime(re.sub(r"\D", "", study_date), "%Y%m%d").date()
-        except ValueError:
-            date = None
         plain = (re.sub(r"[\W_]", "", text).casefold() for text in (patient_id, name, birth_date))
-        return cls(date, tuple("" if _PLACEHOLDER.fullmatch(text) else text for text in plain))
+        return cls(
+            date_of(study_date),
+            tuple("" if _PLACEHOLDER.fullmatch(text) else text for text in plain),
+        )
 
     def is_of_another_patient_than(self, other: Visit) -> bool:
         """Whether an ID, a name or a birth date that both headers give differs."""
         pairs = zip(self._patient, other._patient, strict=True)
         return any(mine and theirs and mine != theirs for mine, theirs in pairs)
+
+
+def date_of(value: str) -> datetime.date | None:
+    """Return a DICOM date, if it is one."""
+    try:
+        return datetime.datetime.strptime(re.sub(r"\D", "", value), "%Y%m%d").date()
+    except ValueError:
+        return None

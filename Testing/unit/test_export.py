@@ -1,0 +1,124 @@
+import io
+import json
+
+import numpy as np
+import pydicom
+import pypdf
+import pytest
+import SimpleITK as sitk
+from typer.testing import CliRunner
+
+import steadyct
+from steadyct import InputError
+from steadyct.cli.main import app
+from steadyct.io.provenance import processing_of
+from steadyct.io.scan import same_grid
+from steadyct.report.table import flattened
+from Testing.chests import array
+from Testing.dicom_files import BIRTH_DATE, FRAME_OF_REFERENCE, STUDY, write_enhanced, write_series
+from Testing.exports import a_chest_with_lobes
+
+IDENTITY = {
+    "SpecificCharacterSet": "ISO_IR 100",
+    "PatientName": "Müller^Zebedee",
+    "PatientID": "ID-770011",
+    "StudyDate": "20190724",
+    "SeriesDescription": "Zebedee's chest",
+}
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder, (image, lobes) = tmp_path_factory.mktemp("export"), a_chest_with_lobes()
+    files = write_series(folder / "ct", array(image), image.GetSpacing(), **IDENTITY)
+    steadyct.write_image(lobes, folder / "lobes.seg.nrrd")
+    options = ["--dicom", "--segmentation", folder / "lobes.seg.nrrd"]
+    assert run("analyze", folder / "ct", "-o", folder / "out", *options).exit_code == 0
+    return files, folder / "ct", folder / "out"
+
+
+def test_the_results_join_the_patients_study_and_point_to_its_slices(exported):
+    sources, _, output = exported
+    files = [pydicom.dcmread(path) for path in output.glob("dicom/**/*.dcm")]
+    assert sorted(file.Modality for file in files) == [*["CT"] * len(sources), "DOC", "SEG", "SR"]
+    assert len({file.SOPInstanceUID for file in files}) == len(files)
+    assert len({file.SeriesInstanceUID for file in files}) == 4
+    for file in files:
+        assert (file.StudyInstanceUID, file.PatientName) == (STUDY, "Müller^Zebedee")
+        assert (file.PatientID, file.PatientBirthDate) == ("ID-770011", BIRTH_DATE)
+    seg = pydicom.dcmread(output / "dicom/segmentation.dcm")
+    assert seg.FrameOfReferenceUID == FRAME_OF_REFERENCE
+    slices = {file.SOPInstanceUID: file for file in map(pydicom.dcmread, sources)}
+    for frame in seg.PerFrameFunctionalGroupsSequence:
+        source = slices[
+            frame.DerivationImageSequence[0].SourceImageSequence[0].ReferencedSOPInstanceUID
+        ]
+        assert frame.PlanePositionSequence[0].ImagePositionPatient == source.ImagePositionPatient
+
+
+def test_only_the_dicom_files_name_the_patient(exported):
+    *_, output = exported
+
+    def text_of(pdf):
+        return pypdf.PdfReader(io.BytesIO(pdf)).pages[0].extract_text()
+
+    plain = [file.read_bytes().decode("latin-1") for file in output.iterdir() if file.is_file()]
+    plain = "".join([*plain, text_of((output / "report.pdf").read_bytes())])
+    for identifier in ("Zebedee", "770011", BIRTH_DATE, "20190724", "2019-07-24", STUDY):
+        assert identifier not in plain
+    page = text_of(pydicom.dcmread(output / "dicom/report.dcm").EncapsulatedDocument)
+    assert "Müller Zebedee, ID-770011, 2019-07-24" in page
+
+
+def test_the_harmonized_series_is_the_volume_and_is_known_as_processed(exported):
+    _, scan, output = exported
+    series, volume = (steadyct.read_ct(output / name) for name in ("dicom", "harmonized.nrrd"))
+    assert same_grid(series, volume, 1e-5)
+    assert np.array_equal(array(series), array(volume))
+    assert processing_of(series) == "harmonized"
+    with pytest.raises(InputError, match="harmonized"):
+        steadyct.analyze(series)
+    # Once a PACS holds both, the study's scan is still the scanner's.
+    assert np.array_equal(array(steadyct.read_ct(scan.parent)), array(steadyct.read_ct(scan)))
+
+
+@pytest.mark.skipif(pydicom.__version__ < "3", reason="Slicer 5.10 reads SEG itself")
+def test_our_seg_reproduces_the_scores(exported, tmp_path):
+    _, scan, output = exported
+    assert run("analyze", scan, "-o", tmp_path, "--segmentation", output / "dicom").exit_code == 0
+    first, second = (json.loads((each / "results.json").read_text()) for each in (output, tmp_path))
+    assert flattened(second["regions"]) == pytest.approx(flattened(first["regions"]))
+
+
+def test_a_scan_that_is_not_dicom_gets_one_message(a_chest_file, tmp_path):
+    done = run("analyze", a_chest_file, "-o", tmp_path / "out", "--dicom")
+    assert (done.exit_code, done.output.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+    assert "did not come from DICOM" in done.output
+
+
+def test_results_go_only_into_the_study_of_their_own_scan(exported, tmp_path):
+    files, scan, _ = exported
+    image = steadyct.read_ct(scan)
+    analysis = steadyct.analyze(sitk.DICOMOrient(image, "LPI"))
+    steadyct.save_dicom(analysis, files, tmp_path / "same")
+    written = steadyct.read_ct(tmp_path / "same")
+    assert np.array_equal(array(written), array(analysis.harmonization.image)[::-1])
+    write_series(tmp_path / "ct", array(image) + 5, image.GetSpacing())
+    with pytest.raises(InputError, match="not hold the scan that was analysed"):
+        steadyct.save_dicom(analysis, tmp_path / "ct", tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_another_scans_results_leave_no_dicom_behind(exported, tmp_path):
+    hu = array(a_chest_with_lobes()[0])[4:7]
+    write_enhanced(tmp_path / "enhanced.dcm", hu, [(1, 0)] * 3)
+    assert (
+        run("analyze", tmp_path / "enhanced.dcm", "-o", tmp_path / "out", "--dicom").exit_code == 0
+    )
+    assert len(list(tmp_path.glob("out/dicom/**/*.dcm"))) == 6
+    assert run("emphysema", exported[1], "-o", tmp_path / "out").exit_code == 0
+    assert not (tmp_path / "out/dicom").exists()
