@@ -1,6 +1,7 @@
 """The extension's CMake files, run against stand-ins for Slicer's macros that only copy."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -90,3 +91,13 @@ def test_the_built_extension_loads_lightly_and_passes_a_self_test(build):
 def test_the_index_entry_has_what_its_schema_requires():
     entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text())
     assert {"$schema", "category", "scm_url"} <= set(entry)
+
+
+@pytest.mark.parametrize("variable", ["EXTENSION_ICONURL", "EXTENSION_SCREENSHOTURLS"])
+def test_the_index_can_read_the_pictures_addresses_without_cmake(variable):
+    entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text())
+    files = entry["scm_url"].removesuffix(".git") + f"/raw/{entry['scm_revision']}/"
+    cmake = (REPOSITORY / "CMakeLists.txt").read_text()
+    (addresses,) = re.findall(rf'set\({variable} "([^"]+)"\)', cmake)
+    for address in addresses.split():
+        assert (REPOSITORY / address.removeprefix(files)).is_file()
