@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import slicer
 from slicer.i18n import tr as _
@@ -21,12 +21,16 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
 
 import steadyct
 from steadyct.anatomy.structures import Structure
-from steadyct.mrml.anatomy import anatomy_roles, named_as
+from steadyct.mrml import views
+from steadyct.mrml.anatomy import chosen_roles, named_as
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import node_control, segment_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import SUMMARY, Panel
-from steadyct.mrml.views import show_side_by_side
+from steadyct.mrml.panel import Panel
+from steadyct.mrml.scene import remove_node
+from steadyct.mrml.selftest import output, panel_with_chest
+from steadyct.mrml.sheet import Sheet, limits_of
+from steadyct.mrml.tables import Series
 from steadyct.options import HARMONIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -54,6 +58,7 @@ class CTHarmonization(ScriptedLoadableModule):
             "methods</i>, 2019."
         )
         parent.acknowledgementText = ""
+        slicer.app.connect("startupCompleted()", views.offer_pair_layout)
 
 
 class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
@@ -77,14 +82,15 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         ensure_libraries()
         from steadyct.analysis.dictionary import SCAN_VALUES
         from steadyct.analysis.results import measurements_of
-        from steadyct.mrml.images import Voxels, image_of, segments_image
+        from steadyct.mrml.images import Voxels
         from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.tables import Series
+        from steadyct.mrml.segments import supplied_anatomy
+        from steadyct.mrml.source import frame_of, read_scan
         from steadyct.report.table import flattened
         from steadyct.report.wording import quality_lines
 
-        image, roles = image_of(volume), anatomy_roles(segmentation, trachea, aorta)
-        labels = segments_image(segmentation, roles, volume) if roles else None
+        roles, image = chosen_roles(segmentation, trachea, aorta), read_scan(volume, progress)
+        labels = supplied_anatomy(segmentation, image, frame_of(volume), roles)
 
         def work(part: Progress) -> tuple[Any, Any, Any]:
             result = steadyct.harmonize(image, segmentation=labels, progress=part, **options)
@@ -95,34 +101,38 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         rows = [
             {"Measurement": meaning, "Value": round(values[key], 2), "Unit": unit}
             for key, (unit, meaning) in SCAN_VALUES.items()
-            if unit and values[key] is not None
+            if unit and values.get(key) is not None
         ]
-        summary = [f"{topic}: {line}" for topic, line in quality_lines(measurements).items()]
+        sheet = Sheet(limits=limits_of(result.warnings), facts=quality_lines(measurements))
         variance, before, after = result.air_against_noise()
-        with adding_outputs(
-            volume, image, {"options": checked(HARMONIZE_OPTIONS, options), **measurements}
-        ) as outputs:
+        series = [
+            Series(_("Before"), variance, before, True),
+            Series(_("After"), variance, after, True),
+        ]
+        record = {"options": checked(HARMONIZE_OPTIONS, options), **measurements}
+        with adding_outputs(volume, record) as outputs:
             outputs.volume("harmonized", voxels)
-            outputs.table("calibration", rows).SetAttribute(
-                SUMMARY, "\n".join([*summary, *result.warnings])
-            )
-            series = [
-                Series(_("Before"), variance, before, True),
-                Series(_("After"), variance, after, True),
-            ]
+            sheet.attach(outputs.table("calibration", rows))
             outputs.chart("air against noise", (_("Variance of the noise"), _("Air, HU")), series)
         return outputs.nodes
 
     def findAnatomy(self, volume: Node, *, progress: Progress | None = None) -> dict[str, Node]:
-        """Find lungs, airways and aorta, as segments that can be corrected and used again."""
+        """Find lungs or lobes, airways and aorta, as segments to correct and use again."""
         ensure_libraries()
-        from steadyct.mrml.images import Voxels, image_of
         from steadyct.mrml.outputs import adding_outputs
+        from steadyct.mrml.segments import draw_anatomy
+        from steadyct.mrml.source import read_scan
 
-        image = image_of(volume)
-        anatomy = run_in_background(lambda part: steadyct.segment(image, progress=part), progress)
-        with adding_outputs(volume, image, {"warnings": anatomy.warnings}) as outputs:
-            outputs.segmentation("anatomy", Voxels.of(anatomy.image), anatomy.segments)
+        image = read_scan(volume, progress)
+
+        def work(part: Progress) -> tuple[Any, Any]:
+            anatomy = steadyct.segment(image, progress=part)
+            return anatomy.warnings, draw_anatomy(anatomy)
+
+        warnings, (voxels, segments) = run_in_background(work, progress)
+        with adding_outputs(volume, {"warnings": warnings}) as outputs:
+            outputs.segmentation("anatomy", outputs.labelmap("temporary", voxels, segments, ""))
+            remove_node(outputs.nodes.pop("temporary"))
         return outputs.nodes
 
     def compare(
@@ -130,38 +140,43 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Measure how well two scans of one patient agree, before and after harmonization."""
         ensure_libraries()
-        from steadyct.mrml.images import image_of, moved_to
+        from steadyct.mrml.images import moved
         from steadyct.mrml.outputs import adding_outputs
+        from steadyct.mrml.source import frame_of, read_scan
 
-        image = image_of(first)
         scans = {
-            f"1: {first.GetName()}": image,
-            f"2: {second.GetName()}": moved_to(image_of(second), second, first),
+            f"1: {first.GetName()}": read_scan(first, progress),
+            f"2: {second.GetName()}": moved(
+                read_scan(second, progress), frame_of(second), frame_of(first)
+            ),
         }
         pairs = run_in_background(
             lambda part: steadyct.compare(scans, progress=part).pairs, progress
         )
+        versions = {pair["version"].capitalize(): pair for pair in pairs}
         rows = [
             {
                 "Measure": name,
-                **{
-                    pair["version"].capitalize(): pair[key] and round(pair[key], 3)
-                    for pair in pairs
-                },
+                **{each: pair[key] and round(pair[key], 3) for each, pair in versions.items()},
             }
             for name, key in _AGREEMENT.items()
         ]
-        with adding_outputs(first, image, {}) as outputs:
-            summary = _('Differences are "{second}" minus "{first}".').format(
-                first=first.GetName(), second=second.GetName()
-            )
-            outputs.table("comparison", rows).SetAttribute(SUMMARY, summary)
+        order = _('"{second}" minus "{first}"').format(
+            first=first.GetName(), second=second.GetName()
+        )
+        sheet = Sheet(
+            columns=[("Measure", "", ""), *((each, each, ".3g") for each in versions)],
+            facts={_("Differences"): order},
+        )
+        with adding_outputs(first, {}) as outputs:
+            sheet.attach(outputs.table("comparison", rows))
         return outputs.nodes
 
 
 class CTHarmonizationWidget(Panel):
     logicClass = CTHarmonizationLogic
     options = HARMONIZE_OPTIONS
+    tables: ClassVar = {"calibration": ("air against noise",), "comparison": ()}
 
     def setupModule(self) -> None:
         segmentation = self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
@@ -188,38 +203,36 @@ class CTHarmonizationWidget(Panel):
         nodes = self.logic.process(
             volume, self.value("segmentation"), progress=progress, **segments, **self.optionValues()
         )
-        self.showResults(nodes)
-        show_side_by_side(volume, nodes["harmonized"])
+        for each in (volume, nodes["harmonized"]):
+            views.set_lung_window(each)
+        views.show_side_by_side(volume, nodes["harmonized"])
 
     def find(self, progress: Progress) -> None:
         found = self.logic.findAnatomy(self.value("input"), progress=progress)["anatomy"]
         self.controls["segmentation"].set(found)
+        views.show_scan(self.value("input"))
         missing = [
             structure.label for name, structure in _REFERENCES.items() if not self.value(name)
         ]
         if missing:
             note = _("Not found: {names}. You can draw it in the Segment Editor.")
-            self.ui.statusLabel.text = note.format(names=", ".join(missing))
+            self.results.say(note.format(names=", ".join(missing)))
 
     def compare(self, progress: Progress) -> None:
-        self.showResults(
-            self.logic.compare(self.value("input"), self.value("other"), progress=progress)
-        )
+        self.logic.compare(self.value("input"), self.value("other"), progress=progress)
 
 
 class CTHarmonizationTest(ScriptedLoadableModuleTest):
     def test_a_miscalibrated_scan_reads_true_with_the_found_segments(self) -> None:
-        from steadyct.mrml.selftest import open_with_chest, output
-
-        widget, chest, volume = open_with_chest("CTHarmonization", noise=10)
-        slicer.util.arrayFromVolume(volume)[:] += 20
-        slicer.util.arrayFromVolumeModified(volume)
-        widget.ui.findButton.click()
-        segments = output("anatomy").GetSegmentation()
-        self.assertEqual(segments.GetSegment(widget.value("trachea")).GetName(), "Trachea")
-        self.assertEqual(segments.GetSegment(widget.value("aorta")).GetName(), "Descending aorta")
-        widget.ui.applyButton.click()
-        harmonized = slicer.util.arrayFromVolume(output("harmonized"))
-        for tissue, hu in (("air", -1000), ("lung", -860), ("blood", 50)):
-            self.assertAlmostEqual(harmonized[chest.core(tissue)].mean(), hu, delta=3)
-        self.assertIn("the aorta reads 70 HU", widget.ui.summaryLabel.text)
+        with panel_with_chest("CTHarmonization", noise=10) as (widget, chest, volume):
+            slicer.util.arrayFromVolume(volume)[:] += 20
+            slicer.util.arrayFromVolumeModified(volume)
+            widget.ui.findButton.click()
+            segments = output("anatomy").GetSegmentation()
+            for name, structure in _REFERENCES.items():
+                self.assertEqual(segments.GetSegment(widget.value(name)).GetName(), structure.label)
+            widget.ui.applyButton.click()
+            harmonized = slicer.util.arrayFromVolume(output("harmonized"))
+            for tissue, hu in (("air", -1000), ("lung", -860), ("blood", 50)):
+                self.assertAlmostEqual(harmonized[chest.core(tissue)].mean(), hu, delta=3)
+            self.assertIn("the aorta reads 70 HU", widget.ui.factsLabel.text)

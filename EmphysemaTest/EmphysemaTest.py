@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import qt
 import slicer
@@ -23,21 +22,29 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.mrml.anatomy import anatomy_roles
+from steadyct.mrml import views
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import node_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import SUMMARY, Panel
-from steadyct.mrml.scene import RECORD, SOURCE, original_of
-from steadyct.mrml.views import show_overlay
+from steadyct.mrml.panel import Panel
+from steadyct.mrml.scene import (
+    SOURCE,
+    newest_output,
+    original_of,
+    other_version,
+    record_of,
+    root_of,
+    run_of,
+)
+from steadyct.mrml.selftest import column, output, panel_with_chest
 from steadyct.options import ANALYSIS_OPTIONS
 from steadyct.progress import Progress
 
 Node = Any
 
 # In the order of the panel's "Show" list.
-_LAYERS = ("emphysema", "subtypes", "density mask", "statistic", "harmonized scan")
-_STATISTIC_WINDOWS = {"adaptive": (0, 6), "published": (-975, -945)}
+_LAYERS = ("emphysema", "subtypes", "density mask", "anatomy map", "statistic", "harmonized scan")
+_SURFACES = ("lung surface", "emphysema surface")
 
 
 class EmphysemaTest(ScriptedLoadableModule):
@@ -57,22 +64,12 @@ class EmphysemaTest(ScriptedLoadableModule):
 
 
 class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
-    """Keeps its last `analysis`, so that the significance can change without another run."""
+    """Works on one run at a time: its last, or the one that `recall` names."""
 
     def __init__(self) -> None:
         ScriptedLoadableModuleLogic.__init__(self)
-        self.forget()
-
-    def forget(self) -> None:
-        """Let go of the last analysis and its memory."""
-        self.analysis: Any = None
-        self._nodes: dict[str, Node] = {}
-
-    def hasAnalysis(self) -> bool:
-        """Whether the last run's outputs are all still in the scene."""
-        return self.analysis is not None and all(
-            map(slicer.mrmlScene.IsNodePresent, self._nodes.values())
-        )
+        self._scores: Node = None
+        self._analysis: Any = None
 
     def process(
         self,
@@ -87,204 +84,200 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         Given a volume that SteadyCT stabilized or harmonized, this analyses its original.
         """
         ensure_libraries()
-        from steadyct.emphysema.legend import (
-            DENSITY_MASK_SEGMENTS,
-            level_segments,
-            subtype_segments,
-        )
-        from steadyct.mrml.images import image_of, segments_image
-        from steadyct.mrml.outputs import LUNG_WINDOW, adding_outputs
-        from steadyct.mrml.tables import Series
+        from steadyct.mrml.maps import Drawing
+        from steadyct.mrml.segments import supplied_anatomy
+        from steadyct.mrml.source import frame_of, read_scan
 
-        volume, roles = original_of(volume), anatomy_roles(segmentation)
-        image = image_of(volume)
-        labels = segments_image(segmentation, roles, volume) if roles else None
+        volume = original_of(volume)
+        image = read_scan(volume, progress)
+        labels = supplied_anatomy(segmentation, image, frame_of(volume))
 
-        def work(part: Progress) -> tuple[Any, list[Any]]:
+        def work(part: Progress) -> Drawing:
             analysis = steadyct.analyze(
                 image, segmentation=labels, progress=part.part(0, 0.9), **options
             )
-            return analysis, _draw(analysis, part.part(0.9, 1, _("Drawing")))
+            return Drawing.of(analysis, part.part(0.9, 1, _("Drawing")))
 
-        analysis, (levels, subtypes, mask, statistic, harmonized) = run_in_background(
-            work, progress
-        )
-        test, lungs = analysis.emphysema, analysis.counts["whole_lung"]
-        with adding_outputs(volume, image, {"options": analysis.options}) as outputs:
-            outputs.labelmap(
-                "emphysema",
-                levels,
-                level_segments(test.significance, test.null_model),
-                _("Emphysema"),
-            )
-            outputs.labelmap("subtypes", subtypes, subtype_segments(), _("Subtype"))
-            outputs.labelmap("density mask", mask, DENSITY_MASK_SEGMENTS, _("Density mask"))
-            outputs.volume("statistic", statistic, _STATISTIC_WINDOWS[test.null_model])
-            outputs.volume("harmonized scan", harmonized, LUNG_WINDOW)
-            _fillScores(outputs.table("scores", []), analysis)
-            series = [
-                Series(_("As scanned"), *lungs.original.curve()),
-                Series(_("Harmonized"), *lungs.harmonized.curve()),
-            ]
-            outputs.chart("lung histogram", ("HU", _("% of voxels")), series)
-        self.analysis, self._nodes = analysis, outputs.nodes
-        return outputs.nodes
+        drawing = run_in_background(work, progress)
+        nodes = drawing.add_to_scene(volume)
+        self._scores, self._analysis = nodes["scores"], drawing.analysis
+        return nodes
+
+    def recall(self, scores: Node) -> None:
+        """Turn to the run that made this table of scores; with None, let go of the last one."""
+        if scores is not self._scores:
+            self._scores, self._analysis = scores, None
+
+    def whyNoAnalysis(self) -> str:
+        """Say why the run's significance cannot change, nor its report be saved; "" if they can."""
+        nodes = self._outputs()
+        if not nodes or self._analysis is None:
+            return str(_("Press Apply first."))
+        if other_version(nodes["scores"]):
+            return str(_("These results are from another version of SteadyCT. Press Apply."))
+        if not nodes.keys() >= {*_LAYERS} or nodes["scores"].GetNodeReference(SOURCE) is None:
+            return str(_("Some of this run's volumes were deleted. Press Apply."))
+        return ""
+
+    @property
+    def analysis(self) -> Any:
+        """The run's `steadyct.Analysis`."""
+        if reason := self.whyNoAnalysis():
+            raise InputError(reason)
+        # Another Logic may have changed it since.
+        significance = record_of(self._scores)["options"]["significance"]
+        if significance != self._analysis.options["significance"]:
+            self._analysis = self._analysis.at_significance(significance)
+        return self._analysis
 
     def setSignificance(self, significance: float) -> None:
-        """Redraw the last run's overlays and scores."""
-        from steadyct.emphysema.legend import level_segments
-        from steadyct.mrml.outputs import name_colours
+        """Redraw the run's overlays and scores."""
+        analysis = self.analysis.at_significance(significance)
+        from steadyct.mrml.maps import redraw
 
-        self.analysis = self._lastAnalysis().at_significance(significance)
-        test, overlays = self.analysis.emphysema, [self._nodes[role] for role in _LAYERS[:2]]
-        for values_in, node in zip((test.levels_in, test.subtypes_in), overlays, strict=True):
-            test.paint(values_in, slicer.util.arrayFromVolume(node))
-        name_colours(
-            overlays[0].GetDisplayNode().GetColorNode(),
-            level_segments(test.significance, test.null_model),
-        )
-        for node in overlays:
-            node.SetAttribute(
-                RECORD,
-                json.dumps(
-                    {**json.loads(node.GetAttribute(RECORD)), "options": self.analysis.options}
-                ),
-            )
-            node.StorableModified()
-            slicer.util.arrayFromVolumeModified(node)
-        _fillScores(self._nodes["scores"], self.analysis)
+        self._analysis = analysis
+        redraw(self._outputs(), analysis)
 
     def writeReport(self, path: str, *, progress: Progress | None = None) -> None:
-        """Write the last run's one-page PDF."""
+        """Write the run's one-page PDF."""
+        analysis = self.analysis
         from steadyct.report.save import save_report
 
-        analysis = self._lastAnalysis()
         run_in_background(lambda _part: save_report(analysis, path), progress)
 
-    def _lastAnalysis(self) -> Any:
-        if not self.hasAnalysis():
-            raise InputError(_("Run the test first."))
-        return self.analysis
+    def makeSegments(self) -> Node:
+        """Return the run's lungs or lobes, airways and aorta as segments to correct."""
+        ensure_libraries()
+        from steadyct.mrml.outputs import adding_outputs
 
+        labelmap = self._outputs().get("anatomy map")
+        if labelmap is None:
+            raise InputError(_("Press Apply first."))
+        with adding_outputs(original_of(labelmap), {}) as outputs:
+            return outputs.segmentation("anatomy", labelmap)
 
-def _draw(analysis: Any, progress: Progress) -> list[Any]:
-    """Return the voxels of `_LAYERS`, drawn straight into VTK's memory."""
-    from steadyct.mrml.images import Voxels
-
-    test, scan = analysis.emphysema, analysis.anatomy.scan
-    maps = (
-        (test.levels_in, "uint8"),
-        (test.subtypes_in, "uint8"),
-        (test.density_mask_in, "uint8"),
-        (test.statistic_in, "float32"),
-    )
-    layers = []
-    for values_in, kind in maps:
-        layers.append(Voxels.blank(scan.source, kind))
-        test.paint(values_in, layers[-1].array)
-        progress.report(len(layers) / len(_LAYERS))
-    harmonized = Voxels.empty(scan.source, "int16")
-    scan.store(analysis.harmonization.hu, harmonized.array, restore_padding=True)
-    return [*layers, harmonized]
-
-
-def _fillScores(table: Node, analysis: Any) -> None:
-    from steadyct.analysis.dictionary import REGION_SCORES
-    from steadyct.mrml.tables import fill_table
-    from steadyct.report.table import flattened
-    from steadyct.report.wording import SCORE_COLUMNS, headline, main_regions, region_title
-
-    rows = []
-    for name in main_regions(analysis.regions):
-        scores = flattened(analysis.regions[name])
-        rows.append(
-            {
-                "Region": region_title(name),
-                **{
-                    heading: round(scores[key], 2)
-                    for heading, (key, _style) in SCORE_COLUMNS.items()
-                },
-            }
-        )
-    fill_table(
-        table,
-        rows,
-        {heading: REGION_SCORES[key] for heading, (key, _style) in SCORE_COLUMNS.items()},
-    )
-    table.SetAttribute(
-        SUMMARY, "\n".join([headline(analysis.regions["whole_lung"]), *analysis.warnings])
-    )
-    table.SetAttribute(RECORD, json.dumps(analysis.results))
+    def _outputs(self) -> dict[str, Node]:
+        if not (self._scores and slicer.mrmlScene.IsNodePresent(self._scores)):
+            self.recall(newest_output(["scores"]))
+        return run_of(self._scores) if self._scores else {}
 
 
 class EmphysemaTestWidget(Panel):
     logicClass = EmphysemaTestLogic
     options = ANALYSIS_OPTIONS
+    tables: ClassVar = {"scores": ("lung histogram",)}
 
     def setupModule(self) -> None:
+        self.results.addAboveTable(self.ui.significanceHolder)
+        self.results.addBelowTable(self.ui.correctButton)
         self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
         self.ui.significance.connect("valueChanged(double)", self.changeSignificance)
         self.ui.layerChoice.connect("currentIndexChanged(int)", self.showLayer)
+        for signal in ("cellClicked(int,int)", "cellActivated(int,int)"):
+            self.ui.table.connect(signal, self.goToRegion)
         self.addAction(self.ui.reportButton, self.saveReport, self.whyNoReport)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.forgetAnalysis)
+        self.addAction(self.ui.correctButton, self.correctAnatomy, self.whyNoCorrection)
 
-    def forgetAnalysis(self, *_event: object) -> None:
-        self.logic.forget()
+    def scan(self) -> Node:
+        return root_of(self.value("input"))
+
+    def refreshResults(self, *_event: object) -> None:
+        super().refreshResults()
+        if scores := self.outputs.get("scores"):
+            with self.changingControls():
+                self.ui.significance.value = record_of(scores)["options"]["significance"]
+
+    def refresh(self) -> None:
+        self.logic.recall(self.outputs.get("scores"))
+        super().refresh()
+        self.ui.significanceHolder.enabled = self.ui.inputs.enabled
 
     def whyNoReport(self) -> str:
-        return "" if self.logic.hasAnalysis() else _("Press Apply first.")
+        return str(self.logic.whyNoAnalysis() if self.outputs else _("Press Apply first."))
+
+    def whyNoCorrection(self) -> str:
+        return "" if "anatomy map" in self.outputs else _("Press Apply first.")
 
     def apply(self, progress: Progress) -> None:
-        nodes = self.logic.process(
+        self.logic.process(
             self.value("input"),
             self.value("segmentation"),
             progress=progress,
             **self.optionValues(),
         )
-        for role in _LAYERS:
-            self.logic.getParameterNode().SetNodeReferenceID(role, nodes[role].GetID())
-        self.showResults(nodes)
-        self.showLayer(self.ui.layerChoice.currentIndex)
+        self.showScan()
+
+    def showScan(self) -> None:
+        if not self.outputs:
+            super().showScan()
+            return
+        views.set_lung_window(self.scan())
+        self.showLayer()
+        if "lung surface" in self.outputs:
+            views.frame_all(self.outputs["lung surface"])
+        self.goToRegion(0)
+
+    def showLayer(self, *_signal: object) -> None:
+        node = self.outputs.get(_LAYERS[self.ui.layerChoice.currentIndex])
+        surfaces = [self.outputs[role] for role in _SURFACES if role in self.outputs]
+        if node is None or node.IsA("vtkMRMLLabelMapVolumeNode"):
+            views.show_scan(self.scan(), node, surfaces)
+        else:
+            views.show_scan(node, None, surfaces)
+
+    def goToRegion(self, row: int, _column: int = 0) -> None:
+        places, overlay = self.results.sheet.places, self.outputs.get("emphysema")
+        if overlay and places and (place := places[row]):
+            self.showLayer()
+            views.go_to(overlay, place)
 
     def changeSignificance(self, significance: float) -> None:
-        if self.logic.hasAnalysis():
-            self.logic.setSignificance(significance)
-            self.refreshResults()
-        elif (
-            self.logic.getParameterNode().GetNodeReference(_LAYERS[0])
-            and not self.isChangingControls
-        ):
-            self.ui.statusLabel.text = _("Press Apply to use this significance.")
-
-    def showLayer(self, index: int) -> None:
-        node = self.logic.getParameterNode().GetNodeReference(_LAYERS[index])
-        if node is not None and node.IsA("vtkMRMLLabelMapVolumeNode"):
-            show_overlay(node.GetNodeReference(SOURCE), node)
-        elif node is not None:
-            show_overlay(node, None)
+        if self.isChangingControls or not self.outputs:
+            return
+        if reason := self.logic.whyNoAnalysis():
+            self.results.say(reason)
+        else:
+            with slicer.util.WaitCursor():
+                self.logic.setSignificance(significance)
+            views.refresh_legends()
 
     def saveReport(self, progress: Progress) -> None:
         path = qt.QFileDialog.getSaveFileName(
             self.parent, _("Save report"), "report.pdf", "PDF (*.pdf)"
         )
+        if path and not path.lower().endswith(".pdf"):
+            path += ".pdf"
+            # The dialog asked only about the name as it was typed.
+            question = _("{name} already exists. Replace it?").format(name=Path(path).name)
+            if Path(path).exists() and not slicer.util.confirmYesNoDisplay(
+                question, textFormat=qt.Qt.PlainText
+            ):
+                return
         if path:
             self.logic.writeReport(path, progress=progress)
-            self.ui.statusLabel.text = _("Saved {path}.").format(path=path)
+            self.results.say(_("Saved {path}.").format(path=path))
+
+    def correctAnatomy(self, _progress: Progress) -> None:
+        if self.value("segmentation") is None:
+            self.controls["segmentation"].set(self.logic.makeSegments())
+        self.results.say(_("Press Apply to score the corrected segments."))
+        views.edit_segments(self.value("segmentation"), self.scan())
 
 
 class EmphysemaTestTest(ScriptedLoadableModuleTest):
-    def test_one_press_finds_the_emphysema_and_significance_narrows_it(self) -> None:
-        from steadyct.mrml.selftest import column, open_with_chest, output
-
-        widget, chest, _volume = open_with_chest("EmphysemaTest")
-        widget.ui.applyButton.click()
-        overlay = slicer.util.arrayFromVolume(output("emphysema"))
-        self.assertGreater(overlay[chest.core("emphysema")].astype(bool).mean(), 0.9)
-        self.assertLess(
-            overlay[: len(overlay) // 3].astype(bool).sum(), 0.01 * overlay.astype(bool).sum()
-        )
-        affected, voxels = column(output("scores"), "Emphysema, %")[0], overlay.astype(bool).sum()
-        widget.ui.significance.value = 0.001
-        narrowed = column(output("scores"), "Emphysema, %")[0] / affected
-        self.assertLess(narrowed, 0.95)
-        self.assertAlmostEqual(overlay.astype(bool).sum() / voxels, narrowed, delta=0.01)
+    def test_one_press_gives_the_packages_scores_and_significance_narrows_them(self) -> None:
+        with panel_with_chest("EmphysemaTest") as (widget, chest, _volume):
+            widget.ui.applyButton.click()
+            expected = steadyct.analyze(chest.image).regions
+            self.assertEqual(record_of(output("scores"))["regions"], expected)
+            self.assertIn(
+                f"{expected['whole_lung']['affected_percent']:.1f}%", widget.ui.figuresLabel.text
+            )
+            overlay = slicer.util.arrayFromVolume(output("emphysema"))
+            self.assertGreater(overlay[chest.core("emphysema")].astype(bool).mean(), 0.9)
+            affected, voxels = column(output("scores"), "Emphysema, %")[0], (overlay > 0).sum()
+            self.assertLess((overlay[: len(overlay) // 3] > 0).sum(), 0.01 * voxels)
+            widget.ui.significance.value = 0.001
+            narrowed = column(output("scores"), "Emphysema, %")[0] / affected
+            self.assertLess(narrowed, 1)
+            self.assertAlmostEqual((overlay > 0).sum() / voxels, narrowed, delta=0.005)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import slicer
 from slicer.i18n import tr as _
@@ -20,13 +20,15 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
     sys.path.append(str(Path(__file__).parents[1]))
 
 import steadyct
-from steadyct.errors import InputError
+from steadyct.mrml import views
 from steadyct.mrml.anatomy import segment_id, segment_names
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import check_control, node_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import SUMMARY, Panel
-from steadyct.mrml.views import current_slice, show_side_by_side
+from steadyct.mrml.panel import Panel
+from steadyct.mrml.selftest import column, output, panel_with_chest
+from steadyct.mrml.sheet import Sheet
+from steadyct.mrml.tables import Column, Series
 from steadyct.options import STABILIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -34,6 +36,31 @@ Node = Any
 
 _EXTRAS = ("signal", "noiseMap", "posteriors")
 _PLOTTED_WINDOWS = 300
+_NOISE_COLUMNS = {
+    "segment": Column("Segment"),
+    "voxels": Column("Voxels"),
+    "mean_hu": Column("Mean", "HU"),
+    "sd_hu": Column("Spread", "HU", "Standard deviation over the whole segment"),
+    "noise_hu": Column("Noise", "HU", "Typical standard deviation within a small window"),
+    "skewness": Column("Skewness", "", "0 for Gaussian noise"),
+    "kurtosis": Column("Kurtosis", "", "3 for Gaussian noise"),
+    "skewness_p": Column("Skewness, p-value"),
+    "kurtosis_p": Column("Kurtosis, p-value"),
+    "gamma_shape": Column("Gamma shape"),
+    "gamma_scale_hu": Column("Gamma scale", "HU"),
+    "ks_gamma": Column("Distance from Gamma", "", "Kolmogorov-Smirnov distance"),
+    "ks_gaussian": Column("Distance from Gaussian", "", "Kolmogorov-Smirnov distance"),
+    "variance_mean_slope": Column("Variance against mean, slope"),
+    "variance_mean_intercept": Column("Variance against mean, intercept"),
+    "variance_mean_pvalue": Column("Variance against mean, p-value"),
+}
+_SHOWN_NOISE = {
+    "segment": "",
+    "mean_hu": ".0f",
+    "noise_hu": ".1f",
+    "skewness": ".2f",
+    "kurtosis": ".2f",
+}
 
 
 class NoiseStabilization(ScriptedLoadableModule):
@@ -49,6 +76,7 @@ class NoiseStabilization(ScriptedLoadableModule):
             "Enabling comparison with multiple kernels and doses</i>, 2017."
         )
         parent.acknowledgementText = ""
+        slicer.app.connect("startupCompleted()", views.offer_pair_layout)
 
 
 class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
@@ -66,13 +94,13 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Stabilize a volume, and if asked add its signal, noise map and tissue posteriors."""
         ensure_libraries()
-        from steadyct.mrml.images import Voxels, image_of
+        from steadyct.mrml.images import Voxels
         from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.tables import Series
+        from steadyct.mrml.source import read_scan
         from steadyct.noise.global_fit import TISSUE_MEANS_HU
         from steadyct.noise.texture import measure_noise
 
-        image = image_of(volume)
+        image = read_scan(volume, progress)
         tissues = list(TISSUE_MEANS_HU) if posteriors else []
 
         def work(progress: Progress) -> tuple[Any, dict[str, Any]]:
@@ -96,19 +124,19 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
             ), made
 
         (before, after, (levels, *shares)), made = run_in_background(work, progress)
-        with adding_outputs(
-            volume, image, {"options": checked(STABILIZE_OPTIONS, options)}
-        ) as outputs:
+        with adding_outputs(volume, {"options": checked(STABILIZE_OPTIONS, options)}) as outputs:
             for role, (voxels, window) in made.items():
                 outputs.volume(role, voxels, window)
-            rows = [
+            rows: list[dict[str, Any]] = [
                 {"Scan": "Original", "Noise, HU": round(before, 1)},
                 {"Scan": "Stabilized", "Noise, HU": round(after, 1)},
             ]
-            table = outputs.table(
-                "noise", rows, {"Noise, HU": ("HU", "Standard deviation in uniform soft tissue")}
-            )
-            table.SetAttribute(SUMMARY, _("Left: the original. Right: the stabilized scan."))
+            noise = Column("Noise", "HU", "Standard deviation in uniform soft tissue")
+            figures = [
+                (_(row["Scan"]), f"{row['Noise, HU']} HU", _("noise in soft tissue"))
+                for row in rows
+            ]
+            Sheet(figures).attach(outputs.table("noise", rows, {"Noise, HU": noise}))
             series = [
                 Series(row["Scan"], levels, share) for row, share in zip(rows, shares, strict=True)
             ]
@@ -118,19 +146,21 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     def preview(
         self, volume: Node, *, progress: Progress | None = None, **options: Any
     ) -> dict[str, Node]:
-        """Stabilize only the axial slice at the red view's position."""
+        """Stabilize only the axial slice that is on view."""
         ensure_libraries()
         from steadyct.mrml.images import Voxels, image_of
         from steadyct.mrml.outputs import adding_outputs
+        from steadyct.mrml.source import check_volume
 
-        image = image_of(volume, current_slice(volume))
+        check_volume(volume)
+        image = image_of(volume, views.current_slice(volume))
         result = run_in_background(
             lambda part: steadyct.stabilize(image, progress=part, **options), progress
         )
-        with adding_outputs(
-            volume, image, {"options": checked(STABILIZE_OPTIONS, options)}
-        ) as outputs:
-            outputs.volume("preview", Voxels.of(result.image))
+        with adding_outputs(volume, {"options": checked(STABILIZE_OPTIONS, options)}) as outputs:
+            node = outputs.volume("preview", Voxels.of(result.image))
+            # It is a slice as stored, so a tilted series' transform applies to it too.
+            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         return outputs.nodes
 
     def measureNoise(
@@ -143,44 +173,41 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Describe the noise in `segments` (IDs or names), all segments or uniform regions."""
         ensure_libraries()
-        from steadyct.mrml.images import image_of, segments_image
         from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.tables import Series
+        from steadyct.mrml.segments import segments_image
+        from steadyct.mrml.source import frame_of, read_scan
 
-        image = image_of(volume)
-        labels: list[Any] = [None]
+        image = read_scan(volume, progress)
+        labels = None
         if segmentation is not None:
             keys = [
                 segment_id(segmentation, key) for key in segments or segment_names(segmentation)
             ]
-            if not keys:
-                raise InputError(_('"{name}" has no segments.').format(name=segmentation.GetName()))
-            # One at a time, since segments may overlap.
-            labels = [segments_image(segmentation, {key: ""}, volume) for key in keys]
-
-        def work(part: Progress) -> list[Any]:
-            return [
-                steadyct.analyze_noise(image, segmentation=each, progress=part) for each in labels
-            ]
-
-        analyses = run_in_background(work, progress)
-        measured = [segment for analysis in analyses for segment in analysis.segments]
+            labels = segments_image(segmentation, keys, image, frame_of(volume))
+        analysis = run_in_background(
+            lambda part: steadyct.analyze_noise(image, segmentation=labels, progress=part), progress
+        )
+        measured = analysis.segments
 
         def points(x: str, y: str) -> list[Series]:
             shown = [(s, slice(None, None, 1 + len(s.means) // _PLOTTED_WINDOWS)) for s in measured]
             return [
-                Series(s.row["segment"], getattr(s, x)[some], getattr(s, y)[some], True)
+                Series(str(s.row["segment"]), getattr(s, x)[some], getattr(s, y)[some], True)
                 for s, some in shown
             ]
 
         skewness = [step / 10 for step in range(21)]
         gamma = Series("Gamma", skewness, [3 + 1.5 * value**2 for value in skewness])
-        with adding_outputs(volume, image, {}) as outputs:
-            table = outputs.table("noise by segment", [segment.row for segment in measured])
-            if (width := analyses[0].edge_width_mm) is not None:
-                table.SetAttribute(
-                    SUMMARY, _("Edges rise from 10% to 90% in {width} mm.").format(width=width)
-                )
+        edges = _("rise from 10% to 90% in {width} mm").format(width=analysis.edge_width_mm)
+        sheet = Sheet(
+            columns=[
+                (key, f"{_NOISE_COLUMNS[key].title}\n{_NOISE_COLUMNS[key].unit}".strip(), style)
+                for key, style in _SHOWN_NOISE.items()
+            ],
+            facts={} if analysis.edge_width_mm is None else {_("Edges"): edges},
+        )
+        with adding_outputs(volume, {}) as outputs:
+            sheet.attach(outputs.table("noise by segment", analysis.table, _NOISE_COLUMNS))
             outputs.chart(
                 "variance against mean", ("HU", _("Variance")), points("means", "variances")
             )
@@ -195,6 +222,10 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
 class NoiseStabilizationWidget(Panel):
     logicClass = NoiseStabilizationLogic
     options = STABILIZE_OPTIONS
+    tables: ClassVar = {
+        "noise": ("noise histogram",),
+        "noise by segment": ("variance against mean", "kurtosis against skewness"),
+    }
 
     def setupModule(self) -> None:
         for name in _EXTRAS:
@@ -209,43 +240,42 @@ class NoiseStabilizationWidget(Panel):
     def apply(self, progress: Progress) -> None:
         volume, extras = self.value("input"), {name: self.value(name) for name in _EXTRAS}
         nodes = self.logic.process(volume, progress=progress, **extras, **self.optionValues())
-        self.showResults(nodes)
-        show_side_by_side(volume, nodes["stabilized"])
+        self.showBeside(nodes["stabilized"])
 
     def preview(self, progress: Progress) -> None:
-        volume = self.value("input")
-        show_side_by_side(
-            volume, self.logic.preview(volume, progress=progress, **self.optionValues())["preview"]
-        )
+        nodes = self.logic.preview(self.value("input"), progress=progress, **self.optionValues())
+        self.showBeside(nodes["preview"])
+
+    def showBeside(self, result: Node) -> None:
+        # This need not be a chest, so a window that somebody chose stays.
+        display = self.value("input").GetDisplayNode()
+        if display is None or display.GetAutoWindowLevel():
+            for volume in (self.value("input"), result):
+                views.set_lung_window(volume)
+        views.show_side_by_side(self.value("input"), result)
 
     def measure(self, progress: Progress) -> None:
         segmentation = self.value("segmentation")
         present = segment_names(segmentation) if segmentation else {}
         segments = [key for key in self.ui.segmentsSelector.selectedSegmentIDs() if key in present]
-        self.showResults(
-            self.logic.measureNoise(self.value("input"), segmentation, segments, progress=progress)
-        )
+        self.logic.measureNoise(self.value("input"), segmentation, segments, progress=progress)
 
 
 class NoiseStabilizationTest(ScriptedLoadableModuleTest):
     def test_noise_becomes_the_chosen_level_in_every_tissue(self) -> None:
-        from steadyct.mrml.selftest import open_with_chest, output
-
-        widget, chest, volume = open_with_chest("NoiseStabilization")
-        widget.ui.noise_level.value = 25
-        widget.ui.applyButton.click()
-        before, after = map(slicer.util.arrayFromVolume, (volume, output("stabilized")))
-        for tissue in ("air", "lung", "fat", "blood"):
-            core = chest.core(tissue)
-            self.assertAlmostEqual(after[core].std(), 25, delta=2.5)
-            self.assertAlmostEqual(after[core].mean(), before[core].mean(), delta=2)
+        with panel_with_chest("NoiseStabilization") as (widget, chest, volume):
+            widget.ui.noise_level.value = 25
+            widget.ui.applyButton.click()
+            before, after = map(slicer.util.arrayFromVolume, (volume, output("stabilized")))
+            for tissue in ("air", "lung", "fat", "blood"):
+                core = chest.core(tissue)
+                self.assertAlmostEqual(after[core].std(), 25, delta=2.5)
+                self.assertAlmostEqual(after[core].mean(), before[core].mean(), delta=2)
 
     def test_preview_and_noise_table(self) -> None:
-        from steadyct.mrml.selftest import column, open_with_chest, output
-
-        widget, _chest, _volume = open_with_chest("NoiseStabilization", noise=20)
-        widget.ui.previewButton.click()
-        self.assertEqual(output("preview").GetImageData().GetDimensions(), (384, 288, 1))
-        widget.ui.measureButton.click()
-        means = column(output("noise by segment"), "mean_hu")
-        self.assertEqual([round(mean, -1) for mean in means[1:4]], [-860, -90, 50])
+        with panel_with_chest("NoiseStabilization", noise=20) as (widget, _chest, _volume):
+            widget.ui.previewButton.click()
+            self.assertEqual(output("preview").GetImageData().GetDimensions(), (384, 288, 1))
+            widget.ui.measureButton.click()
+            means = column(output("noise by segment"), "mean_hu")
+            self.assertEqual([round(mean, -1) for mean in means[1:4]], [-860, -90, 50])

@@ -17,19 +17,18 @@ def slicer(host):
     """The slicer module, with an empty scene. A test fails on any exception in a slot."""
     import slicer
 
-    from Testing.host.pythonqt import slot_errors
+    from steadyct.mrml.selftest import raising_slot_errors
 
-    for module in host.modules.values():
-        module.widgetRepresentation()
-    slicer.mrmlScene.Clear()
-    slot_errors.clear()
-    yield slicer
-    assert not slot_errors
+    with raising_slot_errors():
+        for module in host.modules.values():
+            module.widgetRepresentation()
+        slicer.mrmlScene.Clear()
+        yield slicer
 
 
 @pytest.fixture
 def add_volume(slicer):
-    from steadyct.mrml.selftest import add_volume
+    from steadyct.mrml.images import add_volume
 
     return add_volume
 
@@ -42,6 +41,7 @@ def a_volume_node(add_volume, a_chest):
 @pytest.fixture
 def panel(slicer):
     def open_with(module, volume):
+        slicer.util.selectModule(module)
         widget = slicer.util.getModuleWidget(module)
         widget.ui.inputSelector.setCurrentNode(volume)
         return widget

@@ -1,10 +1,11 @@
-"""One file, because the host's scene and Qt application belong to one process."""
+"""What the modules compute, and what they leave in the scene."""
 
 import gc
 import json
 import logging
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -14,22 +15,8 @@ import SimpleITK as sitk
 
 import steadyct
 from Testing.chests import array
+from Testing.gui.scenes import MODULES, cells, node_ids, translate
 from Testing.real_data import REPOSITORY, real_scan
-
-MODULES = ("NoiseStabilization", "CTHarmonization", "EmphysemaTest")
-
-
-def node_ids(slicer):
-    return {node.GetID() for node in slicer.mrmlScene.GetNodes()}
-
-
-def translate(slicer, node, offset):
-    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
-    matrix = np.eye(4)
-    matrix[:3, 3] = offset
-    slicer.util.updateTransformMatrixFromArray(transform, matrix)
-    node.SetAndObserveTransformNodeID(transform.GetID())
-    return transform
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -37,6 +24,34 @@ def test_the_self_test_passes(host, module):
     assert host.modules[module].icon.is_file()
     assert re.search("201[679]", host.modules[module].helpText)
     getattr(host.modules[module].source, f"{module}Test")().runTest()
+
+
+def test_a_self_test_fails_on_an_exception_in_a_slot(host, monkeypatch):
+    monkeypatch.setattr("steadyct.mrml.views.show_side_by_side", None)
+    test = host.modules["NoiseStabilization"].source.NoiseStabilizationTest()
+    with pytest.raises(AssertionError, match="The panel raised TypeError"):
+        test.test_noise_becomes_the_chosen_level_in_every_tissue()
+
+
+def test_a_self_test_fails_on_a_wrong_default_or_a_failed_setup(host, panel, monkeypatch):
+    widget, test = (
+        panel("EmphysemaTest", None),
+        host.modules["EmphysemaTest"].source.EmphysemaTestTest(),
+    )
+    wrong = replace(widget.controls["significance"], default=0.0001)
+    monkeypatch.setitem(widget.controls, "significance", wrong)
+    with pytest.raises(AssertionError, match="defaults"):
+        test.runTest()
+    monkeypatch.setattr(widget, "isReady", False)
+    with pytest.raises(AssertionError, match="setup failed"):
+        test.runTest()
+
+
+def test_a_form_cannot_hold_a_class_without_a_designer_plugin(slicer, tmp_path):
+    (tmp_path / "form.ui").write_text(
+        '<ui version="4.0"><widget class="qMRMLPlotView" name="plot"/><connections/></ui>'
+    )
+    assert not hasattr(slicer.util.loadUI(tmp_path / "form.ui"), "setMRMLPlotViewNode")
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -84,7 +99,7 @@ def test_outputs_share_the_scans_place_transform_and_study(slicer, a_volume_node
         assert (node.GetName(), node.GetOrigin()) == (f"Chest {role}", (3, -40, 7))
         assert node.GetParentTransformNode() is transform
         assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) == study
-    right = slicer.mrmlScene.GetSingletonNode("Yellow", "vtkMRMLSliceCompositeNode")
+    right = slicer.mrmlScene.GetSingletonNode("SteadyCTAfter", "vtkMRMLSliceCompositeNode")
     assert (right.GetBackgroundVolumeID(), right.GetLinkedControl()) == (
         output("stabilized").GetID(),
         True,
@@ -92,8 +107,9 @@ def test_outputs_share_the_scans_place_transform_and_study(slicer, a_volume_node
 
 
 def test_the_preview_is_the_slice_on_view(slicer, a_chest, a_volume_node, panel, output, voxels):
+    widget = panel("NoiseStabilization", a_volume_node)
     slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceNode").SetSliceOffset(28 * 3.75)
-    panel("NoiseStabilization", a_volume_node).ui.previewButton.click()
+    widget.ui.previewButton.click()
     assert output("preview").GetOrigin()[2] == 28 * 3.75
     assert np.array_equal(
         voxels("preview"), array(steadyct.stabilize(a_chest.image[:, :, 28:29]).image)
@@ -110,6 +126,8 @@ def test_cancel_leaves_the_scene_as_it_was(slicer, a_volume_node, panel, module)
     assert widget.ui.statusLabel.text == "Cancelled."
     assert node_ids(slicer) == before
     assert widget.ui.applyButton.enabled
+    slicer.mrmlScene.Clear()
+    assert widget.ui.statusLabel.text == ""
 
 
 def test_a_failure_while_adding_outputs_is_undone(slicer, a_volume_node, panel, monkeypatch):
@@ -129,51 +147,6 @@ def test_bad_input_is_shown_once(add_volume, a_chest, panel, caplog):
     assert "offset of -1024" in error.message
 
 
-def test_found_segments_work_again_under_transforms_and_on_another_grid(
-    slicer, a_chest, add_volume, a_volume_node, panel, output, voxels
-):
-    widget = panel("CTHarmonization", a_volume_node)
-    widget.ui.applyButton.click()
-    unaided = voxels("harmonized").copy()
-    widget.ui.findButton.click()
-    widget.ui.applyButton.click()
-    assert np.array_equal(voxels("harmonized"), unaided)
-
-    coarse = add_volume(sitk.BinShrink(a_chest.image, (2, 2, 1)), "Coarse")
-    coarse.SetOrigin(np.add(coarse.GetOrigin(), (40, 0, 0)))
-    segments = widget.logic.findAnatomy(coarse)["anatomy"]
-    translate(slicer, segments, (-15, 0, 0))
-    translate(slicer, a_volume_node, (25, 0, 0))
-    widget.logic.process(a_volume_node, segments)
-    assert np.abs(voxels("harmonized") - unaided)[a_chest.core("lung")].mean() < 2
-    assert json.loads(output("harmonized").GetAttribute("SteadyCT.Record"))["calibration"][
-        "blood_used"
-    ]
-
-
-def test_unusable_segments_are_refused_by_name(slicer, a_volume_node, panel, output):
-    widget = panel("CTHarmonization", a_volume_node)
-    widget.ui.findButton.click()
-    anatomy = output("anatomy")
-    blank = anatomy.GetSegmentation().AddEmptySegment("", "<b>Mine</b>")
-    before = node_ids(slicer)
-
-    def message_with_aorta(key):
-        widget.ui.aortaSelector.setCurrentSegmentID(key)
-        widget.ui.applyButton.click()
-        return widget.ui.statusLabel.text
-
-    aorta = widget.value("aorta")
-    assert message_with_aorta(blank) == 'The segment "<b>Mine</b>" is empty.'
-    assert '"Trachea" is chosen as both' in message_with_aorta(widget.value("trachea"))
-    assert '"Right lung" does not hold blood' in message_with_aorta(
-        anatomy.GetSegmentation().GetNthSegmentID(0)
-    )
-    assert node_ids(slicer) == before
-    translate(slicer, anatomy, (0, 0, 900))
-    assert "outside the scan" in message_with_aorta(aorta)
-
-
 def test_noise_of_chosen_segments_and_comparison(
     slicer, a_chest, add_volume, a_volume_node, panel, output
 ):
@@ -183,9 +156,8 @@ def test_noise_of_chosen_segments_and_comparison(
     noise.ui.segmentationSelector.setCurrentNode(output("anatomy"))
     noise.ui.segmentsSelector.setSelectedSegmentIDs([harmonization.value("aorta")])
     noise.ui.measureButton.click()
-    table = noise.ui.tableView.mrmlTableNode()
-    assert (table.GetNumberOfRows(), table.GetCellText(0, 0)) == (1, "Descending aorta")
-    assert float(table.GetCellText(0, 2)) == pytest.approx(50, abs=2)
+    ((name, mean, *_),) = cells(noise)
+    assert (name, float(mean)) == ("Descending aorta", pytest.approx(50, abs=2))
 
     assert not harmonization.ui.compareButton.enabled
     harmonization.ui.otherSelector.setCurrentNode(add_volume(a_chest.image + 20, "Offset"))
@@ -207,15 +179,12 @@ def test_a_harmonized_volume_gives_its_originals_answer_or_a_refusal(
 
 
 def test_significance_report_and_rendered_overlay(
-    slicer, an_analysis, a_volume_node, panel, output, voxels, tmp_path, monkeypatch
+    host, an_analysis, a_volume_node, panel, output, voxels, tmp_path, monkeypatch
 ):
-    from Testing.host.render import render_view
-
     widget = panel("EmphysemaTest", a_volume_node)
     assert not widget.ui.reportButton.enabled
     widget.ui.applyButton.click()
-    slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceNode").SetSliceOffset(28 * 3.75)
-    pixels = render_view("Red")[:, :320]
+    pixels = host.layouts.views["Red"].pixels()[..., :3]
     assert np.mean(np.ptp(pixels, axis=2) > 30) > 0.02
 
     monkeypatch.setattr(steadyct, "analyze", None, raising=False)
@@ -224,43 +193,15 @@ def test_significance_report_and_rendered_overlay(
         voxels("emphysema"), array(an_analysis.at_significance(0.01).emphysema.image)
     )
     assert output("emphysema").GetDisplayNode().GetColorNode().GetColorName(2) == "q < 0.002"
-    monkeypatch.setattr(
-        sys.modules["qt"].QFileDialog, "getSaveFileName", lambda *_: str(tmp_path / "r.pdf")
-    )
+    monkeypatch.setattr("qt.QFileDialog.getSaveFileName", lambda *_: str(tmp_path / "case 1.2"))
     widget.ui.reportButton.click()
-    assert "0.01" in pypdf.PdfReader(tmp_path / "r.pdf").pages[0].extract_text()
+    report = tmp_path / "case 1.2.pdf"
+    assert "0.01" in pypdf.PdfReader(report).pages[0].extract_text()
 
-
-def test_a_saved_scene_reopens_with_settings_and_results(
-    slicer, a_volume_node, panel, output, voxels, tmp_path
-):
-    harmonization, test = (
-        panel("CTHarmonization", a_volume_node),
-        panel("EmphysemaTest", a_volume_node),
-    )
-    harmonization.ui.findButton.click()
-    harmonization.ui.tracheaSelector.setCurrentSegmentID("")
-    harmonization.ui.keep_resolution.checked = True
-    test.ui.significance.value = 0.02
-    test.ui.applyButton.click()
-
-    def state():
-        return (
-            [harmonization.value(name) for name in ("keep_resolution", "trachea", "aorta")],
-            harmonization.value("segmentation").GetName(),
-            (test.value("input").GetName(), test.value("significance"), test.ui.summaryLabel.text),
-            test.ui.tableView.mrmlTableNode().GetCellText(0, 2),
-            json.loads(output("scores").GetAttribute("SteadyCT.Record")),
-            output("emphysema").GetDisplayNode().GetColorNode().GetColorName(1),
-            voxels("emphysema").tobytes(),
-        )
-
-    saved = state()
-    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
-    slicer.mrmlScene.Clear()
-    assert (test.value("input"), test.value("significance")) == (None, 0.05)
-    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-    assert state() == saved
+    report.write_text("Mine")
+    monkeypatch.setattr("slicer.util.confirmYesNoDisplay", lambda *_, **__: False)
+    widget.ui.reportButton.click()
+    assert report.read_text() == "Mine"
 
 
 def test_a_renamed_output_is_kept(slicer, a_volume_node, panel, output):
@@ -300,7 +241,23 @@ def test_libraries_are_installed_only_after_asking(slicer, monkeypatch, agreed):
     else:
         with pytest.raises(steadyct.InputError, match="numba and matplotlib"):
             ensure_libraries()
-    assert installed == ["numba", "matplotlib", f"numpy=={np.__version__}"] * agreed
+    wheels = ["--only-binary=:all:", "numba", "matplotlib", f"numpy=={np.__version__}"]
+    assert installed == wheels * agreed
+
+
+def test_an_intel_mac_gets_wheels_and_the_numpy_that_its_last_numba_needs(slicer, monkeypatch):
+    from steadyct.mrml.dependencies import ensure_libraries
+
+    installed, answers = [], iter([True, False])
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "2.4.6")
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda _text: next(answers))
+    monkeypatch.setattr(slicer.util, "pip_install", installed.extend)
+    with pytest.raises(steadyct.Cancelled, match="Restart"):
+        ensure_libraries()
+    assert installed == ["--only-binary=:all:", "numba", "matplotlib", "numpy<2.4"]
 
 
 def test_the_manuals_console_examples_run(a_volume_node, tmp_path, monkeypatch):

@@ -11,16 +11,17 @@ from pathlib import Path
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 import slicer
-import vtk
 from PySide6 import QtCore, QtWidgets
 
 from Testing.host import scripted
-from Testing.host.pythonqt import API, Proxy, listed
-from Testing.host.widgets import load_ui
+from Testing.host.layouts import LayoutManager
+from Testing.host.pythonqt import API, Proxy, constructor, listed
+from Testing.host.widgets import load_ui, qMRMLPlotView
 from Testing.real_data import REPOSITORY
 
 MODULES = ("NoiseStabilization", "CTHarmonization", "EmphysemaTest")
-VIEWS = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
+PANEL_SIZE = (367, 430)
+"""What a 1366 x 768 screen leaves a module, between Slicer's help section and its Data Probe."""
 
 _LOGICS = {
     "colors": "vtkSlicerColorLogic",
@@ -29,6 +30,7 @@ _LOGICS = {
     "subjecthierarchy": "vtkSlicerSubjectHierarchyModuleLogic",
     "tables": "vtkSlicerTablesLogic",
     "plots": "vtkSlicerPlotsLogic",
+    "models": "vtkSlicerModelsLogic",
 }
 
 
@@ -51,13 +53,16 @@ class Module:
         QtWidgets.QVBoxLayout(holder)
         widget = getattr(self.source, f"{self.name}Widget")(Proxy(holder))
         widget.setup()
-        widget.enter()
         return WidgetRepresentation(holder, widget)
 
 
 class WidgetRepresentation:
     def __init__(self, holder, widget):
-        self.holder, self.self = holder, lambda: widget
+        self.self, self.area = lambda: widget, QtWidgets.QScrollArea(widgetResizable=True)
+        holder.layout().setContentsMargins(0, 0, 0, 0)
+        self.area.setWidget(holder)
+        self.area.setFixedSize(*PANEL_SIZE)
+        self.area.show()
 
 
 class Application:
@@ -66,7 +71,7 @@ class Application:
     def __init__(self):
         self.qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
         self.temporaryPath = tempfile.gettempdir()
-        self.modules, self.layout = {}, None
+        self.modules, self.when_started, self.entered = {}, [], None
         # Without a reference to it, the application logic is freed under the scene's feet.
         self.logic = slicer.vtkSlicerApplicationLogic()
 
@@ -83,7 +88,19 @@ class Application:
         return types.SimpleNamespace(module=self.modules.get)
 
     def layoutManager(self):
-        return types.SimpleNamespace(setLayout=lambda layout: setattr(self, "layout", layout))
+        return self.layouts
+
+    def connect(self, signature, slot):
+        assert signature == "startupCompleted()"
+        self.when_started.append(slot)
+
+    def select(self, module):
+        widget = self.modules[module].widgetRepresentation().self()
+        if widget is not self.entered:
+            if self.entered:
+                self.entered.exit()
+            self.entered = widget
+            widget.enter()
 
 
 @functools.cache
@@ -104,26 +121,28 @@ def start(folder=None):
         logic.SetMRMLScene(scene)
         app.logic.SetModuleLogic(name.capitalize(), logic)
         setattr(slicer.modules, name, types.SimpleNamespace(logic=lambda logic=logic: logic))
-    slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
-    app.slice_logics, app.slice_logic_list = {}, vtk.vtkCollection()
-    for name, orientation in VIEWS.items():
-        app.slice_logics[name] = logic = slicer.vtkMRMLSliceLogic()
-        logic.SetMRMLApplicationLogic(app.logic)
-        logic.SetMRMLScene(scene)
-        logic.AddSliceNode(name).SetOrientation(orientation)
-        app.slice_logic_list.AddItem(logic)
-    app.logic.SetSliceLogics(app.slice_logic_list)
+    app.layouts = LayoutManager(app.logic)
 
+    made = ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QSpinBox", "QTableWidgetItem")
+    static = ("QApplication", "QFileDialog", "QHeaderView", "QMessageBox")
     _provide(
-        "qt", Qt=QtCore.Qt, QMessageBox=QtWidgets.QMessageBox, QFileDialog=QtWidgets.QFileDialog
+        "qt",
+        Qt=QtCore.Qt,
+        **{name: constructor(getattr(QtWidgets, name)) for name in made},
+        **{name: getattr(QtWidgets, name) for name in static},
     )
     _provide("slicer.i18n", tr=str, translate=lambda _context, text: text)
     sys.modules["slicer.ScriptedLoadableModule"] = scripted
     slicer.qSlicerScriptedLoadableModuleWidget = WidgetRepresentation
+    slicer.qMRMLPlotView = constructor(qMRMLPlotView)
     slicer.util.loadUI = lambda path: Proxy(load_ui(path))
+    slicer.util.mainWindow = lambda: app
+    slicer.util.selectModule = app.select
     for name in MODULES:
         app.modules[name] = Module(Path(folder or REPOSITORY / name) / f"{name}.py")
         setattr(slicer.modules, name.lower(), app.modules[name])
+    for slot in app.when_started:
+        slot()
     return app
 
 

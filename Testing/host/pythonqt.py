@@ -3,7 +3,6 @@
 import inspect
 import json
 import sys
-import traceback
 
 from PySide6 import QtCore
 
@@ -12,9 +11,6 @@ from Testing.real_data import DATA
 # Slicer's own classes are checked against this list when the shared material is at hand.
 _API_FILE = DATA.parent / "slicer-widget-api.json"
 API = json.loads(_API_FILE.read_text(encoding="utf-8"))["classes"] if _API_FILE.exists() else {}
-
-slot_errors = []
-"""PythonQt prints and swallows an exception in a slot. Tests fail on any that lands here."""
 
 
 class StandIn:
@@ -79,15 +75,19 @@ class Proxy:
         if target.metaObject().indexOfSignal(signature) < 0:
             raise ValueError(f"{type(target).__name__} has no signal {signature}")
         signal = getattr(target, signature.split("(")[0])
-        signal.connect(
-            (lambda: slot()) if signature.endswith("()") else (lambda value: slot(value))
-        )
+        by_arity = (lambda: slot(), lambda a: slot(a), lambda a, b: slot(a, b))
+        signal.connect(by_arity[signature.count(",") + (not signature.endswith("()"))])
 
     def _is_property(self, name):
         return (
             isinstance(self._target, QtCore.QObject)
             and self._target.metaObject().indexOfProperty(name) >= 0
         )
+
+
+def constructor(kind):
+    """Return what `qt` or `slicer` offers under a class's name."""
+    return lambda *arguments: wrap(kind(*map(unwrap, arguments)))
 
 
 def wrap(value):
@@ -101,15 +101,14 @@ def unwrap(value):
 
 
 def _guarded(function):
-    """Like PythonQt, pass only as many arguments as the function takes."""
+    """Like PythonQt, pass only as many arguments as the function takes, and only print errors."""
     parameters = inspect.signature(function).parameters.values()
     most = None if any(p.kind == p.VAR_POSITIONAL for p in parameters) else len(parameters)
 
     def slot(*arguments):
         try:
             function(*arguments[:most])
-        except Exception as error:
-            traceback.print_exc(file=sys.stderr)
-            slot_errors.append(error)
+        except Exception:
+            sys.excepthook(*sys.exc_info())
 
     return slot

@@ -3,13 +3,10 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-import slicer
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from PySide6 import QtCore, QtGui, QtUiTools, QtWidgets
+from PySide6 import QtCore, QtUiTools, QtWidgets
 
 from Testing.host.pythonqt import API, StandIn, listed
-from Testing.host.selectors import qMRMLNodeComboBox, qMRMLSegmentSelectorWidget, stored
+from Testing.host.selectors import qMRMLNodeComboBox, qMRMLSegmentSelectorWidget
 
 
 class qMRMLWidget(QtWidgets.QWidget, StandIn):
@@ -18,89 +15,46 @@ class qMRMLWidget(QtWidgets.QWidget, StandIn):
 
 
 class ctkCollapsibleButton(QtWidgets.QGroupBox, StandIn):
+    def _collapse(self, collapsed):
+        self.setMaximumHeight(30 if collapsed else 10_000)
+
     text = QtCore.Property(str, lambda self: self.title(), lambda self, text: self.setTitle(text))
-    collapsed = stored(bool, "collapsed", False)
-
-
-class qMRMLTableView(QtWidgets.QTableView, StandIn):
-    _node = None
-
-    def setMRMLScene(self, scene):
-        self._scene = scene
-
-    def mrmlTableNode(self):
-        return self._node
-
-    def setMRMLTableNode(self, node):
-        self._node, self._cells = node, QtGui.QStandardItemModel()
-        for column in range(node.GetNumberOfColumns() if node else 0):
-            self._cells.setHorizontalHeaderItem(
-                column, QtGui.QStandardItem(node.GetColumnName(column).replace(" ", "\n"))
-            )
-            for row in range(node.GetNumberOfRows()):
-                self._cells.setItem(row, column, QtGui.QStandardItem(node.GetCellText(row, column)))
-        self.setModel(self._cells)
-        self.verticalHeader().hide()
-        self.resizeColumnsToContents()
-        self.resizeRowsToContents()
+    collapsed = QtCore.Property(bool, lambda self: self.maximumHeight() == 30, _collapse)
 
 
 class qMRMLPlotView(QtWidgets.QWidget, StandIn):
-    _view = None
+    """`drawn` is the chart that it would show. Like Slicer's, it stands still while disabled."""
+
+    drawn = _view = _observer = None
 
     def setMRMLScene(self, scene):
         self._scene = scene
 
     def setMRMLPlotViewNode(self, view):
-        self._view = view
+        if self._view is not None:
+            self._view.RemoveObserver(self._observer)
+        self._view, self._observer = view, view.AddObserver("ModifiedEvent", self._draw)
+        self._draw()
 
-    def paintEvent(self, _event):
-        chart = self._view and self._view.GetPlotChartNode()
-        if not chart:
-            return
-        figure = Figure((self.width() / 80, self.height() / 80), dpi=80, layout="constrained")
-        axes = figure.subplots(
-            subplot_kw={
-                "title": chart.GetTitle(),
-                "xlabel": chart.GetXAxisTitle(),
-                "ylabel": chart.GetYAxisTitle(),
-            }
-        )
-        for series in map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes())):
-            x, y = (slicer.util.arrayFromTableColumn(series.GetTableNode(), name) for name in "xy")
-            axes.plot(
-                x,
-                y,
-                "-" if series.GetLineStyle() else ".",
-                color=series.GetColor(),
-                label=series.GetName(),
-            )
-        axes.legend()
-        pixels, size = FigureCanvasAgg(figure).print_to_buffer()
-        with QtGui.QPainter(self) as painter:
-            painter.drawImage(0, 0, QtGui.QImage(pixels, *size, QtGui.QImage.Format_RGBA8888))
+    def _draw(self, *_):
+        if self.isEnabled():
+            self.drawn = self._view.GetPlotChartNode()
 
 
-_STAND_INS = {
+_WITH_DESIGNER_PLUGIN = {
     kind.__name__: kind
-    for kind in (
-        qMRMLWidget,
-        ctkCollapsibleButton,
-        qMRMLTableView,
-        qMRMLPlotView,
-        qMRMLNodeComboBox,
-        qMRMLSegmentSelectorWidget,
-    )
+    for kind in (qMRMLWidget, ctkCollapsibleButton, qMRMLNodeComboBox, qMRMLSegmentSelectorWidget)
 }
 
 
 class _Loader(QtUiTools.QUiLoader):
+    """For a class without a Designer plugin, Qt silently makes a plain widget."""
+
     def createWidget(self, kind, parent=None, name=""):
-        widget = (
-            _STAND_INS[kind](parent)
-            if kind in _STAND_INS
-            else super().createWidget(kind, parent, name)
-        )
+        if kind in _WITH_DESIGNER_PLUGIN:
+            widget = _WITH_DESIGNER_PLUGIN[kind](parent)
+        else:
+            widget = super().createWidget(kind if kind.startswith("Q") else "QWidget", parent, name)
         widget.setObjectName(name)
         return widget
 

@@ -33,42 +33,13 @@ def named_as(segmentation: Node, structure: Structure) -> str:
     return next((key for key, name in names.items() if meaning_of_name(name) is structure), "")
 
 
-def anatomy_roles(segmentation: Node | None, trachea: str = "", aorta: str = "") -> dict[str, str]:
-    """Return what each useful segment stands for, by ID, with the most specific last."""
-    if segmentation is None:
-        if trachea or aorta:
-            raise InputError("Give the segmentation that holds the trachea or the aorta.")
-        return {}
-    names = segment_names(segmentation)
+def chosen_roles(segmentation: Node | None, trachea: str = "", aorta: str = "") -> dict[str, str]:
+    """Return, by segment ID, the structures that the user chose whatever their names."""
     wanted = {Structure.TRACHEA: trachea, Structure.AORTA: aorta}
-    chosen = {structure: segment_id(segmentation, key) for structure, key in wanted.items() if key}
-    if len(set(chosen.values())) < len(chosen):
-        raise InputError(
-            f'The segment "{names[chosen[Structure.AORTA]]}" is chosen as both trachea and aorta.'
-        )
-    meanings = {key: meaning_of_name(name) for key, name in names.items()}
-    # Lobes and structures are both numbers, so only identity tells them apart.
-    meanings = {
-        key: m
-        for key, m in meanings.items()
-        if m and not any(m is structure for structure in chosen)
-    }
-    meanings.update({key: structure for structure, key in chosen.items()})
-    if not meanings:
-        raise InputError(
-            f'No segment of "{segmentation.GetName()}" is named as a lung, a lobe, '
-            "the trachea or the aorta. "
-            "Rename or choose its segments, or choose no segmentation."
-        )
-    ranks = {
-        "Lungs": 0,
-        "Right lung": 1,
-        "Left lung": 1,
-        "Other airways": 3,
-        "Trachea": 4,
-        "Descending aorta": 4,
-    }
-    roles = {key: meaning.label for key, meaning in meanings.items() if meaning}
-    if any(role.endswith("lobe") for role in roles.values()):
-        roles = {key: role for key, role in roles.items() if ranks.get(role, 2) >= 2}
-    return dict(sorted(roles.items(), key=lambda item: ranks.get(item[1], 2)))
+    if segmentation is None and (trachea or aorta):
+        raise InputError("Give the segmentation that holds the trachea or the aorta.")
+    roles = {segment_id(segmentation, key): each.label for each, key in wanted.items() if key}
+    if trachea and aorta and len(roles) == 1:
+        name = segment_names(segmentation)[min(roles)]
+        raise InputError(f'The segment "{name}" is chosen as both trachea and aorta.')
+    return roles

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import qt
 from slicer.i18n import tr as _
 
 from steadyct.mrml.anatomy import segment_names
@@ -37,17 +39,28 @@ def node_control(selector: Any) -> Control:
 
 def segment_control(selector: Any, segmentation: Control) -> Control:
     """Wrap a qMRMLSegmentSelectorWidget that follows another control's segmentation."""
+    signal, last = "currentSegmentChanged(QString)", ""
+
+    def exists(key: str) -> bool:
+        return segmentation.get() is not None and key in segment_names(segmentation.get())
 
     def get() -> str:
-        # The selector keeps the ID of a segment that is gone.
-        node, key = segmentation.get(), selector.currentSegmentID()
-        return str(key) if node and key in segment_names(node) else ""
+        # The selector keeps the ID of a segment that is gone, if no other is left.
+        return str(selector.currentSegmentID()) if exists(selector.currentSegmentID()) else ""
 
     def choose(key: str) -> None:
         selector.setCurrentNode(segmentation.get())
         selector.setCurrentSegmentID(key)
 
-    return Control(selector, "currentSegmentChanged(QString)", get, choose, "")
+    def refuse_substitute(key: str) -> None:
+        # When its segment is deleted, the selector moves on to the first one.
+        nonlocal last
+        deleted, last = last and not exists(last), key
+        if deleted:
+            selector.setCurrentSegmentID("")
+
+    selector.connect(signal, refuse_substitute)
+    return Control(selector, signal, get, choose, "")
 
 
 def check_control(box: Any, default: bool = False) -> Control:
@@ -55,24 +68,36 @@ def check_control(box: Any, default: bool = False) -> Control:
     return Control(box, "toggled(bool)", lambda: box.checked, box.setChecked, default)
 
 
-def option_control(ui: Any, option: Option[Any]) -> Control:
-    """Set up the widget that has an option's name, and its label, from the option's declaration."""
-    widget = getattr(ui, option.name)
-    widget.toolTip = _(option.help)
+def option_control(option: Option[Any], form: Any) -> Control:
+    """Make the widget that an option's declaration calls for, as a new row of a form layout."""
     if isinstance(option.default, bool):
-        widget.text = _(option.label)
-        return check_control(widget, option.default)
-    getattr(ui, f"{option.name}_label").text = _(option.label) + ":"
-    if option.limits is None:
-        widget.addItems(list(option.choices))
-        return Control(
-            widget,
-            "currentIndexChanged(int)",
-            lambda: widget.currentText,
-            widget.setCurrentText,
-            option.default,
-        )
-    widget.setRange(*map(type(option.default), option.limits))
-    widget.suffix = f" {option.unit}".rstrip()
-    signal = "valueChanged(int)" if isinstance(option.default, int) else "valueChanged(double)"
-    return Control(widget, signal, lambda: widget.value, widget.setValue, option.default)
+        control = check_control(qt.QCheckBox(_(option.label)), option.default)
+        form.addRow(control.widget)
+    else:
+        control = _choice_control(option) if option.choices else _number_control(option)
+        form.addRow(_(option.label) + ":", control.widget)
+    control.widget.objectName = option.name
+    control.widget.toolTip = _(option.help)
+    return control
+
+
+def _choice_control(option: Option[str]) -> Control:
+    box = qt.QComboBox()
+    box.addItems(list(option.choices))
+    signal = "currentIndexChanged(int)"
+    return Control(box, signal, lambda: box.currentText, box.setCurrentText, option.default)
+
+
+def _number_control(option: Option[Any]) -> Control:
+    lowest, highest = map(type(option.default), option.limits or ())
+    if isinstance(option.default, int):
+        box, signal = qt.QSpinBox(), "valueChanged(int)"
+    else:
+        box, signal = qt.QDoubleSpinBox(), "valueChanged(double)"
+        magnitude = math.floor(math.log10(highest))
+        box.singleStep = 10.0 ** (magnitude - 1)
+        box.decimals = max(2 - magnitude, -math.floor(math.log10(lowest or 1)), 0)
+    box.setRange(lowest, highest)
+    box.suffix = f" {option.unit}".rstrip()
+    box.keyboardTracking = False
+    return Control(box, signal, lambda: box.value, box.setValue, option.default)

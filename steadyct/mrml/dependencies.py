@@ -41,9 +41,9 @@ def ensure_libraries() -> None:
         raise InputError(
             _("SteadyCT cannot run without {names}.").format(names=" and ".join(missing))
         )
-    slicer.util.pip_install(
-        [*missing, "numpy<2.4" if replaces_numpy else f"numpy=={numpy_version}"]
-    )
+    numpy = "numpy<2.4" if replaces_numpy else f"numpy=={numpy_version}"
+    # Where the newest numba has no wheel, as on Intel Macs, pip would try to compile it.
+    slicer.util.pip_install(["--only-binary=:all:", *missing, numpy])
     importlib.invalidate_caches()
     if replaces_numpy:
         if slicer.util.confirmOkCancelDisplay(_("Restart Slicer now? Unsaved work will be lost.")):

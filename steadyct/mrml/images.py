@@ -1,8 +1,7 @@
-"""Volume and segmentation nodes as SimpleITK images, and back."""
+"""Volume nodes as SimpleITK images, and back."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,6 @@ import vtk
 from numpy.typing import DTypeLike, NDArray
 from vtk.util import numpy_support
 
-from steadyct.errors import InputError
-from steadyct.io.metadata import Segment, name_segments
-from steadyct.mrml.scene import remove_node
 from steadyct.parallel import map_in_threads
 
 Node = Any
@@ -25,9 +21,11 @@ _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 
 @dataclass(frozen=True)
 class Voxels:
-    """An image's voxels as VTK holds them. Any thread may make these."""
+    """An image's voxels as VTK holds them, and where they lie. Any thread may make these."""
 
     data: Any
+    to_ras: NDArray[np.float64]
+    """The 4 x 4 matrix from a voxel's column, row and slice to Slicer's coordinates."""
 
     @classmethod
     def empty(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
@@ -35,7 +33,7 @@ class Voxels:
         data = vtk.vtkImageData()
         data.SetDimensions(grid.GetSize())
         data.AllocateScalars(numpy_support.get_vtk_array_type(np.dtype(kind)), 1)
-        return cls(data)
+        return cls(data, ijk_to_ras(grid))
 
     @classmethod
     def blank(cls, grid: sitk.Image, kind: DTypeLike) -> Voxels:
@@ -52,6 +50,18 @@ class Voxels:
         voxels.array[...] = array
         return voxels
 
+    @classmethod
+    def held_by(cls, volume: Node) -> Voxels:
+        """Return a volume node's own voxels, without a copy."""
+        matrix = vtk.vtkMatrix4x4()
+        volume.GetIJKToRASMatrix(matrix)
+        return cls(volume.GetImageData(), slicer.util.arrayFromVTKMatrix(matrix))
+
+    def give_to(self, volume: Node) -> None:
+        """Make these a volume node's voxels."""
+        volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(self.to_ras))
+        volume.SetAndObserveImageData(self.data)
+
     @property
     def array(self) -> NDArray[Any]:
         """The voxels, to read or write."""
@@ -61,78 +71,37 @@ class Voxels:
 
 def image_of(volume: Node, part: tuple[slice, ...] = (slice(0, None),) * 3) -> sitk.Image:
     """Copy a volume node, or a `part` of its array, as it lies before any transform."""
-    if volume is None or not volume.IsA("vtkMRMLVolumeNode") or volume.GetImageData() is None:
-        raise InputError("Choose a volume that holds a CT scan.")
     array = slicer.util.arrayFromVolume(volume)[part]
     image = sitk.GetImageFromArray(array, isVector=array.ndim > 3)
-    matrix = vtk.vtkMatrix4x4()
-    volume.GetIJKToRASMatrix(matrix)
-    to_lps = _RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)[:3]
+    to_lps = _RAS_TO_LPS @ Voxels.held_by(volume).to_ras[:3]
     first = np.add(volume.GetImageData().GetExtent()[::2], [axis.start for axis in part[::-1]])
-    image.SetSpacing(volume.GetSpacing())
+    # Slicer's matrices turn 3 mm into 2.9999999999999996, which a limit of 3 mm would notice.
+    image.SetSpacing(np.round(volume.GetSpacing(), 12).tolist())
     image.SetDirection((to_lps[:, :3] / volume.GetSpacing()).ravel().tolist())
     image.SetOrigin((to_lps @ [*first, 1]).tolist())
     return image
 
 
-def place_like(volume: Node, image: sitk.Image) -> None:
-    """Give a volume node an image's geometry."""
-    volume.SetSpacing(image.GetSpacing())
-    volume.SetIJKToRASDirections((_RAS_TO_LPS @ np.reshape(image.GetDirection(), (3, 3))).tolist())
-    volume.SetOrigin((_RAS_TO_LPS @ image.GetOrigin()).tolist())
+def ijk_to_ras(image: sitk.Image) -> NDArray[np.float64]:
+    """Return an image's geometry as Slicer's 4 x 4 matrix."""
+    axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    return np.vstack([_RAS_TO_LPS @ np.column_stack([axes, image.GetOrigin()]), [0, 0, 0, 1]])
 
 
-def moved_to(image: sitk.Image, volume: Node, other: Node) -> sitk.Image:
-    """Move a volume's image into another volume's coordinates, by their linear transforms."""
+def moved(image: sitk.Image, transform: Node, target: Node) -> sitk.Image:
+    """Move an image from under one linear transform to under another; None is the world."""
     matrix = vtk.vtkMatrix4x4()
-    transforms = volume.GetParentTransformNode(), other.GetParentTransformNode()
-    if not slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(*transforms, matrix):
-        raise InputError(
-            f'"{volume.GetName()}" is under a non-linear transform. Harden that first.'
-        )
-    in_ras = slicer.util.arrayFromVTKMatrix(matrix)
-    turn, shift = _RAS_TO_LPS @ in_ras[:3, :3] @ _RAS_TO_LPS, _RAS_TO_LPS @ in_ras[:3, 3]
-    axes = turn @ np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    image.SetOrigin((turn @ image.GetOrigin() + shift).tolist())
-    image.SetSpacing(np.linalg.norm(axes, axis=0).tolist())
-    image.SetDirection((axes / image.GetSpacing()).ravel().tolist())
+    slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(transform, target, matrix)
+    to_lps = _RAS_TO_LPS @ (slicer.util.arrayFromVTKMatrix(matrix) @ ijk_to_ras(image))[:3]
+    image.SetOrigin(to_lps[:, 3].tolist())
+    image.SetSpacing(np.linalg.norm(to_lps[:, :3], axis=0).tolist())
+    image.SetDirection((to_lps[:, :3] / image.GetSpacing()).ravel().tolist())
     return image
 
 
-def segments_image(segmentation: Node, roles: Mapping[str, str], volume: Node) -> sitk.Image:
-    """Return segments, by ID and with what each stands for, on a volume's grid.
-
-    Both nodes' transforms count. Where segments overlap, the later one wins.
-    """
-    names = {key: segmentation.GetSegmentation().GetSegment(key).GetName() for key in roles}
-    keys = vtk.vtkStringArray()
-    for key in roles:
-        keys.InsertNextValue(key)
-    labelmap = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
-    try:
-        exported = slicer.vtkSlicerSegmentationsModuleLogic.ExportSegmentsToLabelmapNode(
-            segmentation, keys, labelmap, volume, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY
-        )
-        for value, key in enumerate(roles, 1):
-            if not (exported and (slicer.util.arrayFromVolume(labelmap) == value).any()):
-                cause = (
-                    "is empty"
-                    if _is_empty(segmentation, key)
-                    else "lies outside the scan, or within another segment"
-                )
-                raise InputError(f'The segment "{names[key]}" {cause}.')
-        image = image_of(labelmap)
-    finally:
-        colours = labelmap.GetDisplayNode() and labelmap.GetDisplayNode().GetColorNode()
-        if colours and not colours.GetSingletonTag():
-            remove_node(colours)
-        remove_node(labelmap)
-    return name_segments(
-        image, (Segment(names[key], n, role=roles[key]) for n, key in enumerate(roles, 1))
-    )
-
-
-def _is_empty(segmentation: Node, key: str) -> bool:
-    labelmap = slicer.vtkOrientedImageData()
-    segmentation.GetBinaryLabelmapRepresentation(key, labelmap)
-    return not slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(labelmap, [0, -1] * 3)
+def add_volume(image: sitk.Image, name: str) -> Node:
+    """Put an image into the scene as a scalar volume."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    Voxels.of(image).give_to(node)
+    node.CreateDefaultDisplayNodes()
+    return node

@@ -1,6 +1,6 @@
-"""What the three modules' widgets share: settings, running, and showing results.
+"""What the three modules' widgets share: settings, running, and showing the scan's results.
 
-Each .ui file has the controls that this class names, and one for each option under its name.
+Each module's .ui file has the controls that this class names.
 """
 
 from __future__ import annotations
@@ -18,58 +18,71 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+import steadyct
 from steadyct.errors import Cancelled, InputError
+from steadyct.mrml import views
+from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import Control, node_control, option_control
-from steadyct.mrml.scene import referenced
-from steadyct.options import Option
+from steadyct.mrml.dependencies import ensure_libraries
+from steadyct.mrml.results import ResultsView
+from steadyct.mrml.scene import RESULTS_CHANGED, ROLE, newest_output, root_of, run_of
+from steadyct.options import LABEL_SCHEME, Option
 from steadyct.progress import Progress
 
 Node = Any
 
-SUMMARY = "SteadyCT.Summary"
-"""An attribute of a results table: its gist in plain words."""
-
-_TABLE, _CHARTS = "Table", "Charts"
+# As wide as Slicer's panel starts out, in any font.
+_WIDTH_IN_DIGITS = 38
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
-    """Keeps its controls and the module's parameter node, which is saved with the scene, alike."""
+    """Keeps its controls and the module's parameter node, which is saved with the scene, alike.
+
+    The results on show are always the chosen scan's newest.
+    """
 
     logicClass: ClassVar[type]
     options: ClassVar[tuple[Option[Any], ...]]
+    """Each goes into the layout named after it, if there is one, and else under Advanced."""
+    tables: ClassVar[Mapping[str, tuple[str, ...]]]
+    """The roles of the module's tables, each with the roles of its plots."""
 
     def __init__(self, parent: Any = None) -> None:
         self.controls: dict[str, Control] = {}
+        self.outputs: dict[str, Node] = {}
+        self.isChangingControls = self.isReady = self._isEntered = False
         self._actions: dict[Any, Callable[[], str]] = {}
         self._settings: Node = None
+        self._scan: Node = None
+        self._newcomer: Node = None
         self._progress: Progress | None = None
-        self.isChangingControls = False
         # Without a parent, Slicer's own constructor already calls setup.
         VTKObservationMixin.__init__(self)
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
     def setup(self) -> None:
-        """Load the .ui file and connect it."""
+        """Load the forms and connect them. Until all of that has worked, they are disabled."""
         ScriptedLoadableModuleWidget.setup(self)
-        self.form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
-        self.layout.addWidget(self.form)
-        self.ui = slicer.util.childWidgetVariables(self.form)
-        self.form.setMRMLScene(slicer.mrmlScene)
+        self.parent.enabled = False
         self.logic = self.logicClass()
+        self._loadForms()
         self.controls["input"] = node_control(self.ui.inputSelector)
-        for option in self.options:
-            self.controls[option.name] = option_control(self.ui, option)
+        for option in self._shownOptions():
+            form = getattr(self.ui, f"{option.name}Holder", self.ui.optionsHolder).layout()
+            self.controls[option.name] = option_control(option, form)
+            setattr(self.ui, option.name, self.controls[option.name].widget)
         self.addAction(self.ui.applyButton, self.apply)
         self.setupModule()
         for control in self.controls.values():
             control.widget.connect(control.signal, self._store)
+        self.ui.exampleButton.connect("clicked()", lambda: self.run(self.loadExample))
         self.ui.cancelButton.connect("clicked()", self.cancel)
-        self.ui.plotChoice.connect("currentIndexChanged(int)", self._showChart)
-        scene = slicer.mrmlScene
-        self.addObserver(scene, scene.StartCloseEvent, self._release)
-        for event in (scene.EndCloseEvent, scene.EndImportEvent):
-            self.addObserver(scene, event, self._sceneChanged)
+        self._observeScene()
         self._attach()
+        self.parent.enabled = True
+        # A plot does not draw while it is disabled.
+        self.refreshResults()
+        self.isReady = True
 
     def setupModule(self) -> None:
         """Add the module's own controls and actions."""
@@ -77,6 +90,14 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def apply(self, progress: Progress) -> None:
         """Do the module's main job."""
         raise NotImplementedError
+
+    def scan(self) -> Node:
+        """Return the volume whose results the panel shows."""
+        return self.value("input")
+
+    def showScan(self) -> None:
+        """Bring the scan that was just chosen into the views."""
+        views.show_scan(self.value("input"))
 
     def refresh(self) -> None:
         """Bring the buttons up to date with the controls."""
@@ -86,7 +107,17 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             button.enabled = not reason
             button.toolTip = reason or button.statusTip
         self.ui.inputs.enabled = self.ui.advanced.enabled = not running
-        self.ui.progressBar.visible = self.ui.cancelButton.visible = running
+        self.ui.progress.visible = running
+        self.ui.exampleButton.visible = self.value("input") is None and not running
+
+    def refreshResults(self, *_event: object) -> None:
+        """Show what the scene holds for the chosen scan."""
+        table = self.scan() and newest_output(self.tables, self.scan())
+        self.outputs = run_of(table) if table else {}
+        plots = self.tables[table.GetAttribute(ROLE)] if table else ()
+        charts = [self.outputs[role] for role in plots if role in self.outputs]
+        self.results.show(table, [chart for chart in charts if chart.GetNumberOfPlotSeriesNodes()])
+        self.refresh()
 
     def addAction(
         self,
@@ -119,83 +150,119 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def optionValues(self) -> dict[str, Any]:
         """Return the options, as keywords for the Logic."""
-        return {option.name: self.value(option.name) for option in self.options}
+        return {option.name: self.value(option.name) for option in self._shownOptions()}
 
     def run(self, work: Callable[[Progress], object]) -> None:
         """Run with a progress bar, and show any error once."""
-        self._progress = Progress(self._showProgress)
-        self.ui.statusLabel.text = ""
+        self._progress, before = Progress(self._showProgress), self.results.table
+        self.results.say("")
         self._showProgress(0, "")
+        # From a button that is disabled, the focus would jump on and scroll the panel with it.
+        self.form.setFocus()
         self.refresh()
+        self.results.reveal(self.ui.progress)
         try:
             with slicer.util.tryWithErrorDisplay(_("SteadyCT met an unexpected error.")):
                 try:
                     work(self._progress)
                 except Cancelled as cancelled:
-                    self.ui.statusLabel.text = str(cancelled)
+                    # A run that the scene's closing cancelled leaves no word in the next scene.
+                    self.results.say(str(cancelled) if self.value("input") else "")
                 except InputError as error:
-                    self.ui.statusLabel.text = str(error)
+                    self.results.say(str(error))
                     slicer.util.errorDisplay(str(error), textFormat=qt.Qt.PlainText)
         finally:
             self._progress = None
             self.refresh()
+        if self.results.table is not before:
+            self.results.reveal(self.ui.headline)
 
     def cancel(self) -> None:
         """Stop the current run, if there is one."""
         if self._progress is not None:
             self._progress.cancel()
 
-    def showResults(self, nodes: Mapping[str, Node]) -> None:
-        """Show the table and the plots among a run's outputs, now and when the scene reopens."""
-        with slicer.util.NodeModify(self._settings):
-            self._settings.RemoveNodeReferenceIDs(_CHARTS)
-            for node in nodes.values():
-                if node.IsA("vtkMRMLTableNode"):
-                    self._settings.SetNodeReferenceID(_TABLE, node.GetID())
-                elif node.IsA("vtkMRMLPlotChartNode"):
-                    self._settings.AddNodeReferenceID(_CHARTS, node.GetID())
-        self.refreshResults()
+    def loadExample(self, progress: Progress) -> None:
+        """Generate a chest with emphysema, and choose it."""
+        ensure_libraries()
+        from steadyct.mrml.images import add_volume
 
-    def refreshResults(self) -> None:
-        """Show what the results table and the plots hold now."""
-        table = self._settings.GetNodeReference(_TABLE)
-        self.ui.tableView.setMRMLTableNode(table)
-        self.ui.summaryLabel.text = (table and table.GetAttribute(SUMMARY)) or ""
-        self.ui.results.visible = table is not None
-        titles = [chart.GetTitle() for chart in referenced(self._settings, _CHARTS)]
-        self.ui.plotChoice.clear()
-        self.ui.plotChoice.addItems(titles)
-        self.ui.plotChoice.visible = len(titles) > 1
-        self.ui.plotView.visible = bool(titles)
-        self._showChart()
+        step = progress.part(0, 1, _("Drawing a chest"))
+        chest = run_in_background(lambda _part: steadyct.generate_chest(), step)
+        volume = add_volume(chest.image, slicer.mrmlScene.GetUniqueNameByString(_("Example chest")))
+        views.set_lung_window(volume)
+        self.controls["input"].set(volume)
 
     def enter(self) -> None:
         """Offer the scan that is on view, if none is chosen."""
         self._attach()
-        shown = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-        if self.value("input") is None and shown and shown.GetBackgroundVolumeID():
-            self.controls["input"].set(slicer.mrmlScene.GetNodeByID(shown.GetBackgroundVolumeID()))
+        if self.value("input") is None:
+            self.controls["input"].set(views.scan_on_view())
+        self._isEntered = True
+
+    def exit(self) -> None:
+        """Leave the views to the next module."""
+        self._isEntered = False
 
     def cleanup(self) -> None:
         """Stop observing, before the module is unloaded."""
         self.cancel()
         self.removeObservers()
 
-    def _attach(self) -> None:
+    def _shownOptions(self) -> list[Option[Any]]:
+        # Slicer's segments have names, so their numbers need no scheme.
+        return [option for option in self.options if option is not LABEL_SCHEME]
+
+    def _loadForms(self) -> None:
+        self.form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        self.form.setMRMLScene(slicer.mrmlScene)
+        self.results = ResultsView(self.moduleName)
+        self.ui = slicer.util.childWidgetVariables(self.form)
+        vars(self.ui).update(vars(self.results.ui))
+        self.form.layout().addWidget(self.results.form)
+        self.form.minimumWidth = _WIDTH_IN_DIGITS * self.form.fontMetrics().horizontalAdvance("0")
+        self.layout.addWidget(self.form)
+        self.layout.addStretch(1)
+
+    def _observeScene(self) -> None:
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._release)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._attach)
+        self.addObserver(scene, RESULTS_CHANGED, self.refreshResults)
+        self.addObserver(scene, scene.NodeAddedEvent, self._nodeAdded)
+        self.addObserver(scene, scene.NodeRemovedEvent, self._nodeRemoved)
+        if layers := scene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"):
+            self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layersChanged)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _nodeAdded(self, scene: Node, _event: str, node: Node) -> None:
+        is_scan = node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(ROLE)
+        if is_scan and not scene.IsImporting():
+            self._newcomer = node
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _nodeRemoved(self, scene: Node, _event: str, node: Node) -> None:
+        if node is self._newcomer:
+            self._newcomer = None
+        if node in self.outputs.values() and not scene.IsBatchProcessing():
+            self.refreshResults()
+
+    def _layersChanged(self, layers: Node, _event: str) -> None:
+        """Choose a scan that was just loaded, once Slicer shows it."""
+        views.refresh_legends()
+        if self._newcomer and layers.GetBackgroundVolumeID() == self._newcomer.GetID():
+            newcomer, self._newcomer = self._newcomer, None
+            if self._progress is None:
+                self.controls["input"].set(newcomer)
+
+    def _attach(self, *_event: object) -> None:
         settings = self.logic.getParameterNode()
         if settings is not self._settings:
             self._detach()
             self._settings = settings
             self.addObserver(settings, vtk.vtkCommand.ModifiedEvent, self._load)
-        # Made now and not at the first result, so that a run adds only its outputs.
-        if slicer.mrmlScene.GetSingletonNode(self.moduleName, "vtkMRMLPlotViewNode") is None:
-            view = slicer.vtkMRMLPlotViewNode()
-            view.SetLayoutName(self.moduleName)
-            view.SetDoPropagatePlotChartSelection(False)
-            slicer.mrmlScene.AddNode(view)
-        self.ui.plotView.setMRMLPlotViewNode(
-            slicer.mrmlScene.GetSingletonNode(self.moduleName, "vtkMRMLPlotViewNode")
-        )
+        self.results.attachPlot(settings)
         self._load()
 
     def _detach(self) -> None:
@@ -206,25 +273,27 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _release(self, *_event: object) -> None:
         self.cancel()
         self._detach()
-
-    def _sceneChanged(self, *_event: object) -> None:
-        self._attach()
+        self.results.say("")
 
     def _store(self, *_signal: object) -> None:
         # While a scene loads, selectors change on their own and must not overwrite its settings.
-        if (
-            self.isChangingControls
-            or self._settings is None
-            or slicer.mrmlScene.IsBatchProcessing()
-        ):
+        if self.isChangingControls or self._settings is None or slicer.mrmlScene.IsImporting():
             return
+        earlier, scan = self._scan, self.value("input")
+        if earlier is not None and root_of(earlier) is not root_of(scan):
+            # One patient's segments must not be laid over the next.
+            with self.changingControls():
+                self.controls["segmentation"].set(None)
         with slicer.util.NodeModify(self._settings):
             for name, control in self.controls.items():
                 if control.holds_node:
                     self._settings.SetNodeReferenceID(name, control.get() and control.get().GetID())
                 else:
                     self._settings.SetParameter(name, json.dumps(control.get()))
-        self.refresh()
+        if scan is not earlier:
+            self.results.say("")
+            if scan is not None and self._isEntered:
+                self.showScan()
 
     def _load(self, *_event: object) -> None:
         if self.isChangingControls or self._settings is None:
@@ -236,14 +305,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                     control.set(self._settings.GetNodeReference(name))
                 else:
                     control.set(json.loads(stored) if stored else control.default)
+        self._scan = self.value("input")
         self.refreshResults()
-        self.refresh()
-
-    def _showChart(self, *_signal: object) -> None:
-        view = slicer.mrmlScene.GetSingletonNode(self.moduleName, "vtkMRMLPlotViewNode")
-        if view is not None and self._settings is not None:
-            charts = referenced(self._settings, _CHARTS)[max(self.ui.plotChoice.currentIndex, 0) :]
-            view.SetPlotChartNodeID(charts[0].GetID() if charts else None)
 
     def _showProgress(self, fraction: float, step: str) -> None:
         self.ui.progressBar.value = math.floor(100 * fraction)

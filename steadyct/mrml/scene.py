@@ -1,11 +1,15 @@
-"""Finding and removing SteadyCT's own nodes in the scene."""
+"""Finding, adding and removing SteadyCT's own nodes in the scene."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Collection
 from typing import Any
 
 import slicer
+import vtk
 
+import steadyct
 from steadyct.errors import InputError
 
 Node = Any
@@ -13,12 +17,16 @@ Node = Any
 SOURCE = "SteadyCT.Source"
 OWNS = "SteadyCT.Owns"
 ROLE = "SteadyCT.Role"
+RUN = "SteadyCT.Run"
 GIVEN_NAME = "SteadyCT.Name"
 RECORD = "SteadyCT.Record"
 
+RESULTS_CHANGED = vtk.vtkCommand.UserEvent + 7950
+"""The scene sends this event when outputs were added or redrawn, by a panel or in the console."""
+
 
 def all_nodes() -> list[Node]:
-    """Return every node of the scene."""
+    """Return every node of the scene, oldest first."""
     return list(slicer.mrmlScene.GetNodes())
 
 
@@ -28,22 +36,71 @@ def referenced(node: Node, role: str) -> list[Node]:
     return [other for other in found if other is not None]
 
 
+def add_helper(owner: Node, kind: str, name: str) -> Node:
+    """Add a node that goes with its owner, and that the Data module does not list."""
+    node = getattr(slicer, kind)()
+    node.SetName(name)
+    # Slicer's Save dialog would leave out a node that is hidden from editors.
+    node.SetHideFromEditors(False)
+    constants = slicer.vtkMRMLSubjectHierarchyConstants
+    node.SetAttribute(constants.GetSubjectHierarchyExcludeFromTreeAttributeName(), "1")
+    owner.AddNodeReferenceID(OWNS, slicer.mrmlScene.AddNode(node).GetID())
+    return node
+
+
 def remove_node(node: Node) -> None:
     """Remove a node with its display, storage and other helpers."""
     helpers = [other for role in ("display", "storage", OWNS) for other in referenced(node, role)]
-    for each in (node, *helpers):
-        if slicer.mrmlScene.IsNodePresent(each):
-            slicer.mrmlScene.RemoveNode(each)
+    if slicer.mrmlScene.IsNodePresent(node):
+        slicer.mrmlScene.RemoveNode(node)
+    for helper in helpers:
+        remove_node(helper)
+
+
+def record_of(output: Node) -> dict[str, Any]:
+    """Return how an output was made."""
+    return dict(json.loads(output.GetAttribute(RECORD)))
+
+
+def other_version(output: Node) -> str | None:
+    """Return the version of SteadyCT that made an output, unless it is this one."""
+    version = record_of(output)["product_version"]
+    return None if version == steadyct.__version__ else str(version)
+
+
+def newest_output(roles: Collection[str], scan: Node = None) -> Node:
+    """Return the newest output with one of these roles, of one scan or of any; or None."""
+    for node in reversed(all_nodes()):
+        if node.GetAttribute(ROLE) in roles and scan in (None, node.GetNodeReference(SOURCE)):
+            return node
+    return None
+
+
+def run_of(output: Node) -> dict[str, Node]:
+    """Return, by role, the outputs that were made together with this one."""
+
+    def origin(node: Node) -> tuple[str, str]:
+        return node.GetNodeReferenceID(SOURCE), node.GetAttribute(RUN)
+
+    return {
+        role: node
+        for node in all_nodes()
+        if (role := node.GetAttribute(ROLE)) and origin(node) == origin(output)
+    }
+
+
+def root_of(node: Node) -> Node:
+    """Return the scan behind an output, or a scan itself; None if it has left the scene."""
+    while node is not None and node.GetAttribute(ROLE):
+        node = node.GetNodeReference(SOURCE)
+    return node
 
 
 def original_of(volume: Node) -> Node:
     """Return the scan that a stabilized or harmonized volume was made from, or the scan itself."""
-    while volume is not None and volume.GetAttribute(ROLE):
-        source = volume.GetNodeReference(SOURCE)
-        if source is None:
-            raise InputError(
-                f'"{volume.GetName()}" was made by SteadyCT, and its original scan is no longer in '
-                "the scene. Load the original and choose that."
-            )
-        volume = source
-    return volume
+    if volume is not None and root_of(volume) is None:
+        raise InputError(
+            f'"{volume.GetName()}" was made by SteadyCT, and its original scan is no longer in '
+            "the scene. Load the original and choose that."
+        )
+    return root_of(volume)

@@ -2,43 +2,66 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import slicer
 
 import steadyct
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.images import Voxels, place_like
-from steadyct.mrml.scene import ROLE, all_nodes
+from steadyct.mrml.scene import newest_output
+from steadyct.options import checked
 
 Node = Any
 
 
-def add_volume(image: Any, name: str) -> Node:
-    """Put a SimpleITK image into the scene as a scalar volume."""
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
-    place_like(node, image)
-    node.SetAndObserveImageData(Voxels.of(image).data)
-    node.CreateDefaultDisplayNodes()
-    return node
+@contextmanager
+def raising_slot_errors() -> Iterator[None]:
+    """Raise the first exception of any slot or observer, which Slicer would only print."""
+    errors: list[BaseException] = []
+    outer = sys.excepthook
+
+    def note(kind: Any, error: BaseException, traceback: Any) -> None:
+        errors.append(error)
+        sys.__excepthook__(kind, error, traceback)
+
+    sys.excepthook = note
+    try:
+        yield
+    finally:
+        sys.excepthook = outer
+        if errors:
+            raise AssertionError(f"The panel raised {errors[0]!r}") from errors[0]
 
 
-def open_with_chest(module: str, noise: float = 40) -> tuple[Any, Any, Node]:
-    """Clear the scene and choose a generated chest in a module. Return widget, chest and node."""
+@contextmanager
+def panel_with_chest(module: str, noise: float = 40) -> Iterator[tuple[Any, Any, Node]]:
+    """Clear the scene and choose a generated chest in a module. Give widget, chest and node."""
     ensure_libraries()
-    widget = slicer.util.getModuleWidget(module)
-    slicer.mrmlScene.Clear()
-    chest = steadyct.generate_chest(noise=noise, slices=40)
-    volume = add_volume(chest.image, "Chest")
-    widget.ui.inputSelector.setCurrentNode(volume)
-    return widget, chest, volume
+    from steadyct.mrml.images import add_volume
+
+    with raising_slot_errors():
+        if slicer.util.mainWindow():
+            slicer.util.selectModule(module)
+        widget = slicer.util.getModuleWidget(module)
+        if not widget.isReady:
+            raise AssertionError("The panel's setup failed; see the log.")
+        slicer.mrmlScene.Clear()
+        if not (shown := widget.optionValues()).items() <= checked(widget.options, {}).items():
+            raise AssertionError(f"The panel does not start with the defaults: {shown}")
+        chest = steadyct.generate_chest(noise=noise, slices=40)
+        volume = add_volume(chest.image, "Chest")
+        widget.ui.inputSelector.setCurrentNode(volume)
+        yield widget, chest, volume
 
 
 def output(role: str) -> Node:
     """Return the newest output with this role."""
-    return [node for node in all_nodes() if node.GetAttribute(ROLE) == role][-1]
+    return newest_output([role])
 
 
-def column(table: Node, heading: str) -> list[float]:
+def column(table: Node, name: str) -> list[float]:
     """Return a table's column of numbers."""
-    return list(slicer.util.arrayFromTableColumn(table, heading))
+    return list(slicer.util.arrayFromTableColumn(table, name))

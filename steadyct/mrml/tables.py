@@ -9,7 +9,7 @@ from typing import Any
 import slicer
 import vtk
 
-from steadyct.mrml.scene import OWNS
+from steadyct.mrml.scene import add_helper
 
 Node = Any
 
@@ -34,25 +34,35 @@ class Series:
     points: bool = False
 
 
+@dataclass(frozen=True)
+class Column:
+    """What a table's column holds. Slicer shows the title with the unit after it."""
+
+    title: str
+    unit: str = ""
+    description: str = ""
+
+
 def fill_table(
-    table: Node, rows: Sequence[Mapping[str, Any]], notes: Mapping[str, tuple[str, str]]
+    table: Node, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Column]
 ) -> None:
     """Replace a table's content. A column of numbers stays numbers, with NaN for None."""
     with slicer.util.NodeModify(table):
         table.RemoveAllColumns()
-        for heading in rows[0] if rows else ():
-            values = [row[heading] for row in rows]
+        for name in rows[0] if rows else ():
+            values = [row[name] for row in rows]
             is_text = any(isinstance(value, str) for value in values)
-            column = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
-            column.SetName(heading)
+            array = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
+            array.SetName(name)
             for value in values:
-                column.InsertNextValue(
+                array.InsertNextValue(
                     str(value) if is_text else float("nan" if value is None else value)
                 )
-            table.AddColumn(column)
-            if heading in notes:
-                table.SetColumnUnitLabel(heading, notes[heading][0])
-                table.SetColumnDescription(heading, notes[heading][1])
+            table.AddColumn(array)
+            if column := columns.get(name):
+                table.SetColumnTitle(name, column.title)
+                table.SetColumnUnitLabel(name, column.unit)
+                table.SetColumnDescription(name, column.description)
         table.SetUseColumnTitleAsColumnHeader(True)
         table.SetLocked(True)
 
@@ -62,15 +72,15 @@ def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[
     chart.SetTitle(title)
     chart.SetXAxisTitle(axes[0])
     chart.SetYAxisTitle(axes[1])
-    for setter in (chart.SetTitleFontSize, chart.SetAxisTitleFontSize, chart.SetLegendFontSize):
-        setter(12)
+    for part in ("Title", "AxisTitle", "AxisLabel", "Legend"):
+        getattr(chart, f"Set{part}FontSize")(12)
     for index, each in enumerate(series):
-        table = slicer.mrmlScene.AddNewNodeByClass(
-            "vtkMRMLTableNode", f"{chart.GetName()} {index + 1}"
-        )
-        table.SetHideFromEditors(True)
+        if not len(each.x):
+            # Slicer cannot reopen a table without columns.
+            continue
+        table = add_helper(chart, "vtkMRMLTableNode", f"{chart.GetName()} {index + 1}")
         fill_table(table, [{"x": x, "y": y} for x, y in zip(each.x, each.y, strict=True)], {})
-        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", each.name)
+        node = add_helper(chart, "vtkMRMLPlotSeriesNode", each.name)
         node.SetAndObserveTableNodeID(table.GetID())
         node.SetXColumnName("x")
         node.SetYColumnName("y")
@@ -79,5 +89,3 @@ def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[
         node.SetMarkerStyle(node.MarkerStyleCircle if each.points else node.MarkerStyleNone)
         node.SetColor(*_COLOURS[index % len(_COLOURS)])
         chart.AddAndObservePlotSeriesNodeID(node.GetID())
-        for owned in (node, table):
-            chart.AddNodeReferenceID(OWNS, owned.GetID())

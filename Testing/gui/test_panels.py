@@ -1,0 +1,209 @@
+"""What a user sees in the panels and the views."""
+
+import numpy as np
+import pytest
+
+from Testing.chests import a_small_chest, array
+from Testing.gui.scenes import MODULES, cells, headings, translate
+
+
+@pytest.fixture
+def scored(a_volume_node, panel):
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.layerChoice.currentIndex = 0
+    widget.ui.applyButton.click()
+    return widget
+
+
+@pytest.fixture
+def views(host):
+    return host.layouts.views
+
+
+def crossing(slicer, views, volume):
+    """Return the index of the volume's voxel in which the three slice views meet."""
+    planes = [
+        slicer.util.arrayFromVTKMatrix(views[n].node.GetSliceToRAS())
+        for n in ("Red", "Yellow", "Green")
+    ]
+    world = np.linalg.solve([p[:3, 2] for p in planes], [p[:3, 2] @ p[:3, 3] for p in planes])
+    point, to_ijk = [0.0] * 3, slicer.util.vtkMatrixFromArray(np.eye(4))
+    volume.TransformPointFromWorld(world, point)
+    volume.GetRASToIJKMatrix(to_ijk)
+    return tuple(round(index) for index in to_ijk.MultiplyPoint([*point, 1])[2::-1])
+
+
+def layers(slicer, view="Red"):
+    node = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode")
+    return node.GetBackgroundVolumeID(), node.GetLabelVolumeID()
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_results_fit_a_laptops_panel_with_the_numbers_and_limits_in_sight(
+    host, a_chest, add_volume, panel, module
+):
+    widget = panel(module, add_volume(a_chest.image[:, :, 16:32], "A long name " * 9))
+    widget.ui.applyButton.click()
+    host.processEvents()
+    area, headline = host.modules[module].widgetRepresentation().area, widget.ui.headline._target
+    assert area.horizontalScrollBar().maximum() == area.verticalScrollBar().value() == 0
+    assert headline.visibleRegion().boundingRect() == headline.rect()
+    assert widget.ui.figuresLabel.text or widget.ui.limitsLabel.text
+    assert widget.ui.plotView._target.drawn in widget.outputs.values()
+    assert widget.ui.plotView._target.drawn is not None
+
+
+def test_the_table_shows_the_harmonized_scores_with_no_name_cut_short(host, an_analysis, scored):
+    host.processEvents()
+    lungs, table = an_analysis.regions["whole_lung"], scored.ui.table._target
+    assert cells(scored)[0] == [
+        "Whole lung",
+        f"{lungs['affected_percent']:.1f}",
+        f"{lungs['harmonized']['laa950_percent']:.1f}",
+        f"{lungs['harmonized']['perc15_hu']:.0f}",
+        f"{lungs['volume_ml']:.0f}",
+    ]
+    assert table.horizontalScrollBar().maximum() == table.verticalScrollBar().maximum() == 0
+    assert table.columnWidth(0) >= table.sizeHintForColumn(0)
+
+
+def test_headings_are_words_with_their_unit_once(scored, a_volume_node, panel, output):
+    noise = panel("NoiseStabilization", a_volume_node)
+    noise.ui.measureButton.click()
+    assert headings(noise)[:3] == ["Segment", "Mean\nHU", "Noise\nHU"]
+    for table in (output("scores"), output("noise by segment")):
+        for name in map(table.GetColumnName, range(table.GetNumberOfColumns())):
+            # Slicer's table views append the unit to the title.
+            title, unit = table.GetColumnTitle(name) or name, table.GetColumnUnitLabel(name)
+            assert "_" not in title
+            assert not (unit and unit in title)
+
+
+def test_limits_are_brief_until_asked_for(a_chest, add_volume, panel):
+    widget = panel("EmphysemaTest", add_volume(a_chest.image[:, :, 16:32], "Slab"))
+    widget.ui.applyButton.click()
+    sentence = "Scores describe only the part that it shows."
+    assert sentence not in widget.ui.limitsLabel.text
+    widget.ui.limitsLabel._target.linkActivated.emit("")
+    assert sentence in widget.ui.limitsLabel.text
+    widget.ui.limitsLabel._target.linkActivated.emit("")
+
+
+def test_a_name_stays_text(a_chest, add_volume, a_volume_node, panel):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.otherSelector.setCurrentNode(add_volume(a_chest.image, "<img src=x>"))
+    widget.ui.compareButton.click()
+    assert "&lt;img src=x&gt;" in widget.ui.factsLabel.text
+
+
+def test_the_legend_is_that_of_the_layer_on_view(slicer, scored, views):
+    seen = [views["Red"].legend_titles()]
+    for index in (1, 2, 3, 4, 5, 0):
+        scored.ui.layerChoice.currentIndex = index
+        seen.append(views["Red"].legend_titles())
+    titles = ["Emphysema", "Subtype", "Density mask", "Anatomy", "Statistic"]
+    assert seen == [*([title] for title in titles), [], ["Emphysema"]]
+    slicer.util.setSliceViewerLayers(label=None)
+    assert views["Red"].legend_titles() == []
+
+
+def test_the_views_show_whole_lungs_in_their_window_and_meet_in_the_disease(
+    slicer, a_chest, a_volume_node, scored, views
+):
+    display = a_volume_node.GetDisplayNode()
+    assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
+    assert a_chest.core("emphysema")[crossing(slicer, views, a_volume_node)]
+    scored.ui.layerChoice.currentIndex = 3
+    for name in ("Red", "Yellow", "Green"):
+        rows, columns = np.nonzero(np.ptp(views[name].pixels()[..., :3], axis=2) > 30)
+        assert 0 < columns.min() < columns.max() < 0.8 * 500
+        assert rows.max() - rows.min() > 295 / 2
+
+
+def test_a_row_leads_to_its_region_also_under_a_transform(
+    slicer, an_analysis, a_volume_node, panel, views
+):
+    translate(slicer, a_volume_node, (70, -20, 300))
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.applyButton.click()
+    labels, heights = array(an_analysis.anatomy.image), []
+    for row, side in enumerate([1] * 4 + [2] * 4, 1):
+        widget.ui.table._target.cellClicked.emit(row, 2)
+        voxel = crossing(slicer, views, a_volume_node)
+        assert labels[voxel] == side
+        heights.append(voxel[0])
+    assert heights[1] > heights[2] > heights[3]
+    assert heights[5] > heights[6] > heights[7]
+
+
+def test_the_surfaces_enclose_the_scored_volumes(scored, output):
+    import vtk
+
+    def millilitres(role):
+        mass = vtk.vtkMassProperties()
+        mass.SetInputData(output(role).GetPolyData())
+        return mass.GetVolume() / 1000
+
+    for significance in (0.05, 0.0001):
+        scored.ui.significance.value = significance
+        lungs = scored.logic.analysis.regions["whole_lung"]
+        assert millilitres("lung surface") == pytest.approx(lungs["volume_ml"], rel=0.05)
+        marked = lungs["volume_ml"] * lungs["affected_percent"] / 100
+        assert millilitres("emphysema surface") == pytest.approx(marked, rel=0.1)
+
+
+def test_side_by_side_shows_the_whole_slice_and_leaves_the_usual_views_alone(
+    host, a_volume_node, panel, views
+):
+    panel("CTHarmonization", a_volume_node).ui.applyButton.click()
+    size = np.multiply(a_volume_node.GetImageData().GetDimensions(), a_volume_node.GetSpacing())
+    for name in ("SteadyCTBefore", "SteadyCTAfter"):
+        assert (views[name].node.GetFieldOfView()[:2] >= size[:2]).all()
+    assert views["Yellow"].node.GetOrientation() == "Sagittal"
+    panel("EmphysemaTest", a_volume_node).ui.applyButton.click()
+    layouts = host.layouts.layoutLogic().GetLayoutNode()
+    assert layouts.GetViewArrangement() == layouts.SlicerLayoutFourUpView
+
+
+def test_a_newly_loaded_scan_is_chosen_and_shows_none_of_the_last_ones_results(
+    slicer, add_volume, a_volume_node, scored, output
+):
+    other = add_volume(a_small_chest(emphysema=False).image, "Other")
+    slicer.util.setSliceViewerLayers(background=other)
+    assert scored.value("input") is other
+    assert layers(slicer) == (other.GetID(), None)
+    assert not scored.ui.results.visible
+    assert not scored.ui.reportButton.enabled
+    assert not output("emphysema surface").GetDisplayVisibility()
+
+    scored.ui.inputSelector.setCurrentNode(a_volume_node)
+    assert layers(slicer) == (a_volume_node.GetID(), output("emphysema").GetID())
+    assert scored.ui.results.visible
+
+
+def test_the_panel_follows_a_run_in_the_console(host, a_volume_node, panel):
+    widget = panel("EmphysemaTest", a_volume_node)
+    logic = host.modules["EmphysemaTest"].source.EmphysemaTestLogic()
+    logic.process(a_volume_node)
+    logic.setSignificance(0.001)
+    affected = logic.analysis.regions["whole_lung"]["affected_percent"]
+    assert (widget.value("significance"), cells(widget)[0][1]) == (0.001, f"{affected:.1f}")
+
+
+def test_the_data_module_lists_no_helpers_and_saving_omits_none(slicer, scored):
+    hidden = (
+        slicer.vtkMRMLSubjectHierarchyConstants.GetSubjectHierarchyExcludeFromTreeAttributeName()
+    )
+    kinds = ("vtkMRMLPlotSeriesNode", "vtkMRMLTableNode")
+    for node in (node for kind in kinds for node in slicer.util.getNodesByClass(kind)):
+        assert bool(node.GetAttribute(hidden)) != (node is scored.outputs["scores"])
+        assert not node.GetHideFromEditors()
+
+
+def test_the_example_chest_is_there_for_a_user_without_a_scan(slicer, panel):
+    widget = panel("EmphysemaTest", None)
+    assert widget.ui.exampleButton.visible
+    widget.ui.exampleButton.click()
+    assert layers(slicer)[0] == widget.value("input").GetID()
+    assert widget.ui.applyButton.enabled
+    assert not widget.ui.exampleButton.visible

@@ -1,0 +1,148 @@
+"""Segments as input, and found anatomy as segments."""
+
+import json
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from steadyct.anatomy.structures import Lobe, Structure
+from steadyct.io.terminology import SEGMENT_CODES
+from Testing.chests import array
+from Testing.gui.scenes import add_segments, cells, node_ids, translate
+
+
+@pytest.fixture
+def found(an_analysis):
+    labels = array(an_analysis.anatomy.image)
+    return {structure.label: labels == structure for structure in Structure}
+
+
+@pytest.fixture
+def lobes(found):
+    """Each lung cut across at fixed slices."""
+    z = np.arange(40)[:, None, None]
+    slabs = (z >= 24, (z >= 16) & (z < 24), z < 16, z >= 20, z < 20)
+    return {
+        lobe.label: found[lobe.lung.label] & slab for lobe, slab in zip(Lobe, slabs, strict=True)
+    }
+
+
+def test_found_segments_work_again_under_transforms_and_on_another_grid(
+    slicer, a_chest, add_volume, a_volume_node, panel, output, voxels
+):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.applyButton.click()
+    unaided = voxels("harmonized").copy()
+    widget.ui.findButton.click()
+    widget.ui.applyButton.click()
+    assert np.array_equal(voxels("harmonized"), unaided)
+
+    coarse = add_volume(sitk.BinShrink(a_chest.image, (2, 2, 1)), "Coarse")
+    coarse.SetOrigin(np.add(coarse.GetOrigin(), (40, 0, 0)))
+    segments = widget.logic.findAnatomy(coarse)["anatomy"]
+    translate(slicer, segments, (-15, 0, 0))
+    translate(slicer, a_volume_node, (25, 0, 0))
+    widget.logic.process(a_volume_node, segments)
+    assert np.abs(voxels("harmonized") - unaided)[a_chest.core("lung")].mean() < 2
+    assert json.loads(output("harmonized").GetAttribute("SteadyCT.Record"))["calibration"][
+        "blood_used"
+    ]
+
+
+def test_unusable_segments_are_refused_by_name(slicer, a_volume_node, panel, output):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.findButton.click()
+    anatomy = output("anatomy")
+    blank = anatomy.GetSegmentation().AddEmptySegment("", "<b>Mine</b>")
+    before = node_ids(slicer)
+
+    def message_with_aorta(key):
+        widget.ui.aortaSelector.setCurrentSegmentID(key)
+        widget.ui.applyButton.click()
+        return widget.ui.statusLabel.text
+
+    aorta = widget.value("aorta")
+    assert message_with_aorta(blank) == 'The segment "<b>Mine</b>" is empty.'
+    assert '"Trachea" is chosen as both' in message_with_aorta(widget.value("trachea"))
+    assert '"Right lung" does not hold blood' in message_with_aorta(
+        anatomy.GetSegmentation().GetNthSegmentID(0)
+    )
+    assert node_ids(slicer) == before
+    translate(slicer, anatomy, (0, 0, 900))
+    assert "outside the scan" in message_with_aorta(aorta)
+
+
+def test_a_deleted_segment_is_not_replaced_by_another(a_volume_node, panel, output):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.findButton.click()
+    aorta = widget.value("aorta")
+    output("anatomy").RemoveSegment(widget.value("trachea"))
+    assert (widget.value("trachea"), widget.value("aorta")) == ("", aorta)
+    widget.ui.applyButton.click()
+    assert widget.ui.statusLabel.text == ""
+
+
+def test_overlapping_segments_as_lung_ct_segmenter_makes_them(
+    slicer, an_analysis, found, a_volume_node, panel
+):
+    right, left = found["Right lung"], found["Left lung"]
+    masks = {"right lung": right, "left lung": left, "lungs": right | left, "tumor": right}
+    logic = panel("EmphysemaTest", a_volume_node).logic
+    logic.process(a_volume_node, add_segments(slicer, a_volume_node, masks))
+    for side in ("right_lung", "left_lung"):
+        assert logic.analysis.results["anatomy"][side] == "supplied"
+        assert logic.analysis.regions[side]["volume_ml"] == an_analysis.regions[side]["volume_ml"]
+
+
+def test_lobes_are_scored_and_become_segments_to_correct_and_use_again(
+    slicer, lobes, a_volume_node, panel, monkeypatch
+):
+    opened = []
+    monkeypatch.setattr("steadyct.mrml.views.edit_segments", lambda *nodes: opened.extend(nodes))
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.logic.process(a_volume_node, add_segments(slicer, a_volume_node, lobes))
+    volumes = {
+        name: mask.sum() * np.prod(a_volume_node.GetSpacing()) / 1000
+        for name, mask in lobes.items()
+    }
+    rows = [(row[0], row[-1]) for row in cells(widget)]
+    assert rows[3] == ("  Middle lobe", f"{volumes['Right middle lobe']:.0f}")
+
+    widget.ui.correctButton.click()
+    segments = widget.value("segmentation")
+    assert opened == [segments, a_volume_node]
+    upper, middle = (
+        segments.GetSegmentation().GetSegmentIdBySegmentName(f"Right {level} lobe")
+        for level in ("upper", "middle")
+    )
+    moved = lobes["Right upper lobe"] & (np.arange(40) < 26)[:, None, None]
+    for key, mask in (
+        (upper, lobes["Right upper lobe"] & ~moved),
+        (middle, lobes["Right middle lobe"] | moved),
+    ):
+        slicer.util.updateSegmentBinaryLabelmapFromArray(
+            mask.astype(np.uint8), segments, key, a_volume_node
+        )
+    widget.ui.applyButton.click()
+    grown = volumes["Right middle lobe"] * (1 + moved.sum() / lobes["Right middle lobe"].sum())
+    assert cells(widget)[3][-1] == f"{grown:.0f}"
+
+
+def test_found_segments_are_outlines_with_their_codes(a_volume_node, panel, output):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.findButton.click()
+    assert not output("anatomy").GetDisplayNode().GetVisibility2DFill()
+    trachea = output("anatomy").GetSegmentation().GetSegment(widget.value("trachea"))
+    assert "~SCT^44567001^Trachea~" in trachea.GetTerminology()
+    assert set(SEGMENT_CODES) == {each.label for each in (*Structure, *Lobe)}
+
+
+def test_another_scan_does_not_inherit_the_segments(
+    a_chest, add_volume, a_volume_node, panel, output
+):
+    widget = panel("CTHarmonization", a_volume_node)
+    widget.ui.findButton.click()
+    widget.ui.inputSelector.setCurrentNode(add_volume(a_chest.image, "Other"))
+    assert (widget.value("segmentation"), widget.value("trachea")) == (None, "")
+    assert not output("anatomy").GetDisplayVisibility()

@@ -1,0 +1,119 @@
+"""Slicer and the command must take a scan alike: its header, and its true grid."""
+
+import types
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import steadyct
+from steadyct.io.header import Header
+from steadyct.io.scan import same_grid
+from Testing.dicom_files import write_series
+from Testing.gui.scenes import translate
+
+
+@pytest.fixture
+def read_scan(slicer):
+    from steadyct.mrml.source import read_scan
+
+    return read_scan
+
+
+@pytest.fixture
+def from_dicom(slicer, add_volume, tmp_path, monkeypatch):
+    """Add a series as the DICOM module does: evenly stacked, under a transform to mend that."""
+
+    def add(hu, heights, **tags):
+        files = write_series(tmp_path, hu, heights=heights, **tags)
+        database = types.SimpleNamespace(isOpen=True, fileForInstance=lambda n: str(files[int(n)]))
+        monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+        image, even = sitk.GetImageFromArray(hu), np.linspace(0, heights[-1], len(heights))
+        image.SetSpacing((0.8, 0.8, even[1]))
+        volume = add_volume(image, "Series")
+        volume.SetAttribute("DICOM.instanceUIDs", " ".join(map(str, range(len(files)))))
+        if np.abs(heights - even).max() > 0.001:
+            warp(slicer, volume, "Series acquisition transform", heights - even)
+        return volume
+
+    return add
+
+
+@pytest.fixture
+def hu(a_chest):
+    return sitk.GetArrayFromImage(a_chest.image)[20:30]
+
+
+def warp(slicer, volume, name, shifts):
+    import vtk
+
+    grid, transform = vtk.vtkImageData(), slicer.vtkOrientedGridTransform()
+    grid.SetDimensions(2, 2, len(shifts))
+    grid.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    transform.SetDisplacementGridData(grid)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", name)
+    node.SetAndObserveTransformToParent(transform)
+    slicer.util.arrayFromGridTransform(node)[:] = np.outer(shifts, (0, 0, 1))[:, None, None]
+    volume.SetAndObserveTransformNodeID(node.GetID())
+
+
+def test_a_dicom_series_has_its_header_and_the_nodes_voxels(
+    slicer, hu, from_dicom, read_scan, tmp_path
+):
+    volume = from_dicom(hu, np.arange(10) * 2.0, ConvolutionKernel="B70f", SliceThickness=3)
+    slicer.util.arrayFromVolume(volume)[0] = -1000
+    image = read_scan(volume)
+    assert Header.of(image) == Header.of(steadyct.read_ct(tmp_path))
+    assert (Header.of(image).kernel, Header.of(image).slice_thickness_mm) == ("B70f", 3)
+    assert (sitk.GetArrayViewFromImage(image)[0] == -1000).all()
+
+
+def test_a_volume_file_has_its_header(slicer, a_chest, read_scan, tmp_path):
+    image = a_chest.image[:, :, :4]
+    image.SetMetaData("0018|1210", "LUNG")
+    image.SetMetaData("0010|0010", "A patient")
+    sitk.WriteImage(image, tmp_path / "scan.nrrd")
+    volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(tmp_path / "scan.nrrd"), "Scan")
+    assert read_scan(volume).GetMetaDataKeys() == ("0018|1210",)
+
+
+def test_rounded_positions_are_no_reason_to_refuse(slicer, hu, from_dicom, read_scan):
+    volume = from_dicom(hu, np.round(np.arange(10) * 0.625, 2))
+    assert volume.GetParentTransformNode() is not None
+    slicer.dicomDatabase.isOpen = False
+    assert read_scan(volume).GetSize()[2] == 10
+
+
+def test_an_uneven_series_without_its_files_is_refused(slicer, hu, from_dicom, read_scan):
+    volume = from_dicom(hu, np.cumsum([0] + [2.0] * 5 + [3.0] * 4))
+    slicer.dicomDatabase.isOpen = False
+    with pytest.raises(steadyct.InputError, match="not in the DICOM database"):
+        read_scan(volume)
+
+
+def test_a_warped_scan_is_not_scored_as_if_straight(slicer, a_volume_node, panel):
+    warp(slicer, a_volume_node, "Registration", np.arange(5.0))
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.applyButton.click()
+    assert 'non-linear transform "Registration"' in widget.ui.statusLabel.text
+
+
+def test_an_uneven_series_lies_on_the_commands_grid(
+    slicer, hu, from_dicom, panel, output, tmp_path
+):
+    from steadyct.mrml.images import image_of
+    from steadyct.mrml.scene import record_of
+
+    volume = from_dicom(hu, np.cumsum([0] + [2.0] * 5 + [3.0] * 4))
+    moved = translate(slicer, volume.GetParentTransformNode(), (0, 0, 50))
+    panel("EmphysemaTest", volume).ui.applyButton.click()
+    image = steadyct.read_ct(tmp_path)
+    assert record_of(output("scores"))["regions"] == steadyct.analyze(image).regions
+    assert same_grid(image_of(output("emphysema")), image)
+    assert output("emphysema").GetParentTransformNode() is moved
+
+
+def test_a_series_with_a_gap_gets_the_commands_refusal(hu, from_dicom, read_scan):
+    volume = from_dicom(hu, np.delete(np.arange(14) * 2.0, [4, 5, 6, 7]))
+    with pytest.raises(steadyct.InputError, match="missing"):
+        read_scan(volume)

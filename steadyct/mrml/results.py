@@ -1,0 +1,178 @@
+"""The lower part of each panel: headline numbers, their limits, a table and plots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from steadyct.mrml.sheet import Sheet
+
+Node = Any
+
+_WARNING_SIGN = '<span style="color: #d55e00">\N{WARNING SIGN}</span>'
+_FITTING_COLUMNS = 5
+_CELL_MARGIN = 8
+
+
+class ResultsView:
+    """Shows a table's `Sheet`, and never asks for more width than the panel has."""
+
+    def __init__(self, moduleName: str) -> None:
+        self.form = slicer.util.loadUI(str(Path(__file__).with_name("results.ui")))
+        self.ui = slicer.util.childWidgetVariables(self.form)
+        self.table: Node = None
+        self.sheet = Sheet()
+        self._moduleName = moduleName
+        self._charts: Sequence[Node] = ()
+        self._explainsLimits = False
+        # qMRMLPlotView has no Designer plugin, so a .ui file cannot hold it.
+        self.ui.plotView = slicer.qMRMLPlotView()
+        self.ui.plotView.setMRMLScene(slicer.mrmlScene)
+        self.ui.plotView.minimumHeight = 220
+        self.ui.results.layout().addWidget(self.ui.plotView)
+        self.ui.plotChoice.connect("currentIndexChanged(int)", self._showChart)
+        self.ui.limitsLabel.connect("linkActivated(QString)", self._toggleLimits)
+
+    def addAboveTable(self, widget: Any) -> None:
+        """Take in a module's control that only makes sense with results."""
+        layout = self.ui.results.layout()
+        layout.insertWidget(layout.indexOf(self.ui.table), widget)
+
+    def addBelowTable(self, widget: Any) -> None:
+        """Do the same, for one that is needed less often."""
+        layout = self.ui.results.layout()
+        layout.insertWidget(layout.indexOf(self.ui.factsLabel), widget)
+
+    def show(self, table: Node, charts: Sequence[Node]) -> None:
+        """Show a run's table and plots, or nothing."""
+        self.table, self.sheet = table, Sheet.of(table) if table else Sheet()
+        self.ui.results.visible = table is not None
+        _setText(self.ui.figuresLabel, _figures(self.sheet))
+        self._showLimits()
+        self._showTable()
+        _setText(self.ui.factsLabel, _facts(self.sheet))
+        if charts != self._charts:
+            self._charts = charts
+            self.ui.plotChoice.clear()
+            self.ui.plotChoice.addItems([chart.GetTitle() for chart in charts])
+        self.ui.plotChoice.visible = len(charts) > 1
+        self.ui.plotView.visible = bool(charts)
+        self._showChart()
+
+    def say(self, text: str) -> None:
+        """Show a line about the last action, or none."""
+        _setText(self.ui.statusLabel, text)
+
+    def reveal(self, widget: Any) -> None:
+        """Scroll the panel as little as it takes to bring a widget into sight."""
+        area = self.form.parent()
+        while area is not None and not area.inherits("QScrollArea"):
+            area = area.parent()
+        if area is not None:
+            slicer.app.processEvents()
+            area.ensureWidgetVisible(widget, 0, 0)
+
+    def attachPlot(self, settings: Node) -> None:
+        """Give the plot its node, which a closed or reopened scene may have changed."""
+        view = slicer.mrmlScene.GetSingletonNode(self._moduleName, "vtkMRMLPlotViewNode")
+        isNew = view is None
+        if isNew:
+            view = slicer.vtkMRMLPlotViewNode()
+            view.SetLayoutName(self._moduleName)
+        # With an owner of its own, Slicer's layouts leave the view alone.
+        view.SetAndObserveParentLayoutNodeID(settings.GetID())
+        view.SetDoPropagatePlotChartSelection(False)
+        self.ui.plotView.setMRMLPlotViewNode(slicer.mrmlScene.AddNode(view) if isNew else view)
+
+    def _showChart(self, *_signal: object) -> None:
+        view = slicer.mrmlScene.GetSingletonNode(self._moduleName, "vtkMRMLPlotViewNode")
+        if view is not None:
+            charts = self._charts[max(self.ui.plotChoice.currentIndex, 0) :]
+            view.SetPlotChartNodeID(charts[0].GetID() if charts else None)
+            view.Modified()
+
+    def _toggleLimits(self, _link: str) -> None:
+        self._explainsLimits = not self._explainsLimits
+        self._showLimits()
+
+    def _showLimits(self) -> None:
+        lines = [escape(limit[self._explainsLimits]) for limit in self.sheet.limits]
+        if any(brief != full for brief, full in self.sheet.limits):
+            lines[-1] += f' <a href="toggle">{_("Less") if self._explainsLimits else _("More")}</a>'
+        _setText(self.ui.limitsLabel, _rows([(_WARNING_SIGN, line) for line in lines]))
+
+    def _showTable(self) -> None:
+        grid, columns = self.ui.table, self.sheet.columns
+        grid.visible = bool(columns)
+        grid.columnCount = len(columns)
+        grid.rowCount = self.table.GetNumberOfRows() if columns else 0
+        grid.toolTip = _("Click a row to go to it.") if self.sheet.places else ""
+        for column, (name, heading, style) in enumerate(columns):
+            title = qt.QTableWidgetItem(heading)
+            title.setToolTip(self.table.GetColumnDescription(name))
+            grid.setHorizontalHeaderItem(column, title)
+            values = self.table.GetTable().GetColumnByName(name)
+            for row in range(grid.rowCount):
+                grid.setItem(row, column, _cell(values.GetValue(row) if values else "", style))
+        for row, label in enumerate(self.sheet.labels[: grid.rowCount]):
+            grid.item(row, 0).setText(label)
+        self._fitTable()
+
+    def _fitTable(self) -> None:
+        """Make the columns narrow, and the table so tall that only the panel scrolls down."""
+        grid, metrics = self.ui.table, self.ui.table.fontMetrics()
+        header, rows = grid.horizontalHeader(), grid.verticalHeader()
+        rows.minimumSectionSize = rows.defaultSectionSize = metrics.height() + 4
+        header.setSectionResizeMode(qt.QHeaderView.Fixed)
+        for column, (_name, heading, _style) in enumerate(self.sheet.columns):
+            cells = [grid.item(row, column).text() for row in range(grid.rowCount)]
+            widest = max(map(metrics.horizontalAdvance, [*heading.split("\n"), *cells]))
+            grid.setColumnWidth(column, widest + _CELL_MARGIN)
+        height = header.sizeHint.height() + rows.length() + 2 * grid.frameWidth
+        if len(self.sheet.columns) > _FITTING_COLUMNS:
+            height += grid.horizontalScrollBar().sizeHint.height()
+        elif self.sheet.columns:
+            header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        grid.setFixedHeight(height)
+
+
+def _cell(value: str | float, style: str) -> Any:
+    if isinstance(value, str):
+        return qt.QTableWidgetItem(value)
+    cell = qt.QTableWidgetItem("–" if math.isnan(value) else format(value, style))
+    cell.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
+    return cell
+
+
+def _setText(label: Any, text: str) -> None:
+    label.text, label.visible = text, bool(text)
+
+
+def _figures(sheet: Sheet) -> str:
+    cells = "".join(
+        f'<td align="center" width="{100 // len(sheet.figures)}%">{escape(name)}<br>'
+        f'<span style="font-size: x-large; font-weight: bold">{escape(value)}</span><br>'
+        f"<small>{_lines(remark)}</small></td>"
+        for name, value, remark in sheet.figures
+    )
+    return cells and f'<table width="100%"><tr>{cells}</tr></table>'
+
+
+def _facts(sheet: Sheet) -> str:
+    return _rows([(f"<b>{escape(topic)}</b>", _lines(text)) for topic, text in sheet.facts.items()])
+
+
+def _lines(text: str) -> str:
+    return escape(text).replace("\n", "<br>")
+
+
+def _rows(rows: Sequence[tuple[str, str]]) -> str:
+    body = "".join(f"<tr><td>{lead}&nbsp;</td><td>{text}</td></tr>" for lead, text in rows)
+    return body and f'<table cellspacing="0">{body}</table>'

@@ -1,0 +1,66 @@
+"""What a panel says about a run. It is kept with the run's table, and so with the scene."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from steadyct.flags import Notice
+from steadyct.mrml.scene import other_version
+
+Node = Any
+
+_SHEET = "SteadyCT.Sheet"
+_SUMMARY_OF_0_1 = "SteadyCT.Summary"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """From the top of the panel down."""
+
+    figures: Sequence[Sequence[str]] = ()
+    """The headline numbers: name, value and a remark."""
+    limits: Sequence[Sequence[str]] = ()
+    """What limits them: in a few words, and in full."""
+    columns: Sequence[Sequence[str]] = ()
+    """The table's columns that fit the panel: name, heading and number format."""
+    labels: Sequence[str] = ()
+    """Shorter names for the rows than those in the first column."""
+    places: Sequence[Sequence[float] | None] = ()
+    """Where each row leads, in the coordinates of the run's volumes."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """Further remarks, by topic."""
+
+    def attach(self, table: Node) -> None:
+        """Keep this with a table."""
+        table.SetAttribute(_SHEET, json.dumps(asdict(self)))
+
+    @classmethod
+    def of(cls, table: Node) -> Sheet:
+        """Return a table's sheet. One from another version says so first."""
+        if stored := table.GetAttribute(_SHEET):
+            sheet = cls(**json.loads(stored))
+        else:
+            names = list(map(table.GetColumnName, range(table.GetNumberOfColumns())))
+            summary = table.GetAttribute(_SUMMARY_OF_0_1)
+            sheet = cls(
+                columns=[(name, name.replace(" ", "\n"), "g") for name in names],
+                facts={_("Summary"): summary} if summary else {},
+            )
+        if version := other_version(table):
+            brief = _("These results are from SteadyCT {version}").format(version=version)
+            advice = _(
+                "Do not compare them with this version's. Press Apply to make new ones; "
+                "these stay in the scene."
+            )
+            return replace(sheet, limits=[(brief, f"{brief}. {advice}"), *sheet.limits])
+        return sheet
+
+
+def limits_of(warnings: Iterable[str]) -> list[tuple[str, str]]:
+    """Return warnings as a sheet holds them."""
+    return [(each.flag.value if isinstance(each, Notice) else each, each) for each in warnings]

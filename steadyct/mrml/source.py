@@ -1,0 +1,115 @@
+"""A volume node as the image that the command would read from the same files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+
+from steadyct.errors import InputError
+from steadyct.io.dicom_volume import fields_of
+from steadyct.io.files import volume_name
+from steadyct.io.flags import InputFlag, notices_of
+from steadyct.io.metadata import erase_private
+from steadyct.io.provenance import mark
+from steadyct.io.read import find_dicom_series, read_dicom_files
+from steadyct.mrml.background import run_in_background
+from steadyct.mrml.images import image_of
+from steadyct.mrml.scene import ROLE
+from steadyct.progress import Progress
+
+Node = Any
+
+_RESAMPLED = {InputFlag.TILT_RESAMPLED, InputFlag.SPACING_RESAMPLED}
+# Slicer adds an acquisition transform even for positions that the scanner merely rounded.
+_ROUNDING_MM = 0.25
+
+
+def check_volume(volume: Node) -> None:
+    """Refuse a node that holds no voxels."""
+    if volume is None or not volume.IsA("vtkMRMLVolumeNode") or volume.GetImageData() is None:
+        raise InputError("Choose a volume that holds a CT scan.")
+
+
+def read_scan(volume: Node, progress: Progress | None = None) -> sitk.Image:
+    """Return a scan with its header fields, on its true grid, as it lies under `frame_of`."""
+    check_volume(volume)
+    frame, files = frame_of(volume), _dicom_files(volume)
+    if frame is not None and not frame.IsTransformToWorldLinear():
+        raise InputError(
+            f'"{volume.GetName()}" is under the non-linear transform "{frame.GetName()}", which '
+            "would falsify its volumes. Take it out of that transform in the Data module."
+        )
+    if not files and _displacement_mm(volume) > _ROUNDING_MM:
+        raise InputError(
+            f'"{volume.GetName()}" has tilted or unevenly spaced slices, and its files are not in '
+            "the DICOM database. Import them, or harden its acquisition transform."
+        )
+    image = image_of(volume)
+    if (role := volume.GetAttribute(ROLE)) in ("stabilized", "harmonized"):
+        return mark(image, role)
+    if not files:
+        return _with_fields(image, _file_header(volume))
+
+    def read(part: Progress) -> sitk.Image:
+        series = find_dicom_series(files)
+        flags = {notice.flag for notice in notices_of(_with_fields(image, fields_of(series)))}
+        # Slicer stacks duplicates and dose sheets with the slices.
+        if flags & _RESAMPLED or len(series.frames) < len(files):
+            return read_dicom_files(files, progress=part)
+        return image
+
+    return run_in_background(read, (progress or Progress()).part(0, 0, "Reading the DICOM files"))
+
+
+def frame_of(volume: Node) -> Node:
+    """Return the transform that a scan's true grid lies under, or None."""
+    return (_acquisition_transform(volume) or volume).GetParentTransformNode()
+
+
+def _acquisition_transform(volume: Node) -> Node:
+    """Return the transform by which the DICOM module puts each slice in its place, if any."""
+    parent = volume.GetParentTransformNode()
+    is_grid = parent is not None and parent.IsA("vtkMRMLGridTransformNode")
+    return parent if is_grid and "acquisition transform" in parent.GetName() else None
+
+
+def _displacement_mm(volume: Node) -> float:
+    transform = _acquisition_transform(volume)
+    return float(np.abs(slicer.util.arrayFromGridTransform(transform)).max()) if transform else 0
+
+
+def _dicom_files(volume: Node) -> list[str]:
+    """Return the files that the DICOM module loaded a volume from, if all are still there."""
+    database = getattr(slicer, "dicomDatabase", None)
+    if database is None or not database.isOpen:
+        return []
+    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    files = [database.fileForInstance(uid) for uid in uids]
+    return files if all(Path(file).is_file() for file in files) else []
+
+
+def _file_header(volume: Node) -> dict[str, str]:
+    """Return the header of the volume file that Slicer loaded; it keeps none of the fields."""
+    storage = volume.GetStorageNode()
+    path = Path((storage and storage.GetFullNameFromFileName()) or "")
+    if not (volume_name(path) and path.is_file()):
+        return {}
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:
+        # The voxels are Slicer's, whatever has become of the file.
+        return {}
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+
+
+def _with_fields(image: sitk.Image, fields: dict[str, str]) -> sitk.Image:
+    for key, value in fields.items():
+        # A header in another encoding holds text that SimpleITK can return but not take.
+        image.SetMetaData(key, value.encode(errors="replace").decode())
+    return erase_private(image)
