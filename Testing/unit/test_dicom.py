@@ -117,7 +117,7 @@ def test_the_acquisition_is_read_and_survives_in_a_written_file(tmp_path):
     )
     image = read_dicom_files(files)
     steadyct.write_image(image, tmp_path / "ct.nrrd")
-    expected = Header("ACME", "Spiral 64", "B30f", 120, 100, 7.5, 3)
+    expected = Header("ACME", "Spiral 64", "B30f", 120, 100, 7.5, 3, series_number=4)
     assert Header.of(image) == Header.of(steadyct.read_ct(tmp_path / "ct.nrrd")) == expected
     assert acquisition_fields(files) == {
         key: image.GetMetaData(key) for key in image.GetMetaDataKeys()

@@ -16,7 +16,7 @@ from steadyct.io.dicom_frames import DicomFile, Frame, Origin, read_file
 from steadyct.io.dicom_stacks import grouped, stacks_in
 from steadyct.io.files import is_dicom
 from steadyct.io.flags import FLAGS_KEY, InputFlag
-from steadyct.io.metadata import ACQUISITION_KEYS
+from steadyct.io.metadata import ACQUISITION_KEYS, SERIES_NUMBER_KEY
 from steadyct.io.provenance import NOTE_KEY, note_in
 from steadyct.progress import Progress
 
@@ -64,6 +64,7 @@ class Series:
         for keyword in ("Exposure", "CTDIvol"):
             doses = [float(dose) for frame in self.frames if (dose := frame.fields[keyword])]
             fields[ACQUISITION_KEYS[keyword]] = f"{fmean(doses):.4g}" if doses else ""
+        fields[SERIES_NUMBER_KEY] = self.origin.number
         flags = {
             InputFlag.DAMAGED_FILE_LEFT_OUT: bool(self.strays),
             InputFlag.LOSSY_COMPRESSION: any(frame.is_lossy for frame in self.frames),

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from steadyct.flags import Notice
 from steadyct.io.flags import notices_of
-from steadyct.io.metadata import ACQUISITION_KEYS, text_of
+from steadyct.io.metadata import ACQUISITION_KEYS, SERIES_NUMBER_KEY, text_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Header:
     """Of the slices as they are stored, which need not be axial. They may overlap or have gaps."""
     notices: tuple[Notice, ...] = ()
     """The warnings that arose in reading the files, each with its `InputFlag`."""
+    series_number: int | None = None
 
     @classmethod
     def of(cls, image: sitk.Image) -> Header:
@@ -34,8 +35,17 @@ class Header:
             text_of(image, key) for key in ACQUISITION_KEYS.values()
         )
         kvp, exposure, ctdi_vol, thickness = map(_positive, numbers)
+        series = text_of(image, SERIES_NUMBER_KEY) or ""
         return cls(
-            manufacturer, model, kernel, kvp, exposure, ctdi_vol, thickness, notices_of(image)
+            manufacturer,
+            model,
+            kernel,
+            kvp,
+            exposure,
+            ctdi_vol,
+            thickness,
+            notices_of(image),
+            int(series) if series.isdecimal() else None,
         )
 
 

@@ -24,6 +24,7 @@ ACQUISITION_KEYS = {
 """DICOM tags by keyword, as ITK spells them, in the order of `Header`'s fields."""
 
 KERNEL_KEY = ACQUISITION_KEYS["ConvolutionKernel"]
+SERIES_NUMBER_KEY = "0020|0011"
 
 _SEGMENT_KEY = re.compile(r"Segment(\d+|ation)_\w+")
 
@@ -78,7 +79,12 @@ def segments_of(image: sitk.Image) -> list[Segment]:
 
 def private_keys(image: sitk.Image) -> list[str]:
     """Return the image's metadata keys that must not reach a file."""
-    kept = {*ACQUISITION_KEYS.values(), FLAGS_KEY, *([NOTE_KEY] if processing_of(image) else [])}
+    kept = {
+        *ACQUISITION_KEYS.values(),
+        SERIES_NUMBER_KEY,
+        FLAGS_KEY,
+        *([NOTE_KEY] if processing_of(image) else []),
+    }
     return [
         key for key in image.GetMetaDataKeys() if not (key in kept or _SEGMENT_KEY.fullmatch(key))
     ]
