@@ -107,6 +107,12 @@ def test_the_legend_is_that_of_the_layer_on_view(slicer, scored, views):
     assert views["Red"].legend_titles() == []
 
 
+def test_each_legend_can_be_read_on_a_laptop(scored, views):
+    for index in range(5):
+        scored.ui.layerChoice.currentIndex = index
+        assert views["Red"].legend_font_size() >= 12
+
+
 def test_the_views_show_whole_lungs_in_their_window_and_meet_in_the_disease(
     slicer, a_chest, a_volume_node, scored, views
 ):

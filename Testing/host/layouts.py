@@ -67,9 +67,19 @@ class SliceView:
         self._group.SetMRMLDisplayableNode(self.node)
 
     def legend_titles(self):
+        return [actor.GetTitle() for actor in self._shown_legends()]
+
+    def legend_font_size(self):
+        """Draw the legend, which shrinks its text until that fits."""
+        self._window.SetSize(*_VIEW_SIZE)
+        self._window.Render()
+        (actor,) = self._shown_legends()
+        return actor.GetTitleTextProperty().GetFontSize()
+
+    def _shown_legends(self):
         nodes = slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode")
         actors = map(self._legends.GetColorLegendActor, nodes)
-        return [actor.GetTitle() for actor in actors if actor and actor.GetVisibility()]
+        return [actor for actor in actors if actor and actor.GetVisibility()]
 
     def pixels(self):
         """Return the slice's layers as RGBA, from the bottom row up."""

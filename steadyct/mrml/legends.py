@@ -11,8 +11,10 @@ from steadyct.io.metadata import Segment
 
 Node = Any
 
-# Of a view's height; enough for the text in one of four views on a laptop.
-_TITLE_SHARE, _ROW_SHARE = 0.14, 0.07
+# Slicer shrinks a legend's text to fit. These shares of a view's height and width leave it about
+# 12 pixels high in one of four views on a laptop.
+_TITLE_SHARE, _ROW_SHARE, _LETTER_SHARE = 0.1, 0.07, 0.0185
+_FEWEST_LETTERS = 8
 
 
 def name_colours(colours: Node, segments: Sequence[Segment]) -> None:
@@ -23,22 +25,24 @@ def name_colours(colours: Node, segments: Sequence[Segment]) -> None:
         colours.SetColor(0, "None", 0, 0, 0, 0)
         for segment in segments:
             colours.SetColor(segment.value, segment.name, *segment.colour, 1)
-        colours.SetColorDefined(0, False)
+        # A legend of a single colour would call it "(none)".
+        colours.SetColorDefined(0, len(segments) == 1)
 
 
-def add_legend(volume: Node, title: str, names: int = 0) -> None:
-    """Add a legend of so many colours' `names`, or else of the volume's values."""
+def add_legend(volume: Node, title: str, names: Sequence[str] = ()) -> None:
+    """Add a legend of the colours with these `names`, or else of the volume's values."""
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
+    rows = max(len(names), 2) if names else legend.GetNumberOfLabels()
+    letters = max([_FEWEST_LETTERS, *map(len, names)])
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(title)
         legend.SetUseColorNamesForLabels(bool(names))
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat() if names else "%.1f")
-        legend.SetPosition(0.99, 0.9)
-        legend.SetSize(0.15, _TITLE_SHARE + _ROW_SHARE * (names or legend.GetNumberOfLabels()))
+        legend.SetPosition(0.99, 0.75)
+        legend.SetSize(_LETTER_SHARE * letters, _TITLE_SHARE + _ROW_SHARE * rows)
         # On black, so that it can be read over bone as well as over air.
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetFontFamilyToArial()
-            text.SetFontSize(11)
             text.ShadowOff()
             text.SetBackgroundColor(0, 0, 0)
             text.SetBackgroundOpacity(0.75)

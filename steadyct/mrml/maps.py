@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import slicer
@@ -68,7 +68,7 @@ class Drawing:
         analysis, test = self.analysis, self.analysis.emphysema
         labelmaps = {
             "emphysema": (level_segments(test.significance, test.null_model), _("Emphysema")),
-            "subtypes": (subtype_segments(), _("Subtype")),
+            "subtypes": (list(map(_abbreviated, subtype_segments())), _("Subtype")),
             "density mask": (DENSITY_MASK_SEGMENTS, _("Density mask")),
             "anatomy map": (self.anatomy_segments, _("Anatomy")),
         }
@@ -114,6 +114,11 @@ def redraw(nodes: Mapping[str, Node], analysis: Analysis) -> None:
         node.SetAttribute(RECORD, json.dumps({**record_of(node), "options": analysis.options}))
     fill_scores(nodes["scores"], analysis, coarse)
     slicer.mrmlScene.InvokeEvent(RESULTS_CHANGED)
+
+
+def _abbreviated(subtype: Segment) -> Segment:
+    """Shorten a name as radiologists do, so that its legend leaves the lungs in sight."""
+    return replace(subtype, name=subtype.name.replace("Centrilobular", "CLE"))
 
 
 def _surveys(layers: Mapping[str, Voxels]) -> list[Survey]:

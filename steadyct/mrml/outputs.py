@@ -65,7 +65,7 @@ class Outputs:
         colours = add_helper(node, "vtkMRMLColorTableNode", f"{node.GetName()} colours")
         name_colours(colours, segments)
         node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
-        add_legend(node, title, len(segments))
+        add_legend(node, title, [segment.name for segment in segments])
         return node
 
     def segmentation(self, role: str, labelmap: Node) -> Node:

@@ -74,6 +74,8 @@ def show_scan(scan: Node, labelmap: Node = None, models: Collection[Node] = ()) 
 
 def refresh_legends() -> None:
     """Have each legend check whether its labelmap is on view; Slicer does not do so by itself."""
+    if slicer.mrmlScene.IsBatchProcessing():
+        return
     for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
         legend.Modified()
 
