@@ -168,6 +168,7 @@ class EmphysemaTestWidget(Panel):
     tables: ClassVar = {"scores": ("lung histogram",)}
 
     def setupModule(self) -> None:
+        self._reportFolder = Path(slicer.app.defaultScenePath)
         self.results.addAboveTable(self.ui.significanceHolder)
         self.results.addBelowTable(self.ui.correctButton)
         self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
@@ -241,21 +242,22 @@ class EmphysemaTestWidget(Panel):
                 self.logic.setSignificance(significance)
             views.refresh_legends()
 
-    def saveReport(self, progress: Progress) -> None:
-        path = qt.QFileDialog.getSaveFileName(
-            self.parent, _("Save report"), "report.pdf", "PDF (*.pdf)"
+    def saveReport(self, _progress: Progress) -> None:
+        suggestion = str(self._reportFolder / "report.pdf")
+        typed = qt.QFileDialog.getSaveFileName(
+            self.parent, _("Save report"), suggestion, "PDF (*.pdf)"
         )
-        if path and not path.lower().endswith(".pdf"):
-            path += ".pdf"
-            # The dialog asked only about the name as it was typed.
-            question = _("{name} already exists. Replace it?").format(name=Path(path).name)
-            if Path(path).exists() and not slicer.util.confirmYesNoDisplay(
-                question, textFormat=qt.Qt.PlainText
-            ):
+        if not typed:
+            return
+        path = Path(typed if typed.lower().endswith(".pdf") else f"{typed}.pdf")
+        # The dialog asked only about the name as it was typed.
+        if path != Path(typed) and path.exists():
+            question = _("{name} already exists. Replace it?").format(name=path.name)
+            if not slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText):
                 return
-        if path:
-            self.logic.writeReport(path, progress=progress)
-            self.results.say(_("Saved {path}.").format(path=path))
+        self.logic.writeReport(str(path))
+        self._reportFolder = path.parent
+        self.results.say(_("Saved {path}.").format(path=path))
 
     def correctAnatomy(self, _progress: Progress) -> None:
         if self.value("segmentation") is None:

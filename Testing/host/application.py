@@ -70,7 +70,7 @@ class Application:
 
     def __init__(self):
         self.qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
-        self.temporaryPath = tempfile.gettempdir()
+        self.temporaryPath = self.defaultScenePath = tempfile.gettempdir()
         self.modules, self.when_started, self.entered = {}, [], None
         # Without a reference to it, the application logic is freed under the scene's feet.
         self.logic = slicer.vtkSlicerApplicationLogic()
