@@ -25,7 +25,7 @@ _MIN_WALL_SHARE = 0.3
 _MIN_LUNG_SHARE = 0.15
 _VESSEL_HU = 110
 _MAX_VESSELS = 0.006
-_MAX_HOLES = 0.04
+_MAX_HOLES = 0.02
 _MIN_STEP_HU = {_MIN_MM2: 65, 3000: 25}
 """From the air up to the lung beside it, by the air's area. Small bare spots are common."""
 _CRESCENT = 2.6
@@ -95,7 +95,7 @@ def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float)
     beside_lung = shell & lungs & ~dilate(~chest.air[box])
     wraps = np.count_nonzero(beside_lung) > _MIN_LUNG_SHARE * np.count_nonzero(shell)
     step = (np.percentile(hu[beside_lung], 40) if wraps else lung_hu) - median
-    holes = np.mean(~void[closed])
+    holes = np.mean(~void[erode(closed)])
     least_step = np.interp(areas.max(), list(_MIN_STEP_HU), list(_MIN_STEP_HU.values()))
     if vessels > _MAX_VESSELS or holes > _MAX_HOLES or step < least_step:
         return False

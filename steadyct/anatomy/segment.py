@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from steadyct.anatomy.automatic import label_structures
 from steadyct.anatomy.body import find_body
 from steadyct.anatomy.coarse import Coarse
+from steadyct.anatomy.lobes.find import with_lobes
 from steadyct.anatomy.orientation import flipped_axes, turned_axes
 from steadyct.anatomy.parts import Ground
 from steadyct.anatomy.plausibility import checked_whole, refuse_geometry
@@ -43,12 +44,6 @@ def segment(
     scan = Scan.from_image(image)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.5), label_scheme=label_scheme)
     return with_lobes(anatomy, progress.part(0.5, 1))
-
-
-def with_lobes(anatomy: Anatomy, progress: Progress) -> Anatomy:
-    """Return the anatomy with the lobes that were supplied."""
-    progress.part(0, 1, "Finding the lobes").report(1)
-    return anatomy
 
 
 def find_anatomy(

@@ -1,0 +1,99 @@
+"""Tracing a fissure, and judging whether the scan really shows it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadyct.anatomy.lobes.evidence import Evidence
+from steadyct.anatomy.lobes.lung import Lung
+from steadyct.anatomy.lobes.search import FACET, best_facets, facet_sums
+from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.filters import Floats
+from steadyct.progress import Progress
+
+_CLEAR_WEIGHT = 0.7
+_BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5
+_SLOPE_COSTS = (0.01, 0.02)
+_SURE_SCORE, _SURE_BOLD_SCORE = 1.8, 2.8
+"""For a facet, on average. The best surface through lung without a fissure reaches about 1."""
+_MIN_FACETS = 30
+_GAP_MM, _CLEAR_ZONE_MM = 4, 9
+
+
+@dataclass(frozen=True)
+class Course:
+    """Where a fissure is looked for."""
+
+    degrees: float
+    """How steeply it usually rises towards the back."""
+    heights_mm: tuple[int, int]
+    """From a plane at that tilt through the middle of the lung."""
+    slopes: tuple[int, int]
+    """How far it may slope from the plane, in quarters: from side to side, and front to back."""
+    toll: float
+    """What each facet costs. Without it, a surface would wander to gather chance evidence."""
+
+
+COURSES = {
+    "right_oblique": Course(45, (-76, 76), (5, 3), 0.3),
+    "right_horizontal": Course(0, (-90, 50), (4, 4), 1.1),
+    "left_oblique": Course(55, (-76, 76), (5, 3), 0.3),
+}
+
+
+def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
+    """Return the fissure, or None if no surface stands out from chance."""
+    if not lung.has_interior:
+        return None
+    lowest, highest = course.heights_mm
+    middle, reach = (highest + lowest) // 2, (highest - lowest) // 2
+    plane = Sheet.through(lung, course.degrees, middle)
+    evidence = Evidence.around(plane, lung, reach)
+    if evidence is None:
+        return None
+    progress.report(0.3)
+    area = facet_sums(evidence.valid)[:, :, 0, 0] / FACET
+    subtle = evidence.faint + np.float32(_CLEAR_WEIGHT) * evidence.clear
+    scores = _facet_scores(subtle, evidence.bold, area, course)
+    progress.report(0.5)
+    *_, heights = best_facets(scores)
+    progress.report(0.9)
+    sheet = plane.fitted(lowest + heights, np.take_along_axis(area, heights[..., None], 2)[..., 0])
+    on_sheet = np.rint(sheet.heights - lowest).astype(int).clip(0, 2 * reach)[..., None]
+    facets, score, bold_score = (
+        float(np.take_along_axis(samples, on_sheet, 2).sum())
+        for samples in (evidence.valid / FACET, subtle, evidence.bold)
+    )
+    is_sure = score > _SURE_SCORE * facets or bold_score > _SURE_BOLD_SCORE * facets
+    return sheet if is_sure and facets > _MIN_FACETS else None
+
+
+def part_above(lung: Lung, fissure: Sheet) -> Lung:
+    """Return the lung above a fissure, without the evidence that this fissure accounts for."""
+    _, dz, dy = lung.coarse_mm
+    clearance = lung.clearance.copy()
+    y_mm = (np.arange(clearance.shape[2]) + 0.5) * dy
+    for z in range(clearance.shape[1]):
+        over_mm = fissure.depth_under((z + 0.5) * dz, y_mm, fissure.heights.T).T
+        np.minimum(clearance[:, z], 0, out=clearance[:, z], where=over_mm < _CLEAR_ZONE_MM)
+        clearance[:, z][over_mm < _GAP_MM] = np.nan
+    return replace(lung, clearance=clearance)
+
+
+def _facet_scores(subtle: Floats, bold: Floats, area: Floats, course: Course) -> Floats:
+    scores, as_bold = (facet_sums(samples, *course.slopes) for samples in (subtle, bold))
+    # A thick fissure passes for a vessel, so it has to win on its brightness alone.
+    as_bold *= _BOLD_WEIGHT
+    as_bold -= _BOLD_HANDICAP
+    np.maximum(scores, as_bold, out=scores)
+    # Streaks make chance evidence stronger at the slopes of the scanner's own planes.
+    row, column, height = np.nonzero(area[..., ::3] > 0.5)
+    chance = np.sqrt(np.square(scores[row, column, :, :, 3 * height].clip(None, 0)).sum(axis=0))
+    scores *= (np.median(chance) / chance.clip(1e-6)).clip(None, 1)[..., None]
+    across, along = np.ix_(*(np.arange(-most, most + 1) for most in course.slopes))
+    costs = _SLOPE_COSTS[0] * across**2 + _SLOPE_COSTS[1] * along**2
+    scores -= costs.astype(np.float32)[..., None]
+    scores -= np.float32(course.toll) * area[:, :, None, None]
+    return scores
