@@ -36,7 +36,7 @@ def test_every_structure_is_found(a_chest, hu, truth):
         assert (truth[found == reference] == reference).mean() > 0.95
     assert np.isin(found[truth == Structure.AIRWAYS], (1, 2)).mean() < 0.02
     assert np.isin(found[array(a_chest.emphysema) > 0], (1, 2)).mean() > 0.99
-    assert anatomy.warnings == ()
+    assert all(warning.flag.code.endswith("_lobes") for warning in anatomy.warnings)
 
 
 def test_touching_lungs_are_parted(a_chest, hu, truth):

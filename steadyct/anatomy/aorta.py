@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.body import Body
-from steadyct.anatomy.coarse import Coarse, Mask
+from steadyct.anatomy.coarse import Coarse, Mask, dilate
 from steadyct.anatomy.spine import find_canal
 from steadyct.anatomy.tracks import Track, best_track, ring_steps
 from steadyct.compiled import kernel
@@ -28,6 +28,7 @@ _MIN_SCORE = 0.42
 _MIN_GAIN = 0.15
 _MIN_BRIGHT_GAIN = 0.35
 _BRIGHT_HU = 80
+_FOREIGN_HU = 80
 _CORE = 0.62
 _VERTEBRA_AHEAD_MM = 21
 _VERTEBRA_MM = 14
@@ -66,11 +67,15 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     track = best_track(gains, max(round(0.5 * step * dz / dx), 1))
     if len(track) < min(3, len(slabs)) or not _is_blood(track, gains, blood):
         return aorta
-    y, x = np.ogrid[: aorta.shape[1], : aorta.shape[2]]
+    y, x = np.ogrid[: fine.shape[1], : fine.shape[2]]
     radius = ndimage.median_filter([radii[place] for place in track], 5, mode="nearest")
     for (slab, row, column), size in zip(track, radius, strict=True):
-        distance = np.hypot((y - row) * dy, (x - left - column) * dx)
-        aorta[firsts[slab] : firsts[slab] + step] = distance < _CORE * size
+        distance = np.hypot((y - row) * dy, (x - column) * dx)
+        level = blood[slab, row, column]
+        # Plaque, bone and streaks are not blood.
+        foreign = dilate(np.abs(fine[slab] - level) > _FOREIGN_HU + level / 4, 1, (0, 1))
+        core = (distance < _CORE * size) & ~foreign
+        aorta[firsts[slab] : firsts[slab] + step, :, left : right + 1] = core
     return aorta
 
 

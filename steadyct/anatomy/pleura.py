@@ -19,6 +19,7 @@ _MARGINS_HU = (18, 50)
 _OPENINGS = (1, 3)
 _CANDIDATES = 4
 _SLAB_MM = 30
+_HEMITHORAX_MM = 100
 _MIN_ML = 15
 _MIN_MM2 = 400
 _MIN_WALL_SHARE = 0.3
@@ -29,7 +30,7 @@ _MAX_HOLES = 0.02
 _MIN_STEP_HU = {_MIN_MM2: 65, 3000: 25}
 """From the air up to the lung beside it, by the air's area. Small bare spots are common."""
 _CRESCENT = 2.6
-_SHEET = 4.5
+_SHEET = 3.5
 _MAX_INDENTING = 0.08
 _HORN_STEPS = 12
 
@@ -99,6 +100,9 @@ def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float)
     least_step = np.interp(areas.max(), list(_MIN_STEP_HU), list(_MIN_STEP_HU.values()))
     if vessels > _MAX_VESSELS or holes > _MAX_HOLES or step < least_step:
         return False
+    if not wraps:
+        # The lung has collapsed entirely. In a few slices, a giant bulla looks the same.
+        return bool(np.count_nonzero(areas) * dz > _HEMITHORAX_MM and lungs[void].mean() > 0.5)
     widest = np.argsort(-areas)[: max(np.count_nonzero(areas) // 2, 1)][::3]
     depths = np.array(
         [ndimage.distance_transform_edt(np.pad(closed[z], 1), (dy, dx)).max() for z in widest]
@@ -106,9 +110,6 @@ def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float)
     # These are 1 for a disc and for a ball, and grow as a shape spreads out.
     in_slices = np.median(areas[widest] / (np.pi * depths**2))
     in_volume = areas.sum() * dz / (4 / 3 * np.pi * depths.max() ** 3)
-    if not wraps:
-        # The lung has collapsed entirely. In a few slices, a giant bulla looks the same.
-        return bool(is_volume and in_volume > _SHEET and lungs[void].mean() > 0.5)
     return bool(
         in_slices > _CRESCENT
         or (in_volume > _SHEET and _indenting(void, lungs & ~around) < _MAX_INDENTING)

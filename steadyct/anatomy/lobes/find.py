@@ -50,9 +50,8 @@ def with_lobes(anatomy: Anatomy, progress: Progress) -> Anatomy:
     outcomes = map_in_threads(
         lambda side: _divide(anatomy, side, lobes, progress.silent()), sides, progress
     )
-    sources, fissures, warnings = {}, {}, list(anatomy.warnings)
+    sources, warnings = {}, list(anatomy.warnings)
     for side, outcome in zip(sides, outcomes, strict=True):
-        fissures |= outcome.fissures
         if outcome.obstacle is None:
             sources[side] = anatomy.lobe_sources.get(side, "found")
             continue
@@ -66,7 +65,7 @@ def with_lobes(anatomy: Anatomy, progress: Progress) -> Anatomy:
         anatomy,
         lobes=lobes if sources else None,
         lobe_sources=sources,
-        fissures=fissures,
+        fissures={name: seen for outcome in outcomes for name, seen in outcome.fissures.items()},
         warnings=tuple(warnings),
     )
 
@@ -86,8 +85,8 @@ def _divide(
     for name, (above, below) in FISSURES.items():
         if above[0].lung == side:
             progress.report(0.9)
-            masks = (np.isin(coarse, group, kind="table") for group in (above, below))
-            if (seen := percent_seen(lung, *masks, degrees=COURSES[name].degrees)) is not None:
+            upper, lower = (np.isin(coarse, group, kind="table") for group in (above, below))
+            if (seen := percent_seen(lung, upper, lower, COURSES[name].degrees)) is not None:
                 fissures[name] = seen
     return _Outcome(None, fissures)
 

@@ -60,7 +60,8 @@ def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
     progress.report(0.5)
     *_, heights = best_facets(scores)
     progress.report(0.9)
-    sheet = plane.fitted(lowest + heights, np.take_along_axis(area, heights[..., None], 2)[..., 0])
+    weights = np.take_along_axis(area, heights[..., None], 2)[..., 0]
+    sheet = plane.fitted(heights + float(lowest), weights)
     on_sheet = np.rint(sheet.heights - lowest).astype(int).clip(0, 2 * reach)[..., None]
     facets, score, bold_score = (
         float(np.take_along_axis(samples, on_sheet, 2).sum())

@@ -1,0 +1,95 @@
+import functools
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import steadyct
+from steadyct.anatomy.segment import find_anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.io.scan import Scan
+from steadyct.progress import Progress
+from Testing.chests import array, dice, like
+from Testing.fissures import border_distances
+from Testing.real_data import DATA, real_scan
+
+EMPHYSEMA = "emphysema-siemens-contrast"
+THICK = "pair-philips-soft"
+SERIES = ["apical-siemens", "moderate-siemens", "moderate-ge"]
+
+
+@functools.cache
+def anatomy_of(name):
+    return steadyct.segment(
+        steadyct.read_ct(DATA / "series" / name) if name in SERIES else real_scan(name)
+    )
+
+
+def without_lobes(image):
+    return find_anatomy(Scan.from_image(image), None, Progress())
+
+
+def codes(anatomy):
+    return {warning.flag.code for warning in anatomy.warnings}
+
+
+@pytest.mark.parametrize("name", ["chest-ge-standard", EMPHYSEMA, *SERIES])
+def test_borders_lie_on_the_marked_fissures(name):
+    anatomy = anatomy_of(name)
+    # A tumour has shrunk this right upper lobe, and no horizontal fissure shows.
+    assert codes(anatomy) == ({"no_right_lobes"} if name == "moderate-siemens" else set())
+    distances = border_distances(anatomy, name)
+    assert distances.keys() == anatomy.fissures.keys()
+    assert max(map(np.median, distances.values())) < 3
+
+
+def test_noise_moves_no_lobe_of_an_emphysematous_lung():
+    image, before = real_scan(EMPHYSEMA), anatomy_of(EMPHYSEMA)
+    noise = 50 * np.random.default_rng(0).standard_normal(before.scan.hu.shape, np.float32)
+    after = steadyct.segment(like(image, np.maximum(array(image) + noise, -1024)))
+    moved = np.bincount(after.lobes.ravel()) - np.bincount(before.lobes.ravel())
+    assert np.abs(moved[1:]).max() < 0.03 * before.counts[:, LUNGS].sum(axis=0).min()
+
+
+@pytest.mark.parametrize("name", [THICK, "pair-ge-soft"])
+def test_thick_slices_and_a_slab_have_no_lobes(name):
+    assert anatomy_of(name).lobes is None
+    assert {"no_right_lobes", "no_left_lobes"} <= codes(anatomy_of(name))
+
+
+def test_air_that_reads_minus_920_changes_no_label():
+    shifted = without_lobes(real_scan(EMPHYSEMA) + 80)
+    assert np.array_equal(shifted.labels, anatomy_of(EMPHYSEMA).labels)
+
+
+@pytest.mark.parametrize("index", [40, 60, 80, 100, 115])
+def test_a_single_slice_of_severe_emphysema_keeps_its_lungs(index):
+    alone = without_lobes(real_scan(EMPHYSEMA)[:, :, index : index + 1])
+    assert dice(alone.lungs(0), anatomy_of(EMPHYSEMA).lungs(index)) > 0.98
+
+
+@pytest.mark.parametrize("name", [THICK, "moderate-ge"])
+def test_a_pneumothorax_is_left_out(name):
+    clean = anatomy_of(name)
+    lung = ndimage.binary_closing(clean.labels == 1, np.ones((1, 3, 3)))
+    air, hu = lung & ~np.roll(lung, (30, 15), (1, 2)), array(clean.scan.source)
+    hu[clean.scan.box][air] = np.random.default_rng(0).normal(-990, 15, air.sum())
+    anatomy = without_lobes(like(clean.scan.source, hu))
+    assert anatomy.lungs(slice(None))[air].mean() < 0.03
+    assert anatomy.pleural_air_ml == pytest.approx(air.sum() * clean.scan.voxel_ml, rel=0.15)
+
+
+@pytest.mark.parametrize("name", [THICK, "pair-ge-soft"])
+def test_flips_are_noticed(name):
+    image, hu = real_scan(name), array(real_scan(name))
+    for flipped, cause in ((hu[::-1], "upside down"), (hu[:, ::-1], "back to front")):
+        with pytest.raises(steadyct.InputError, match=cause):
+            without_lobes(like(image, flipped))
+    assert "mirrored" in codes(without_lobes(like(image, hu[:, :, ::-1])))
+
+
+def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
+    image = real_scan(THICK)[:, :, :]
+    image.SetSpacing([0.5 * step for step in image.GetSpacing()])
+    anatomy = without_lobes(image)
+    assert 20 < anatomy.scan.hu[anatomy.labels == 4].mean() < 50
