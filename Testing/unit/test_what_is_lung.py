@@ -1,9 +1,12 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
+import steadyct
 from steadyct import InputError
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import Structure
@@ -197,3 +200,27 @@ def test_an_identity_affine_is_named(chest):
 def test_lungs_larger_than_any_chest_are_refused(chest):
     with pytest.raises(InputError, match="which no chest has"):
         anatomy_of(chest.hu, (STEP_MM, STEP_MM, 3 * STEP_MM))
+
+
+@pytest.mark.parametrize(("half", "side"), [(np.s_[:104], 1), (np.s_[108:], 2)])
+def test_a_view_of_one_half_of_the_chest_gives_the_lung_its_side(chest, half, side):
+    labels = anatomy_of(chest.hu[60:100, :, half]).labels
+    assert dice(labels == side, chest.labels[60:100, :, half] == side) > 0.97
+
+
+def test_a_view_with_no_air_in_it_does_not_take_lung_for_air(chest):
+    assert anatomy_of(chest.hu[45:70, 30:125, 50:160]).coarse.air_hu < -950
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_any_part_of_a_chest_is_segmented_or_refused_with_a_reason(data):
+    chest, box = a_lobed_chest(), []
+    for length in chest.hu.shape:
+        size = data.draw(st.sampled_from([1, 2, 5, 24, 70, length]))
+        start = data.draw(st.integers(0, length - size))
+        box.append(slice(start, start + size))
+    lobes = as_image(chest.lobes[*box]) if data.draw(st.booleans()) else None
+    with contextlib.suppress(InputError):
+        anatomy = steadyct.segment(as_image(chest.hu[*box]), segmentation=lobes)
+        assert (anatomy.scan.hu[anatomy.lungs(slice(None))] < -300).mean() > 0.8

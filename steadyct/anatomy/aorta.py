@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from steadyct.anatomy.body import Body
 from steadyct.anatomy.coarse import Coarse, Mask, dilate
-from steadyct.anatomy.spine import find_canal
+from steadyct.anatomy.spine import find_canal, usual_canal_row
 from steadyct.anatomy.tracks import Track, best_track, ring_steps
 from steadyct.compiled import kernel
 from steadyct.filters import Floats, filter_plane, gaussian_taps
@@ -20,7 +20,9 @@ _FIRST_RADIUS = 3
 _STEP_MM = 5.0
 _ACROSS_MM = 70
 _LUNG_AREA_MM2 = 1000
-_BLOOD_HU = (0, 700)
+_BLOOD_HU = (-25, 700)
+_EVEN_HU = 25.0
+_NOISE_SLACK = 3
 _EDGE_HU = 50
 _BONE_HU = 60
 _BONE_SHARE = 0.35
@@ -41,7 +43,7 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     """Return the core of the descending aorta, clear of its wall; empty if there is none."""
     aorta = np.zeros_like(body.inner_air)
     dz, dy, dx = coarse.adult_mm
-    by_row = np.count_nonzero(body.inner_air, axis=2)
+    by_row = np.count_nonzero(body.deep_air, axis=2)
     levels = np.flatnonzero(by_row.sum(axis=1) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
     if not levels.size:
         return aorta
@@ -53,13 +55,22 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     ).clip(-200, 1000)
     fine = np.array([_smoothed(slab, 0.7) for slab in slabs])
     canal = find_canal(fine, (dy, dx), by_row.sum(axis=0), body.midline - left)
+    if canal is None:
+        # Between two lungs the spine's place is known well enough; beside one, it is not.
+        if not 0.1 < np.count_nonzero(body.deep_air[..., : int(body.midline)]) / by_row.sum() < 0.9:
+            return aorta
+        usual = (usual_canal_row(by_row.sum(axis=0), dy), body.midline - left)
+        canal = np.tile(usual, (len(slabs), 1))
     rings = ring_steps(_RINGS_MM, (dy, dx))
 
     def score(index: int) -> tuple[Floats, Floats, Floats]:
         blood = _smoothed(slabs[index], 2.0)
         gains = _place_gains(blood.shape, canal[index], dy, dx)
         radii = np.zeros_like(gains)
-        _add_disc_scores(np.ascontiguousarray(fine[index]), blood, rings, _RINGS_MM, gains, radii)
+        soft = (blood > _BLOOD_HU[0]) & (blood < _BRIGHT_HU)
+        noise = float(np.median(np.abs(fine[index] - blood)[soft])) if soft.any() else 0.0
+        slack = max(_EVEN_HU, _NOISE_SLACK * noise)
+        _add_disc_scores(fine[index], blood, rings, slack, gains, radii)
         return gains, radii, blood
 
     scored = map_in_threads(score, range(len(slabs)), progress)
@@ -105,7 +116,7 @@ def _is_blood(track: Track, gains: Floats, blood: Floats) -> bool:
 
 @kernel
 def _add_disc_scores(
-    fine: Floats, blood: Floats, rings: NDArray[np.intp], rings_mm: Floats, gains: Floats,
+    fine: Floats, blood: Floats, rings: NDArray[np.intp], slack_hu: float, gains: Floats,
     radii: Floats,
 ) -> None:  # fmt: skip
     """Score each pixel as the centre of an even disc with a darker surround; note its radius."""
@@ -123,7 +134,7 @@ def _add_disc_scores(
                 for k in range(directions):
                     row = min(max(y + rings[0, ring, k], 0), height - 1)
                     samples[ring, k] = fine[row, min(max(x + rings[1, ring, k], 0), width - 1)]
-            tolerance = 25 + 0.12 * max(centre - 50, 0)
+            tolerance = slack_hu + 0.12 * max(centre - 50, 0)
             best, unevenness = -1.0, 0.0
             brightest[:] = centre
             # Rings `ring - 1` and `ring + 1` lie just inside and just outside this radius.
@@ -140,5 +151,5 @@ def _add_disc_scores(
                 edge += min(0.5 * bone, 2 * (_BONE_SHARE * directions - bone))
                 score = (edge - 0.5 * unevenness / (ring - 1)) / directions
                 if ring >= _FIRST_RADIUS and score > best:
-                    best, radii[y, x] = score, rings_mm[ring]
+                    best, radii[y, x] = score, _RINGS_MM[ring]
             gains[y, x] += best

@@ -23,6 +23,7 @@ _MIN_ENCLOSED = np.array([0.5, 0.15, 0.85, 0.4])
 _MIN_CONTACT_MM2 = 1000
 _MIN_BODY_SHARE = 0.08
 _SPINE_WITHIN_MM = 50
+_HALF_WIDTH_MM = 150
 _WALL_MM = 17
 _SLAB = 8
 _OUTER, _UNSURE, _INNER, _LUNG = range(1, 5)
@@ -33,6 +34,8 @@ class Body:
     """`inner_air` holds lungs, airways and gas; `midline` and `middle_row` are coarse indices."""
 
     inner_air: Mask
+    deep_air: Mask
+    """The bulk of the inner air, without any in the chest wall: roughly where the lungs are."""
     outer_air: Mask
     under_skin: Mask
     """The outer air, and the layer of the body that lies outside the ribs of most adults."""
@@ -68,9 +71,10 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
                 [is_inner & maybe_lung, is_inner, maybe_lung], [_LUNG, _INNER, _UNSURE], _OUTER
             ).astype(np.uint8)
         )
-        return ((hu >= AERATED_BELOW_HU) | (kinds[slab] >= _INNER)).sum(axis=0)
+        within = (hu >= AERATED_BELOW_HU) | (kinds[slab] >= _INNER)
+        return np.array([within.sum(axis=0), (within & rim).sum(axis=0)])
 
-    shadow = np.sum(map_in_threads(split, range(0, len(kinds), _SLAB), progress), axis=0)
+    shadow, cut = np.sum(map_in_threads(split, range(0, len(kinds), _SLAB), progress), axis=0)
     inner = kinds >= _INNER
     # Where little wall is in view, lung is known by going on from lung in the next slice.
     contact = (kinds == _UNSURE) & dilate(kinds == _LUNG, 1, (0,))
@@ -84,7 +88,23 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
         for profile in (shadow.sum(axis=1), shadow.sum(axis=0))
     )
     outer, pixel_mm = (kinds > 0) & ~inner, coarse.adult_mm[2]
-    return Body(inner, outer, _under_skin(outer, pixel_mm), _midline(inner, column, pixel_mm), row)
+    under_skin = _under_skin(outer, pixel_mm)
+    deep = erode(inner & ~under_skin)
+    moved = _towards_cut(column, shadow.sum(axis=0), cut.sum(axis=0), pixel_mm)
+    midline = _spine_gap(deep, column, pixel_mm) or _spine_gap(deep, moved, pixel_mm) or moved
+    return Body(inner, deep, outer, under_skin, midline, row)
+
+
+def _towards_cut(
+    centre: float, shadow: NDArray[np.intp], cut: NDArray[np.intp], pixel_mm: float
+) -> float:
+    """Move the body's centre to where it would be, if the view holds only one of its flanks."""
+    right, left = cut[: int(centre)].sum(), cut[int(centre) :].sum()
+    if max(right, left) <= 0.6 * shadow.max() or min(right, left) > 0.8 * max(right, left):
+        return centre
+    held, half = np.flatnonzero(shadow > 0.2 * shadow.max()), _HALF_WIDTH_MM / pixel_mm
+    moved = max(centre, held[0] + half) if left > right else min(centre, held[-1] - half)
+    return float(np.clip(moved, 0, len(shadow) - 1))
 
 
 def _under_skin(outer_air: Mask, pixel_mm: float) -> Mask:
@@ -95,11 +115,8 @@ def _under_skin(outer_air: Mask, pixel_mm: float) -> Mask:
     return np.asarray(near.repeat(2, 1).repeat(2, 2)[:, : outer_air.shape[1], : outer_air.shape[2]])
 
 
-def _midline(inner_air: Mask, centre: float, pixel_mm: float) -> float:
-    """Return the gap that the spine makes between the lungs; failing that, the body's centre.
-
-    The centre alone would be off wherever the field of view cuts one side.
-    """
+def _spine_gap(inner_air: Mask, centre: float, pixel_mm: float) -> float | None:
+    """Return the column of the gap that the spine makes between the lungs, if one is near."""
     air = np.count_nonzero(inner_air[::2], axis=0)
     behind = air.sum(axis=1).cumsum() > 0.6 * air.sum()
     across = ndimage.gaussian_filter1d(air[behind].sum(axis=0, dtype=float), 12 / pixel_mm)
@@ -108,4 +125,4 @@ def _midline(inner_air: Mask, centre: float, pixel_mm: float) -> float:
     )
     gap = near[across[near].argmin()]
     is_gap = across[gap] < 0.5 * min(across[: gap + 1].max(), across[gap:].max())
-    return float(gap) if is_gap else centre
+    return float(gap) if is_gap else None

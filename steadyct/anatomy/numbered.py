@@ -98,7 +98,10 @@ def _could_have_written(scheme: Scheme, regions: list[Region], parts: list[Part]
     missed = sum(each.size for each in unread if each.is_aerated and each.value not in gassy)
     if missed > _UNREAD_LUNG_SHARE * sum(part.region.size for part in parts):
         return False
-    if len({part.meaning for part in parts if isinstance(part.meaning, Lobe)}) == 1:
+    lobes = {part.meaning for part in parts if isinstance(part.meaning, Lobe)}
+    has_whole_lung = any(part.meaning is side for part in parts for side in LUNGS)
+    lacking = {lobe for lobe in Lobe if lobe.lung in {each.lung for each in lobes}} - lobes
+    if len(lobes) == 1 or (has_whole_lung and lacking):
         return False
     return scheme.name != "cip" or _are_thirds(regions)
 

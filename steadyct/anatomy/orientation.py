@@ -61,6 +61,9 @@ def flipped_axes(coarse: Coarse, body: Body, lungs: Mask) -> str | None:
 
 def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
     """Whether the heart and the descending aorta, as far as they show, lie on the right."""
+    sizes = [np.count_nonzero(labels == side.value) for side in LUNGS]
+    if min(sizes) < 0.25 * max(sizes):
+        return False
     dz, _, dx = coarse.adult_mm
     in_aorta = labels == Structure.AORTA.value
     columns = np.flatnonzero(in_aorta) % labels.shape[2]
@@ -104,7 +107,7 @@ def _is_upside_down(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.
 
     def trachea_mm(way: int) -> float:
         turned = replace(coarse, hu=coarse.hu[::way], padded=coarse.padded[::way])
-        lumen, _ = find_trachea(turned, replace(body, inner_air=body.inner_air[::way]))
+        lumen, _ = find_trachea(turned, replace(body, inner_air=body.inner_air[::way], deep_air=body.deep_air[::way]))
         held = lumen.max(axis=(1, 2))
         return float(
             held[round(levels.mean() if way > 0 else len(held) - levels.mean()) :].sum() * dz

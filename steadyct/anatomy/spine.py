@@ -20,15 +20,19 @@ _USUALLY_AHEAD_MM = 8
 
 def find_canal(
     slabs: Floats, pixel_mm: tuple[float, ...], lungs_by_row: NDArray[np.intp], midline: float
-) -> NDArray[np.float64]:
-    """Return the canal's row and column in each slab; where none shows, its usual place."""
-    dy, dx = pixel_mm
+) -> NDArray[np.float64] | None:
+    """Return the canal's row and column in each slab; None if it does not show."""
     gains, rows, columns = _ring_gains(slabs, pixel_mm, lungs_by_row, midline)
-    track = np.array(best_track(gains, max(round(2 / dx), 1)))
+    track = np.array(best_track(gains, max(round(2 / pixel_mm[1]), 1)))
     if len(track) < len(slabs) / 4 or gains[*track.T].mean() < _CLEAR_GAIN:
-        return np.tile((_back(lungs_by_row) - _USUALLY_AHEAD_MM / dy, midline), (len(slabs), 1))
+        return None
     found = (rows[track[:, 1]], columns[track[:, 2]])
     return np.transpose([np.interp(range(len(slabs)), track[:, 0], at) for at in found])
+
+
+def usual_canal_row(lungs_by_row: NDArray[np.intp], pixel_mm: float) -> float:
+    """Return the row in which the canal lies in most chests."""
+    return _back(lungs_by_row) - _USUALLY_AHEAD_MM / pixel_mm
 
 
 def canal_evidence(

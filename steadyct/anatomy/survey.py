@@ -17,6 +17,9 @@ _CELL_MM = 3.0
 _AIR_READS_HU = (-1060, -890)
 _AIR_PEAK_HU = 30
 _TISSUE_ABOVE_AIR_HU = 600
+_SOFT_ABOVE_AIR_HU = (700, 1200)
+_FAT_ABOVE_AIR_HU = 865
+_MUSCLE_ABOVE_AIR_HU = 1010
 _SMALL_ADULT_MM2 = 42000
 _SMALLEST_SCALE = 0.3
 _CROPPED_SHARE = 0.3
@@ -46,6 +49,13 @@ def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
         return AIR_HU
     lowest = np.percentile(values, 0.5, method="lower")
     level = int(np.percentile(values[values <= lowest + _AIR_PEAK_HU], 50, method="lower"))
+    # A view with no air in it has lung for its lowest peak, but tissue shows where air would be.
+    spread = ndimage.maximum_filter(hu, (1, 3, 3)) - ndimage.minimum_filter(hu, (1, 3, 3))
+    soft = scanned & (hu > level + _SOFT_ABOVE_AIR_HU[0]) & (hu < level + _SOFT_ABOVE_AIR_HU[1])
+    if soft.any():
+        even = soft & (spread <= np.median(spread[soft]))
+        fat, muscle = np.percentile(hu[even], (15, 95), method="lower")
+        level = int(min(level, fat - _FAT_ABOVE_AIR_HU, muscle - _MUSCLE_ABOVE_AIR_HU))
     return level if _AIR_READS_HU[0] <= level <= _AIR_READS_HU[1] else AIR_HU
 
 

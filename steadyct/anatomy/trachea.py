@@ -22,7 +22,7 @@ _MIN_LENGTH_MM = 8
 _MAX_WIDENING = 1.3
 _MIN_FILL = 0.8
 _MAX_MEAN_HU = -880
-_LUNG_AREA_MM2 = 1500
+_LUNG_AREA_MM2 = 1200
 _ABOVE_APEX_MM = 30
 
 
@@ -36,7 +36,7 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
         ..., max(int(body.midline - _SEARCH_MM / dx), 0) : int(body.midline + _SEARCH_MM / dx)
     ]
     trachea, seeds = np.zeros_like(coarse.padded), np.zeros_like(coarse.padded)
-    aerated = np.flatnonzero(body.inner_air.sum(axis=(1, 2)) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
+    aerated = np.flatnonzero(body.deep_air.sum(axis=(1, 2)) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
     if not aerated.size:
         return trachea, seeds
     hu = np.ascontiguousarray(coarse.levelled[band])
@@ -44,7 +44,8 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     # Gas in the bowel lies lower than this, and the larynx higher.
     lumen[: (aerated[0] + aerated[-1]) // 2 if np.ptp(aerated) * dz > 120 else 0] = False
     lumen[aerated[-1] + 1 + round(_ABOVE_APEX_MM / dz) :] = False
-    tubes = Pieces.of(_round_pockets(lumen, hu, coarse, body.midline - band[1].start))
+    midline = body.midline - band[1].start
+    tubes = Pieces.of(_round_pockets(lumen, hu, body.under_skin[band], coarse, midline))
     if not tubes.count:
         return trachea, seeds
 
@@ -91,7 +92,7 @@ def deep_lumen(
     return deep
 
 
-def _round_pockets(lumen: Mask, hu: NDArray[np.int16], coarse: Coarse, midline: float) -> Mask:
+def _round_pockets(lumen: Mask, hu: NDArray[np.int16], under_skin: Mask, coarse: Coarse, midline: float) -> Mask:
     _, dy, dx = coarse.adult_mm
     pockets = Pieces.of(lumen, by_slice=True)
     area = pockets.sizes() * coarse.pixel_mm2
@@ -108,5 +109,6 @@ def _round_pockets(lumen: Mask, hu: NDArray[np.int16], coarse: Coarse, midline: 
         (np.abs(offset) < _MAX_OFFSET_MM)
         & (major < _MAX_ELONGATION**2 * minor)
         & (pockets.sizes() * coarse.pixel_mm2 > _MIN_FILL * ellipse_area)
+        & (pockets.mean(pockets.at(under_skin)) < 0.5)
         & (pockets.mean(pockets.at(hu)) < _MAX_MEAN_HU)
     )

@@ -78,13 +78,13 @@ class Sheet:
 def _roughness(rows: int, columns: int) -> sparse.csr_matrix:
     """Return the matrix of a thin plate's bending energy, with a little tension."""
 
-    def differences(count: int, order: int) -> sparse.csr_matrix:
-        return sparse.csr_matrix(np.diff(np.eye(count), order, axis=0))
+    def squared(count: int, order: int) -> sparse.coo_matrix:
+        differences = np.diff(np.eye(count), order, axis=0)
+        return sparse.coo_matrix(differences.T @ differences)
 
     terms = {(2, 0): _STIFFNESS, (0, 2): _STIFFNESS, (1, 1): 2 * _STIFFNESS}
     terms |= {(1, 0): _TENSION, (0, 1): _TENSION}
-    energy = sparse.csr_matrix((rows * columns, rows * columns))
-    for (down, along), weight in terms.items():
-        operator = sparse.kron(differences(rows, down), differences(columns, along), "csr")
-        energy += weight * operator.T @ operator
-    return energy
+    return sum(
+        weight * sparse.kron(squared(rows, down), squared(columns, along), "csr")
+        for (down, along), weight in terms.items()
+    )
