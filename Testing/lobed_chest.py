@@ -54,7 +54,7 @@ def fissure_heights(degrees, lift):
 
 
 @functools.lru_cache(4)
-def a_lobed_chest(degrees=50, lift=0, lines=("oblique", "horizontal"), seed=0):
+def a_lobed_chest(degrees=50, lift=0, lines=("oblique", "horizontal"), line_hu=110, seed=0):
     """Only the fissures in `lines` are drawn; vessels cross the others."""
     random = np.random.default_rng(seed)
     hu = np.full(SHAPE, -1000, np.float32)
@@ -75,7 +75,7 @@ def a_lobed_chest(degrees=50, lift=0, lines=("oblique", "horizontal"), seed=0):
     drawn = {"oblique": oblique, "horizontal": horizontal}
     away = functools.reduce(np.minimum, (np.abs(drawn[name]) for name in lines), np.inf)
     vessels = (random.random(SHAPE, np.float32) < 0.006) & (away > 4)
-    texture = 1500 * vessels + 110 * np.clip(1 - away / STEP_MM, 0, 1)
+    texture = 1500 * vessels + line_hu * np.clip(1 - away / STEP_MM, 0, 1)
     hu[lungs] = (-870 + texture)[lungs]
     hu[heart] = 45
 

@@ -63,6 +63,18 @@ def test_noise_and_3_mm_slices_move_no_lobe_by_3_percent_of_its_lung():
         assert after == pytest.approx(before, abs=0.03)
 
 
+def test_vessel_free_zones_alone_give_lobes_whose_fissures_are_not_seen():
+    chest = a_lobed_chest(line_hu=0)
+    anatomy = steadyct.segment(as_image(chest.hu))
+    assert min(dice(anatomy.lobes == lobe, chest.lobes == lobe) for lobe in Lobe) > 0.9
+    assert max(anatomy.fissures.values()) < 15
+
+
+def test_a_thickened_fissure_is_not_taken_for_vessels():
+    chest = a_lobed_chest(line_hu=450)
+    assert_lobes_match(steadyct.segment(as_image(chest.hu)), chest.lobes)
+
+
 def test_without_fissures_no_lobe_is_guessed():
     anatomy = steadyct.segment(as_image(a_lobed_chest(lines=()).hu))
     assert anatomy.lobes is None

@@ -76,7 +76,7 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     scored = map_in_threads(score, range(len(slabs)), progress)
     gains, radii, blood = map(np.array, zip(*scored, strict=True))
     track = best_track(gains, max(round(0.5 * step * dz / dx), 1))
-    if len(track) < min(3, len(slabs)) or not _is_blood(track, gains, blood):
+    if len(track) < min(max(3, len(slabs) // 6), len(slabs)) or not _is_blood(track, gains, blood):
         return aorta
     y, x = np.ogrid[: fine.shape[1], : fine.shape[2]]
     radius = ndimage.median_filter([radii[place] for place in track], 5, mode="nearest")

@@ -107,7 +107,9 @@ def _is_upside_down(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.
 
     def trachea_mm(way: int) -> float:
         turned = replace(coarse, hu=coarse.hu[::way], padded=coarse.padded[::way])
-        lumen, _ = find_trachea(turned, replace(body, inner_air=body.inner_air[::way], deep_air=body.deep_air[::way]))
+        lumen, _ = find_trachea(
+            turned, replace(body, inner_air=body.inner_air[::way], deep_air=body.deep_air[::way])
+        )
         held = lumen.max(axis=(1, 2))
         return float(
             held[round(levels.mean() if way > 0 else len(held) - levels.mean()) :].sum() * dz

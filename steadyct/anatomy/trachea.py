@@ -92,7 +92,9 @@ def deep_lumen(
     return deep
 
 
-def _round_pockets(lumen: Mask, hu: NDArray[np.int16], under_skin: Mask, coarse: Coarse, midline: float) -> Mask:
+def _round_pockets(
+    lumen: Mask, hu: NDArray[np.int16], under_skin: Mask, coarse: Coarse, midline: float
+) -> Mask:
     _, dy, dx = coarse.adult_mm
     pockets = Pieces.of(lumen, by_slice=True)
     area = pockets.sizes() * coarse.pixel_mm2

@@ -16,9 +16,12 @@ from steadyct.progress import Progress
 _CLEAR_WEIGHT = 0.7
 _BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5
 _SLOPE_COSTS = (0.01, 0.02)
-_SURE_SCORE, _SURE_BOLD_SCORE = 1.8, 2.8
-"""For a facet, on average. The best surface through lung without a fissure reaches about 1."""
-_MIN_FACETS = 30
+_SURE_SCORES = (1.8, 2.8, 1.2)
+"""A facet's mean for a faint line in a clear zone, for a bold line, and for a clear zone alone.
+
+The best surface through lung that has no fissure reaches about half of each.
+"""
+_MIN_FACETS = 40
 _GAP_MM, _CLEAR_ZONE_MM = 4, 9
 
 
@@ -63,12 +66,12 @@ def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
     weights = np.take_along_axis(area, heights[..., None], 2)[..., 0]
     sheet = plane.fitted(heights + float(lowest), weights)
     on_sheet = np.rint(sheet.heights - lowest).astype(int).clip(0, 2 * reach)[..., None]
-    facets, score, bold_score = (
+    facets, *sums = (
         float(np.take_along_axis(samples, on_sheet, 2).sum())
-        for samples in (evidence.valid / FACET, subtle, evidence.bold)
+        for samples in (evidence.valid / FACET, subtle, evidence.bold, evidence.clear)
     )
-    is_sure = score > _SURE_SCORE * facets or bold_score > _SURE_BOLD_SCORE * facets
-    return sheet if is_sure and facets > _MIN_FACETS else None
+    is_sure = facets > _MIN_FACETS and np.any(np.divide(sums, facets) > _SURE_SCORES)
+    return sheet if is_sure else None
 
 
 def part_above(lung: Lung, fissure: Sheet) -> Lung:
