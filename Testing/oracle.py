@@ -1,4 +1,8 @@
-"""The 2017 paper's equations in plain NumPy: the kernels' oracle, and their speed baseline."""
+"""The 2017 paper's equations in plain NumPy: the kernels' oracle, and their speed baseline.
+
+By default it is the paper's full mixture, in which any voxel can belong to any class. With
+`shortcut`, only to the two classes around its value, so that the kernels can be checked exactly.
+"""
 
 import numpy as np
 from scipy import ndimage, special
@@ -21,19 +25,19 @@ def posterior(prior, mean_deviance, deviance, allowed):
     return special.softmax(log_weight, axis=0)
 
 
-def classes_of(hu, means_hu):
+def classes_of(hu, means_hu, shortcut):
     """Return each class's deviance at each voxel, and whether the voxel may belong to it."""
     mu = np.reshape(means_hu, (-1,) + (1,) * hu.ndim) - float(DELTA)
     y = np.clip(hu - float(DELTA), 4, 4607)
     lower = np.clip((mu <= y).sum(axis=0) - 1, 0, len(mu) - 2)
     index = np.arange(len(mu)).reshape(mu.shape)
-    return y / mu - np.log(y / mu) - 1, (index == lower) | (index == lower + 1)
+    return y / mu - np.log(y / mu) - 1, (index == lower) | (index == lower + 1) | (not shortcut)
 
 
-def global_fit(sample_hu, means_hu):
+def global_fit(sample_hu, means_hu, shortcut):
     """Algorithm 1. Returns each class's prior and mean deviance."""
     values, counts = np.unique(sample_hu, return_counts=True)
-    deviance, allowed = classes_of(values, means_hu)
+    deviance, allowed = classes_of(values, means_hu, shortcut)
     mu, gaps = np.array(means_hu) - DELTA, np.diff(means_hu)
     nearest = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
     narrowest, widest = (np.minimum((width * nearest / mu) ** 2 / 2, 0.5) for width in (0.2, 0.6))
@@ -50,7 +54,7 @@ def global_fit(sample_hu, means_hu):
     return prior, mean_deviance
 
 
-def local_fit(hu, guide, start, means_hu, radius, iterations):
+def local_fit(hu, guide, start, means_hu, radius, iterations, shortcut):
     """Algorithm 2 and the moments of one slice. Returns signal, noise and detail."""
     valid = hu > -1500
     size = (1, 2 * radius[0] + 1, 2 * radius[1] + 1)
@@ -58,7 +62,7 @@ def local_fit(hu, guide, start, means_hu, radius, iterations):
     def window_sum(values):
         return ndimage.uniform_filter(values, size, mode="constant") * np.prod(size)
 
-    deviance, allowed = classes_of(guide, means_hu)
+    deviance, allowed = classes_of(guide, means_hu, shortcut)
     gamma = posterior(*(part[:, None, None] for part in start), deviance, allowed) * valid
     floor = 2 / np.maximum(guide - float(DELTA), 8) ** 2
     for _ in range(iterations):
@@ -81,14 +85,14 @@ def local_fit(hu, guide, start, means_hu, radius, iterations):
     return signal, np.sqrt(np.maximum(expectation(x**2) - signal**2, 0)), detail
 
 
-def oracle_for(plane, mixture):
+def oracle_for(plane, mixture, shortcut=False, guided=True):
     """Run the oracle on a slice with the settings that the product chose for it alone."""
     valid = plane > -1500
     guide = plane.astype(float)
-    if sigma := mixture.guide_sigma:
+    if sigma := guided and mixture.guide_sigma:
         blur = {"sigma": sigma, "mode": "constant", "radius": int(np.ceil(2.5 * sigma))}
         weight = np.maximum(ndimage.gaussian_filter(valid * 1.0, **blur), 1e-6)
         guide = np.rint(ndimage.gaussian_filter(guide * valid, **blur) / weight)
     means = mixture.start.means_hu
-    start = global_fit(guide[::2, ::2][valid[::2, ::2]], means)
-    return local_fit(plane, guide, start, means, mixture.radius, mixture.iterations)
+    start = global_fit(guide[::2, ::2][valid[::2, ::2]], means, shortcut)
+    return local_fit(plane, guide, start, means, mixture.radius, mixture.iterations, shortcut)

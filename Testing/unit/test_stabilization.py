@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
+from steadyct.emphysema.augmentation import textured_noise
 from steadyct.noise.global_fit import TISSUE_MEANS_HU
 from steadyct.noise.texture import measure_noise
 from Testing.chests import a_small_chest, array, image_of
@@ -19,7 +20,7 @@ def test_the_kernels_match_the_oracle(noise, window, iterations):
     result = steadyct.stabilize(image_of(hu), window=window, iterations=iterations)
     plane = result.scan.hu[0]
     ours, valid = result.mixture.moments(plane), hu[0] > -1500
-    signal, sigma, detail = oracle_for(plane, result.mixture)
+    signal, sigma, detail = oracle_for(plane, result.mixture, shortcut=True)
     for mine, true in ((ours.signal, signal), (ours.noise, sigma), (20 * ours.detail, 20 * detail)):
         assert np.mean(np.abs(mine - true)[valid] < 0.5) >= 0.999
 
@@ -31,7 +32,7 @@ def test_noise_becomes_the_requested_level_and_means_and_edges_stay(dose_noise):
     before, after = array(chest.image), array(stabilized)
     for tissue in ("air", "lung", "fat", "blood"):
         core = chest.core(tissue)
-        assert after[core].std() == pytest.approx(20, rel=0.1), tissue
+        assert (after - array(chest.truth))[core].std() == pytest.approx(20, rel=0.1), tissue
         assert after[core].mean() == pytest.approx(before[core].mean(), abs=2), tissue
     widths = [steadyct.analyze_noise(image).edge_width_mm for image in (chest.image, stabilized)]
     assert widths[1] - widths[0] < 0.5 * 0.8
@@ -84,3 +85,10 @@ def test_no_valid_input_gives_nan(shape, spread, pixel_mm, seed):
 def test_options_out_of_range_are_refused_by_name():
     with pytest.raises(steadyct.InputError, match="Noise level must be a number from 0 to 200 HU"):
         steadyct.stabilize(sitk.Image(4, 4, 4, sitk.sitkInt16), noise_level=float("nan"))
+
+
+def test_a_noisy_ramp_stays_a_ramp():
+    ramp = np.broadcast_to(np.linspace(-1000, 100, 512), (4, 256, 512))
+    noisy = ramp + 40 * textured_noise(ramp.shape, (0.6, 0.6), np.random.default_rng(0))
+    error = (steadyct.stabilize(image_of(noisy)).signal_hu - ramp).mean(axis=(0, 1))
+    assert np.abs(error[16:-16].reshape(-1, 8).mean(axis=1)).max() < 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ _BLUR_MM = 0.5
 _NOISE_GRAIN_PIXELS = 0.5
 _UNIFORM_MARGIN = 4
 _CARINA_MM = 15
+_GRAVITY_HU_PER_MM = 0.4
+_WALL_MM = 1.0
 
 Point = tuple[float, float, float]
 
@@ -43,7 +46,7 @@ class Chest:
     """The uniform cores of `TISSUES_HU`, numbered from 1 in that order, as named segments."""
 
     def core(self, tissue: str) -> NDArray[np.bool_]:
-        """Return where the truth is exactly that tissue, well clear of its edges."""
+        """Return where the truth is that tissue alone, well clear of its edges."""
         return np.asarray(
             sitk.GetArrayViewFromImage(self.tissues) == list(TISSUES_HU).index(tissue) + 1
         )
@@ -54,9 +57,10 @@ def generate_chest(
 ) -> Chest:
     """Draw a chest with lungs, airways, vessels, heart, aorta and spine.
 
-    `noise` is the mean standard deviation in HU; it is larger in the middle of the body. The
-    right upper lung has panlobular emphysema and the left upper lung centrilobular holes. The
-    `seed` changes the noise only.
+    `noise` is the mean standard deviation in HU; it is larger in the middle of the body. The lungs
+    are denser towards the back, and bronchi run beside their arteries. The right upper lung has
+    panlobular emphysema, and the left has centrilobular holes from 4 mm up and paraseptal bullae.
+    The `seed` changes the noise only.
 
     >>> generate_chest(slices=10).image.GetSize()
     (384, 288, 10)
@@ -65,7 +69,14 @@ def generate_chest(
     sharp, structures = _Drawing((slices, *_PLANE), spacing).chest(emphysema)
     taps = gaussian_taps(_BLUR_MM / _PIXEL_MM)
     air = TISSUES_HU["air"]
-    truth = np.array([filter_plane(plane - air, taps, taps) + air for plane in sharp])
+    rows_mm = (np.arange(_PLANE[0], dtype=np.float32) - _PLANE[0] / 2) * _PIXEL_MM
+    gravity = _GRAVITY_HU_PER_MM * rows_mm[:, None]
+    truth = np.array(
+        [
+            filter_plane(plane - air + gravity * (plane == TISSUES_HU["lung"]), taps, taps) + air
+            for plane in sharp
+        ]
+    )
 
     size = (1, 2 * _UNIFORM_MARGIN + 1, 2 * _UNIFORM_MARGIN + 1)
     uniform = ndimage.minimum_filter(sharp, size) == ndimage.maximum_filter(sharp, size)
@@ -112,7 +123,6 @@ class _Drawing:
         self.axes = [
             (np.arange(n) - (n - 1) / 2) * step for n, step in zip(shape, spacing, strict=True)
         ]
-        self.random = np.random.default_rng(2016)
 
     def chest(self, emphysema: bool) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
         hu, blood, far = self.hu, TISSUES_HU["blood"], 1e6
@@ -128,16 +138,24 @@ class _Drawing:
         lungs = structures > 0
         hu[lungs] = TISSUES_HU["lung"]
         if emphysema:
-            destroyed = self.ellipsoid((30, 0, -70), (30, 34, 26))
-            for centre in self.random.normal((30, 0, 68), (13, 16, 11), (90, 3)):
-                radius = self.random.uniform(2.5, 5)
-                self.tube(destroyed, centre, centre, radius, True)
-            hu[destroyed & lungs] = TISSUES_HU["emphysema"]
-        vessels = np.zeros(hu.shape, bool)
+            hu[self.lesions() & lungs] = TISSUES_HU["emphysema"]
+        vessels, lumens = np.zeros((2, *hu.shape), bool)
+        trees = np.random.default_rng(2017)
         for x in (-30, 30):
-            for heading in self.random.normal((-0.2, 0, x / 40), (0.7, 0.7, 0.3), (12, 3)):
-                self.branch(vessels, np.array([-8.0, 0, x]), heading, 2.2)
+            for tree, heading in enumerate(
+                trees.normal((-0.2, 0, x / 40), (0.7, 0.7, 0.3), (12, 3))
+            ):
+                for start, end, radius in self.branches(
+                    np.array([-8.0, 0, x]), heading, 2.2, trees
+                ):
+                    self.tube(vessels, start, end, radius, True)
+                    if tree % 3 == 0 and radius > 1:
+                        beside = np.cross(end - start, heading + 1)
+                        beside *= (2 * radius + _WALL_MM) / np.linalg.norm(beside)
+                        self.tube(vessels, start + beside, end + beside, radius + _WALL_MM, True)
+                        self.tube(lumens, start + beside, end + beside, radius, True)
         hu[(vessels & lungs) | heart] = blood
+        hu[lumens & lungs] = TISSUES_HU["air"]
 
         hu[self.ellipsoid((0, 58, -3), (far, 16, 17))] = TISSUES_HU["bone"]
         aorta = self.ellipsoid((0, 32, 17), (far, 13, 13))
@@ -151,6 +169,14 @@ class _Drawing:
             self.tube(hu, start, end, radius, TISSUES_HU["air"])
             self.tube(structures, start, end, radius, structure)
         return hu, structures
+
+    def lesions(self) -> NDArray[np.bool_]:
+        destroyed, random = self.ellipsoid((30, 0, -70), (30, 34, 26)), np.random.default_rng(2016)
+        for centre in random.normal((28, 0, 64), (13, 16, 10), (90, 3)):
+            self.tube(destroyed, centre, centre, random.uniform(2, 5), True)
+        for centre in ((-10, 2, 105), (-12, -17, 103), (-16, 20, 102)):
+            self.tube(destroyed, centre, centre, 8, True)
+        return destroyed
 
     def ellipsoid(self, centre: Point, radii: Point) -> NDArray[np.bool_]:
         z, y, x = np.ix_(
@@ -173,10 +199,12 @@ class _Drawing:
         )
         target[box][distance < radius**2] = value
 
-    def branch(self, vessels: NDArray[np.bool_], start: Any, heading: Any, radius: float) -> None:
+    def branches(
+        self, start: Any, heading: Any, radius: float, random: np.random.Generator
+    ) -> Iterator[tuple[Any, Any, float]]:
         heading = heading / np.linalg.norm(heading)
         end = start + heading * (5 + 5 * radius)
-        self.tube(vessels, start, end, radius, True)
+        yield start, end, radius
         if radius > 0.6:
-            for turn in self.random.normal(0, 0.55, (2, 3)):
-                self.branch(vessels, end, heading + turn, radius * 0.74)
+            for turn in random.normal(0, 0.55, (2, 3)):
+                yield from self.branches(end, heading + turn, radius * 0.74, random)
