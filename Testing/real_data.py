@@ -23,10 +23,26 @@ LANDMARKS = {
 }
 CHEST_SCANS = list(LANDMARKS)
 PAIRS = [("pair-ge-soft", "pair-ge-sharp"), ("pair-philips-soft", "pair-philips-sharp")]
+# Which scans show emphysema is model-labelled.
+DISEASED = ["emphysema-siemens-contrast", "moderate-siemens", "moderate-ge", "apical-siemens"]
+NULL_SCANS = [
+    "chest-ge-standard", "pair-philips-soft", "lidc-0001", "lidc-0004", "lidc-0009", "lidc-0293",
+    "lidc-0306",
+]  # fmt: skip
+HEALTHY = [*NULL_SCANS, "pair-philips-sharp", "pair-ge-soft", "pair-ge-sharp", "lungx-CT004"]
+APICAL_LESION = (212, 312, 93)
 
 
 def scan_path(name):
-    return DATA / "scans" / f"{name}.nrrd"
+    places = [DATA / "scans" / f"{name}.nrrd", DATA / "series" / name]
+    if folder := os.environ.get("STEADYCT_MORE_SCANS"):
+        places += [Path(folder, name, "ct"), Path(folder, name)]
+    return next(filter(Path.exists, places), places[0])
+
+
+def at_hand(names):
+    """Return the scans that this machine has."""
+    return [name for name in names if scan_path(name).exists()]
 
 
 @functools.cache
@@ -34,7 +50,7 @@ def real_scan(name):
     return steadyct.read_ct(scan_path(name))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=10)
 def real_analysis(name):
     """The default analysis, shared so that each scan is analysed once in a test run."""
     return steadyct.analyze(real_scan(name))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from steadyct.compiled import kernel
 
@@ -18,6 +20,19 @@ def gaussian_taps(sigma_pixels: float) -> Floats:
     """Return the weights of a Gaussian filter, out to 2.5 standard deviations."""
     reach = math.ceil(2.5 * sigma_pixels)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma_pixels, 1e-3)) ** 2)
+    return np.asarray(taps / taps.sum(), np.float32)
+
+
+@functools.lru_cache(maxsize=256)
+def discrete_gaussian(sigma_pixels: float) -> Floats:
+    """Return the weights of a blur that has this standard deviation even when it is under a pixel.
+
+    >>> discrete_gaussian(0.3).round(2).tolist() == np.float32([0.04, 0.92, 0.04]).tolist()
+    True
+    """
+    weights = special.ive(np.arange(math.ceil(4 * sigma_pixels) + 2), sigma_pixels**2)
+    kept = weights[weights > 0.004 * weights[0]]
+    taps = np.r_[kept[:0:-1], kept]
     return np.asarray(taps / taps.sum(), np.float32)
 
 

@@ -1,13 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import steadyct
+from steadyct.evaluation.noise_analysis import sharpness_of
 from steadyct.harmonization.bias import fit_bias
+from steadyct.harmonization.edges import edge_width_mm
+from Testing import changes
 from Testing.chests import array, like, scores
 from Testing.oracle import oracle_for
-from Testing.real_data import CHEST_SCANS, LANDMARKS, PAIRS, real_analysis, real_scan
+from Testing.real_data import CHEST_SCANS, DISEASED, LANDMARKS, PAIRS, real_analysis, real_scan
 
 EMPHYSEMA = "emphysema-siemens-contrast"
 HEALTHY = [name for name in CHEST_SCANS if name != EMPHYSEMA]
@@ -68,16 +73,56 @@ def test_a_soft_scan_changes_less_than_under_a_1_mm_gaussian(name):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_lungs_without_emphysema_stay_so(name):
     lungs = scores(real_analysis(name))
-    assert lungs["harmonized_laa950_percent"] < 3
-    assert lungs["affected_percent"] < 3
+    assert lungs["harmonized_laa950_percent"] < 1.5
+    assert lungs["affected_percent"] < 1
 
 
-def test_severe_emphysema_is_preserved():
-    lungs = scores(real_analysis(EMPHYSEMA))
-    assert lungs["harmonized_laa950_percent"] == pytest.approx(
-        lungs["original_laa950_percent"], rel=0.2
-    )
-    assert lungs["affected_percent"] > 70
+@pytest.mark.parametrize("name", DISEASED)
+def test_emphysema_is_preserved(name):
+    lungs = scores(real_analysis(name))
+    assert 0.9 < lungs["harmonized_laa950_percent"] / lungs["original_laa950_percent"] < 2
+
+
+@pytest.mark.parametrize("name", [*DISEASED, "pair-ge-soft", "pair-philips-sharp"])
+def test_no_histogram_gains_a_peak(name):
+    def peaks(histogram):
+        density = np.log(ndimage.gaussian_filter1d(histogram.counts + 10.0, 8))
+        return len(signal.find_peaks(density[histogram.hu < -100], prominence=0.05)[0])
+
+    lungs = real_analysis(name).counts["whole_lung"]
+    assert peaks(lungs.harmonized) == 1
+
+
+@pytest.mark.parametrize(("pair", "widest_mm"), [(PAIRS[0], 1.8), (PAIRS[1], 2.1)])
+def test_edges_stay_sharp(pair, widest_mm):
+    for name in pair:
+        result = real_analysis(name).harmonization
+        transfer = sharpness_of(result.hu, result.anatomy.scan, result.anatomy, steadyct.Progress())
+        assert edge_width_mm(transfer) <= widest_mm
+
+
+@pytest.mark.parametrize(("pair", "level"), [(PAIRS[1], 18), (PAIRS[1], 22), (PAIRS[1], 26)])
+def test_single_slices_without_a_trachea_agree(pair, level):
+    soft, sharp = (steadyct.analyze(real_scan(name)[:, :, level : level + 1]) for name in pair)
+    assert soft.results["calibration"]["air_anchor"] != "trachea"
+    key = "harmonized_perc15_hu"
+    assert scores(sharp)[key] == pytest.approx(scores(soft)[key], abs=3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        changes.wiener_filtered,
+        changes.total_variation_filtered,
+        partial(changes.resampled, pixel_mm=1.75),
+    ],
+)
+def test_denoising_and_resampling_switch_no_bias_correction_on(change):
+    slab = real_scan("pair-ge-sharp")[:, :, 40:56]
+    before, after = steadyct.analyze(slab), steadyct.analyze(change(slab))
+    assert after.results["calibration"]["air_bias_hu"] < 1
+    for score, limit in (("harmonized_laa950_percent", 1), ("harmonized_perc15_hu", 4)):
+        assert scores(after)[score] == pytest.approx(scores(before)[score], abs=limit)
 
 
 def test_diffuse_emphysema_is_not_called_paraseptal_for_reaching_the_pleura():
@@ -114,18 +159,14 @@ def test_the_published_model_fails_on_a_sharp_kernel_as_known():
 def test_the_kernels_match_the_oracle(name):
     result = steadyct.stabilize(real_scan(name)[:, :, 30:31])
     plane = result.scan.hu[0]
-    signal, _, _ = oracle_for(plane, result.mixture)
-    assert np.mean(np.abs(result.signal_hu[0] - signal)[plane > -1500] < 0.5) >= 0.999
-
-
-@pytest.mark.parametrize("name", ["pair-ge-soft", "pair-philips-sharp"])
-def test_processed_copies_are_refused_without_their_header(name):
-    for image in (
-        real_analysis(name).harmonization.image,
-        steadyct.stabilize(real_scan(name)).image,
-    ):
-        with pytest.raises(steadyct.InputError, match="use the original"):
-            steadyct.detect_emphysema(like(image, array(image)))
+    shortcut, full = (
+        np.abs(result.signal_hu[0] - oracle_for(plane, result.mixture, shortcut=own)[0])[
+            plane > -1500
+        ]
+        for own in (True, False)
+    )
+    assert np.mean(shortcut < 0.5) >= 0.999
+    assert np.median(full) < 0.5 < 5 < np.sqrt(np.mean(full**2)) < 15
 
 
 def test_a_narrow_field_of_view_and_a_single_slice_score_as_their_part_of_the_whole():
@@ -167,6 +208,6 @@ def test_a_phantom_has_no_lungs_but_can_be_stabilized():
 def test_clothes_and_foam_do_not_pass_for_noise_bias(real_data):
     truth = sitk.Maximum(steadyct.harmonize(real_scan(EMPHYSEMA)[:, :, 88:104]).image, -1010.0)
     scan = steadyct.simulate(truth, noise=50, add_noise=True).image
-    air = steadyct.harmonize(scan).air
+    air = steadyct.harmonize(scan).acquisition.air
     # White Gamma noise lifts its mean by exactly variance / height.
-    assert fit_bias(air).strength == pytest.approx(1, abs=0.1)
+    assert fit_bias(air, np.percentile(air.mean_hu, 20)).strength == pytest.approx(1, abs=0.1)

@@ -34,10 +34,7 @@ def test_scores_equal_an_independent_computation(a_chest, an_analysis, region, l
         100 * np.mean(array(an_analysis.emphysema.image)[inside] > 0)
     )
     harmonized = array(an_analysis.harmonization.image)[inside]
-    threshold = an_analysis.results["calibration"]["threshold_hu"]
-    assert ours["harmonized"]["laa950_percent"] == pytest.approx(
-        100 * np.mean(harmonized < threshold)
-    )
+    assert ours["harmonized"]["laa950_percent"] == pytest.approx(100 * np.mean(harmonized < -950))
     assert ours["harmonized"]["perc15_hu"] == np.percentile(harmonized, 15)
 
 

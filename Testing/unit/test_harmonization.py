@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
-from Testing.chests import a_small_chest, array, like
+from steadyct.harmonization.smoothing import scale_faint_detail
+from Testing import changes
+from Testing.chests import a_small_chest, array, like, scores
 
 
 def biases(result, chest):
@@ -26,11 +30,10 @@ def test_symmetric_noise_gets_no_bias_correction_even_when_clipped(noise):
     assert biases(result, chest) == pytest.approx([0] * 4, abs=3)
 
 
-def test_a_miscalibrated_scanner_is_corrected_and_laa_stays_on_its_scale():
+def test_a_miscalibrated_scanner_is_corrected():
     chest = a_small_chest(10)
     result = steadyct.harmonize(like(chest.image, array(chest.image) * 0.97 + 5))
     assert biases(result, chest) == pytest.approx([0] * 4, abs=2)
-    assert result.calibration.threshold(-950) == pytest.approx((-950 - 5) / 0.97, abs=2)
 
 
 def test_scatter_is_removed_without_pushing_the_lungs_too_low():
@@ -93,10 +96,85 @@ def test_detail_adds_texture_but_changes_no_score(a_chest, an_analysis):
     assert analysis.regions == an_analysis.regions
 
 
-def test_thin_slices_are_brought_towards_the_reference_thickness(a_chest):
-    def noise_after(spacing):
-        image = sitk.Image(a_chest.image)
-        image.SetSpacing((0.8, 0.8, spacing))
-        return array(steadyct.harmonize(image).image)[a_chest.core("fat")].std()
+def test_thin_slices_are_mixed_to_the_standard_thickness():
+    chest = steadyct.generate_chest(slices=120, noise=1, emphysema=False)
+    hu = array(chest.image)
+    hu[60] += 300
+    step = array(steadyct.harmonize(like(chest.image, hu)).image) - array(chest.truth)
+    profile = np.array([np.median(step[z][chest.core("blood")[z]]) for z in range(56, 65)])
+    variance = np.average((np.arange(-4, 5) * 1.25) ** 2, weights=profile.clip(0))
+    assert np.sqrt(12 * variance + 1.25**2) == pytest.approx(3, rel=0.15)
 
-    assert noise_after(0.6) < 0.9 * noise_after(1.25)
+
+@settings(max_examples=6)
+@given(offset=st.integers(-20, 80), gain=st.floats(0.98, 1.02), contrast=st.booleans())
+def test_offset_and_gain_change_no_harmonized_score(a_chest, offset, gain, contrast):
+    image = like(
+        a_chest.image,
+        array(a_chest.image) + np.int16(200 * contrast) * (array(a_chest.anatomy) == 4),
+    )
+    before, after = map(steadyct.analyze, (image, changes.rescaled(image, offset, gain)))
+    assert after.harmonization.calibration.contrast == contrast
+    for key, limit in (
+        ("harmonized_laa950_percent", 0.2),
+        ("harmonized_perc15_hu", 1),
+        ("affected_percent", 0.2),
+    ):
+        assert scores(after)[key] == pytest.approx(scores(before)[key], abs=limit)
+    assert scores(before)["harmonized_laa950_percent"] > 4
+
+
+def test_an_offset_is_named(a_chest, an_analysis):
+    results = steadyct.analyze(changes.rescaled(a_chest.image, 76)).results
+    assert "scanner_offset" in set(results["flags"]) - set(an_analysis.results["flags"])
+    assert results["calibration"]["scanner_offset_hu"] == pytest.approx(76, abs=1)
+
+
+def test_without_any_air_to_read_a_large_offset_shows_in_fat_and_muscle(a_chest):
+    outside = ~ndimage.binary_fill_holes(array(a_chest.truth)[0] > -990)
+    part = like(a_chest.image, np.where(outside, -2000, array(a_chest.image) + 80))[:, :, 8:14]
+    result = steadyct.harmonize(part)
+    assert result.calibration.scanner_offset_hu == pytest.approx(80, abs=15)
+    assert result.calibration.uncertainty_hu > 10
+    assert {"no_external_air", "no_inner_air"} <= {notice.flag.code for notice in result.warnings}
+
+
+@pytest.mark.parametrize("range_hu", [-30, 30, 150])
+def test_smoothing_keeps_a_noisy_ramp_and_invents_no_peak(range_hu):
+    ramp = np.broadcast_to(np.linspace(-1000, 100, 512, dtype=np.float32), (1024, 512))
+    noisy = ramp + 40 * changes.textured_noise(ramp.shape, (0.6, 0.6), np.random.default_rng(0))
+    smooth = scale_faint_detail(noisy, range_hu, (0.7, 0.7))
+    assert np.abs((smooth - ramp).mean(axis=0)[16:-16].reshape(-1, 8).mean(axis=1)).max() < 3
+    counts = np.histogram(smooth, np.arange(-850, -49, 50))[0]
+    assert counts == pytest.approx([counts.mean()] * len(counts), rel=0.05)
+    assert ((smooth - ramp).std() < 40) == (range_hu > 0)
+
+
+def test_smoothing_leaves_an_edge_and_padding_alone():
+    plane = np.full((40, 60), -850, np.float32)
+    plane[:, 20:], plane[:, 40:] = 50, -32768
+    assert scale_faint_detail(plane, 60, (0.7, 0.7)) == pytest.approx(plane, abs=0.1)
+
+
+def test_overlapping_slices_count_as_thick_with_or_without_a_header():
+    image = changes.thickened(steadyct.generate_chest(slices=120).image, slices=5, step=1)
+    measured = steadyct.harmonize(image).quality
+    assert (measured.slicing.source, measured.thick_slices) == ("measured", True)
+    assert measured.slicing.thickness_mm == pytest.approx(6.25, rel=0.2)
+    image.SetMetaData("0018|0050", "6.25")
+    assert steadyct.harmonize(image).quality.slicing.thickness_mm == 6.25
+
+
+def test_a_coronal_reformat_is_named_and_scores_alike():
+    image = steadyct.generate_chest(slices=150).image
+    axial, coronal = map(steadyct.analyze, (image, sitk.BinShrink(image, (1, 4, 1))))
+    assert "reformatted" in set(coronal.results["flags"]) - set(axial.results["flags"])
+    assert coronal.results["acquisition"]["plane"] == "coronal"
+    key = "harmonized_laa950_percent"
+    assert scores(coronal)[key] == pytest.approx(scores(axial)[key], rel=0.1)
+
+
+def test_pixels_over_the_limit_are_refused(a_chest):
+    assert steadyct.analyze(changes.resampled(a_chest.image, 2.0)).emphysema.affected_percent > 4
+    with pytest.raises(steadyct.InputError, match=r"2\.4 mm wide.*limit is 2 mm"):
+        steadyct.analyze(changes.resampled(a_chest.image, 2.4))

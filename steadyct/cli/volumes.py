@@ -51,9 +51,7 @@ def harmonize(
     )
     print_quality(measurements_of(result))
     print_warnings(result.warnings)
-    print(
-        f"Wrote {output}. On it, count LAA-950 below {result.calibration.threshold(-950):.0f} HU."
-    )
+    print(f"Wrote {output}.")
 
 
 @command(LABEL_SCHEME)

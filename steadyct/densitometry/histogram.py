@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +25,11 @@ class Histogram:
         """The value of each bin."""
         return np.arange(len(self.counts)) + LOWEST_HU
 
+    @property
+    def voxels(self) -> int:
+        """How many voxels there are."""
+        return int(self.counts.sum())
+
     def percent(self, selected: NDArray[np.bool_]) -> float:
         """Return the share of the voxels that lie in the selected bins."""
         return float(100 * self.counts[selected].sum() / self.counts.sum())
@@ -43,13 +47,8 @@ class Histogram:
         counts, edges = np.histogram(self.hu, np.arange(-1052.5, -495, 5), weights=self.counts)
         return edges[:-1] + 2.5, 100 * counts / self.counts.sum()
 
-    def scores(
-        self,
-        voxel_ml: float,
-        volume_ratio: float | None,
-        threshold: Callable[[float], float] = float,
-    ) -> dict[str, float | None]:
-        """Return every score; `threshold` maps a conventional threshold onto these values.
+    def scores(self, voxel_ml: float, volume_ratio: float | None) -> dict[str, float | None]:
+        """Return every score.
 
         `volume_ratio` is the lungs' volume over the reference volume. As in a sponge, density
         above air is taken to fall in proportion as the lungs expand.
@@ -58,8 +57,8 @@ class Histogram:
         mean = float(np.average(hu, weights=self.counts))
         perc15 = self.percentile(15)
         return {
-            **{f"laa{-t}_percent": self.percent(hu < threshold(t)) for t in LOW_ATTENUATION_HU},
-            **{f"haa{-t}_percent": self.percent(hu > threshold(t)) for t in HIGH_ATTENUATION_HU},
+            **{f"laa{-t}_percent": self.percent(hu < t) for t in LOW_ATTENUATION_HU},
+            **{f"haa{-t}_percent": self.percent(hu > t) for t in HIGH_ATTENUATION_HU},
             **{f"perc{p}_hu": self.percentile(p) for p in PERCENTILES},
             "adjusted_perc15_hu": volume_ratio and (perc15 + 1000) * volume_ratio - 1000,
             "median_hu": self.percentile(50),

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.densitometry.histogram import LOWEST_HU, Histogram
-from steadyct.emphysema.detect import MAX_STEP, EmphysemaMap
 from steadyct.emphysema.legend import SUBTYPES
+from steadyct.emphysema.result import MAX_STEP, EmphysemaMap
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
@@ -99,10 +99,15 @@ def count_regions(
             run_thirds[:, column] == third, np.isin(_PART_SIDES, lungs)
         )
     for lobe in Lobe:
-        regions[f"{lobe.name.lower()}_lobe"] = region(
+        regions[lobe_region(lobe)] = region(
             everywhere, np.arange(len(_PART_SIDES)) == lobe + len(LUNGS) - 1
         )
     return {name: region for name, region in regions.items() if region.original.counts.any()}
+
+
+def lobe_region(lobe: Lobe) -> str:
+    """Return the name of a lobe's region, such as "right_upper_lobe"."""
+    return f"{lobe.name.lower()}_lobe"
 
 
 def _thirds(voxels_by_slice: Counts) -> Counts:

@@ -10,10 +10,11 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.segment import Anatomy, segment
+from steadyct.anatomy.segment import Anatomy, find_anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.errors import InputError
 from steadyct.evaluation.noise_analysis import sharpness_of
+from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.harmonization.edges import edge_width_mm
 from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan, same_grid
@@ -52,7 +53,7 @@ class Places:
         self.scan = scan = Scan.from_image(reference)
         self.anatomy: Anatomy | None = None
         try:
-            self.anatomy = segment(reference, segmentation=segmentation, progress=progress)
+            self.anatomy = find_anatomy(scan, segmentation, progress)
         except InputError:
             # A phantom has no lungs, and is compared without them.
             if segmentation is not None:
@@ -109,8 +110,8 @@ class Places:
             )
         return self.scan.to_array(whole)
 
-    def sample(self, hu: NDArray[np.int16], threshold_hu: float = -950) -> Sample:
-        """Measure an `aligned` volume, whose LAA-950 is counted below `threshold_hu`."""
+    def sample(self, hu: NDArray[np.int16]) -> Sample:
+        """Measure an `aligned` volume."""
         windows = self._around(hu, self._windows, self._reach * [0, 1, 1])
         seen = windows.min(axis=1) > PADDING
         counts = np.bincount(self._levels[seen], minlength=LEVELS)
@@ -129,7 +130,7 @@ class Places:
             )
             trachea = trachea[trachea != PADDING]
             scores = {
-                "laa950_percent": float(100 * np.mean(seen_lung < threshold_hu)),
+                "laa950_percent": float(100 * np.mean(seen_lung < EMPHYSEMA_HU)),
                 "perc15_hu": float(np.percentile(seen_lung, 15)),
                 "trachea_hu": float(trachea.mean()) if trachea.size else None,
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,10 @@ from steadyct.progress import Progress
 
 BLOCK = 8
 PEAK_REACH_HU = 18
+"""Clothes and foam are all at least this much denser than air."""
 
-_SLICES = 20
-_MAX_AIR_HU = -850
+_SLICES = 12
+_MAX_AIR_HU = -800
 _MAX_COARSE_SHARE = 0.5
 _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32) / np.float32(np.sqrt(6))
 
@@ -38,6 +40,7 @@ class AirBlocks:
     """The mean of `fine_energy`."""
     neighbours_fine_variance: Floats
     """The same in nearby blocks, whose sampling error is independent of this block's."""
+    neighbours_mean_hu: Floats
     asymmetry: Floats
     """Mean minus median."""
     on_floor: Floats
@@ -72,17 +75,21 @@ def sample_air(anatomy: Anatomy, progress: Progress) -> AirBlocks:
     return AirBlocks(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def lightest_peak(hu: Floats) -> float:
-    """Return the lowest mode of some blocks' values: clothes and foam are all denser than air."""
-    peak = float(np.percentile(hu, 10, method="lower"))
-    for _ in range(30):
-        peak = float(hu[np.abs(hu - peak) <= PEAK_REACH_HU].mean())
-    return peak
+@functools.lru_cache(maxsize=2)
+def reconstruction_circle(shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Return the largest centred circle. Outside it, some scanners pad with a value like air's."""
+    y, x = np.ix_(*(np.arange(length) - (length - 1) / 2 for length in shape))
+    return np.asarray(np.hypot(y, x) < 0.49 * max(shape))
+
+
+def fine_detail(plane: NDArray[Any]) -> Floats:
+    """Return the detail at the finest scale, where there is noise but hardly anatomy."""
+    return filter_plane(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
 
 
 def fine_energy(plane: NDArray[np.int16]) -> Floats:
-    """Return the squared detail at the finest scale, where there is noise but hardly anatomy."""
-    return np.square(filter_plane(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE))
+    """Return the square of `fine_detail`."""
+    return np.square(fine_detail(plane))
 
 
 def blocks_of(plane: NDArray[Any], side: int = BLOCK) -> NDArray[Any]:
@@ -91,10 +98,22 @@ def blocks_of(plane: NDArray[Any], side: int = BLOCK) -> NDArray[Any]:
     return plane[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
 
 
+def block_means(plane: NDArray[Any], side: int) -> Floats:
+    """Return the mean of each of a slice's whole blocks."""
+    rows, columns = np.floor_divide(plane.shape, side)
+    strips = (
+        plane[: rows * side, : columns * side]
+        .reshape(rows, side, columns * side)
+        .sum(1, np.float32)
+    )
+    return np.asarray(strips.reshape(rows, columns, side).sum(2) / side**2, np.float32)
+
+
 def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
     plane = anatomy.scan.hu[index]
     in_trachea = blocks_of(anatomy.labels[index] == Structure.TRACHEA.value).min(axis=(2, 3))
     outside = ndimage.binary_erosion(blocks_of(anatomy.external_air(index)).all(axis=(2, 3)))
+    outside &= block_means(reconstruction_circle(plane.shape), BLOCK) == 1
     chosen = in_trachea | outside
     values = blocks_of(plane)[chosen].astype(np.float32)
     mean, variance = values.mean(axis=(1, 2)), values.var(axis=(1, 2))
@@ -104,9 +123,13 @@ def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
     chosen[chosen] = pure
     values, mean, variance = values[pure], mean[pure], variance[pure]
 
-    fine = blocks_of(fine_energy(plane)).mean(axis=(2, 3)) * chosen
-    nearby = ndimage.uniform_filter(fine, 5, mode="constant") * 25 - fine
+    fine = block_means(fine_energy(plane), BLOCK) * chosen
     count = np.rint(ndimage.uniform_filter(chosen * 25.0, 5, mode="constant")) - chosen
+
+    def of_neighbours(own: Floats) -> Floats:
+        total = ndimage.uniform_filter(own, 5, mode="constant") * 25 - own
+        return np.asarray((total / np.where(count > 0, count, np.nan))[chosen])
+
     deviation = values - mean[:, None, None]
     around = ndimage.uniform_filter(deviation, (1, 3, 3))[:, 1:-1, 1:-1] * 9
     centre = deviation[:, 1:-1, 1:-1]
@@ -118,7 +141,8 @@ def _sample_slice(anatomy: Anatomy, index: int) -> tuple[NDArray[Any], ...]:
         mean,
         variance,
         fine[chosen],
-        (nearby / np.where(count > 0, count, np.nan))[chosen],
+        of_neighbours(fine),
+        of_neighbours(block_means(plane, BLOCK) * chosen),
         mean - np.median(values, axis=(1, 2)) if len(values) else mean,
         (values == values.min(initial=0)).mean(axis=(1, 2)),
         (centre * around).mean(axis=(1, 2)) / (1 - share),

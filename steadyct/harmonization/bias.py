@@ -1,8 +1,8 @@
 """The bias that skewed noise gives to low densities (2019 paper, Eqs. 7 and 8).
 
 Where the truth is the mode of Gamma noise, the mean lies σ² / (E[X] - δ) above it, which is the
-form of Eq. 7. But air also reads high from scatter, which happens to go with noise and needs no
-such correction. So a slope counts only if the noise is in fact skewed.
+form of Eq. 7. But air also reads high from scatter or an offset, which need no such correction.
+So the bias counts only as far as the noise in air is in fact skewed, and air in fact reads high.
 """
 
 from __future__ import annotations
@@ -22,22 +22,24 @@ from steadyct.harmonization.air import (
     AirBlocks,
     blocks_of,
     fine_energy,
-    lightest_peak,
 )
+from steadyct.harmonization.calibration import AIR_HU
 from steadyct.io.scan import Scan
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.noise.local_fit import LocalMixture
-from steadyct.noise.texture import measure_noise
+from steadyct.noise.texture import NoiseTexture
 from steadyct.options import ITERATIONS
 
 _MIN_BLOCKS = 12
 _MAX_ON_FLOOR = 0.04
-# Real scans have up to a quarter of it; Gamma noise on a real background, two thirds or more.
-_MIN_SHARE_OF_GAMMA_SKEW = 0.6
-_MIN_SKEW_EVIDENCE = 5
-# Shares of the strength. Real air is shaded where noise is high, which no sample size averages out.
-_MODEL_ERROR, _SHADING_ERROR = 0.04, 0.1
+# Air with clothes in it can have half of Gamma's skew; Gamma noise itself has nine tenths.
+_SHARES_OF_GAMMA_SKEW = (0.6, 0.85)
+_VARIANCES_OVER_FINE = (6, 12)
+_LIFTS_HU = (1.5, 3)
+_SKEW_STANDARD_ERRORS = 3
 _OUTLYING_VARIANCE = 6
+# In and near tissue, noise is stronger than in the air around the patient, but not without limit.
+_MAX_VARIANCE_OVER_AIR = 5
 _STEEP_HU_PER_PIXEL = 45
 _MAP_SIGMA_BLOCKS = 1.5
 # Noise in the signal overstates the bias, and a wider window fills in small holes.
@@ -49,27 +51,25 @@ class BiasModel:
     """bias = `strength` · fine variance / (E[X] - δ); true air lies `air_height` above δ."""
 
     strength: float = 0.0
-    air_height: float = 24.0
+    air_height: float = AIR_HU - ORIGIN_HU
+    air_variance: float = 0.0
+    """The mean fine variance in air."""
 
     def bias(self, signal: Floats, variance: Floats) -> Floats:
         """Return the bias in HU. Nothing is lighter than air, so it is largest there."""
-        product = self.strength * variance
+        product = self.strength * np.minimum(variance, _MAX_VARIANCE_OVER_AIR * self.air_variance)
         noisy_air = self.air_height / 2 + np.sqrt(self.air_height**2 / 4 + product)
         # The signal's own noise scatters around air; a floor right at air would cut one side off.
         floor = 0.8 * noisy_air
         return np.asarray(product / np.maximum(signal - ORIGIN_HU, floor), np.float32)
 
-    def map_of(self, scan: Scan) -> Callable[[int], Floats]:
+    def map_of(self, scan: Scan, noise: NoiseTexture) -> Callable[[int], Floats]:
         """Return a function that gives the bias in a slice, at the scan's own resolution.
 
         The bias is convex in density, so after a blur it would read too low along every edge.
         """
         mixture = LocalMixture.of(
-            scan.hu,
-            scan.pixel_mm,
-            measure_noise(scan.hu),
-            window=_SIGNAL_WINDOW_MM,
-            iterations=ITERATIONS.default,
+            scan.hu, scan.pixel_mm, noise, window=_SIGNAL_WINDOW_MM, iterations=ITERATIONS.default
         )
 
         def in_slice(index: int) -> Floats:
@@ -79,8 +79,13 @@ class BiasModel:
         return in_slice
 
 
-def fit_bias(air: AirBlocks) -> BiasModel:
-    """Take the Gamma model's strength, slightly adjusted by regressing air on its noise."""
+def fit_bias(air: AirBlocks, air_hu: float) -> BiasModel:
+    """Take the Gamma model's strength, as far as the skew and the level of air bear it out.
+
+    `air_hu` is what the air around the patient reads, which tells its blocks from foam.
+    """
+    # Chosen by their neighbours, since in skewed noise a block's mean and variance err together.
+    air = air.where(air.neighbours_mean_hu < air_hu + PEAK_REACH_HU)
     unclipped = air.on_floor < _MAX_ON_FLOOR
     if unclipped.sum() < max(_MIN_BLOCKS, 0.7 * len(unclipped)):
         return BiasModel()
@@ -89,16 +94,21 @@ def fit_bias(air: AirBlocks) -> BiasModel:
     ratio = air.unblurred_variance / np.maximum(air.fine_variance, 1e-3)
     low, middle, high = np.percentile(ratio, [25, 50, 75])
     air = air.where(ratio <= middle + 4 * (high - low))
-    if not _has_gamma_skew(air):
+    # Clothes and foam are skewed too. Unlike them, the noise must be nearly white and strong.
+    whiteness = np.median(air.variance) / np.median(air.fine_variance)
+    lift_hu = np.median(air.variance / air.height)
+    trust = float(
+        np.interp(_share_of_gamma_skew(air), _SHARES_OF_GAMMA_SKEW, (0, 1))
+        * np.interp(whiteness, _VARIANCES_OVER_FINE, (1, 0))
+        * np.interp(lift_hu, _LIFTS_HU, (0, 1))
+    )
+    if not trust:
         return BiasModel()
-    air = _without_foam(air)
-    predictor, expected = air.fine_variance / air.height, _gamma_strength(air)
-    slope, error = _regress(air, predictor)
-    # The skew has vouched for the model, so a slope far from it is shading, however precise.
-    shading = max(_SHADING_ERROR, abs(slope / expected - 1))
-    weight = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + shading**2 + (error / expected) ** 2)
-    strength = float(expected + weight * (slope - expected))
-    return BiasModel(strength, max(float(np.mean(air.height - strength * predictor)), 1.0))
+    unit_bias = float(np.mean(air.fine_variance / air.height))
+    above_air = float(np.median(air.mean_hu)) - AIR_HU
+    strength = max(min(trust * _gamma_strength(air), above_air / unit_bias), 0.0)
+    true_height = float(air.height.mean()) - strength * unit_bias
+    return BiasModel(strength, true_height, float(air.fine_variance.mean()))
 
 
 def noise_map(plane: NDArray[np.int16], signal: Floats) -> Floats:
@@ -116,46 +126,11 @@ def _gamma_strength(air: AirBlocks) -> float:
     return float(air.unblurred_variance.sum() / air.fine_variance.sum())
 
 
-def _without_foam(air: AirBlocks) -> AirBlocks:
-    """Foam lies where noise is high, so it would pass for a slope, and its texture for noise."""
-    bias = _gamma_strength(air) * air.fine_variance / air.height
-    corrected = air.mean_hu - bias
-    return air.where(corrected < lightest_peak(corrected) + PEAK_REACH_HU + np.median(bias) / 2)
-
-
-def _has_gamma_skew(air: AirBlocks) -> bool:
+def _share_of_gamma_skew(air: AirBlocks) -> float:
+    """Return how much of Gamma noise's skew the air surely has."""
     deviation = np.sqrt(air.variance)
     skew = np.clip(air.asymmetry / deviation, -0.5, 0.5)
     # A Gaussian blur shrinks the deviation faster than the skew, by about this power.
     blur = max(air.unblurred_variance.sum() / air.variance.sum(), 1) ** 0.4
     expected = blur * np.median(deviation / (3 * air.height))
-    return bool(
-        skew.mean() > _MIN_SHARE_OF_GAMMA_SKEW * expected
-        and skew.mean() > _MIN_SKEW_EVIDENCE * skew.std() / np.sqrt(len(skew))
-    )
-
-
-def _regress(air: AirBlocks, predictor: Floats) -> tuple[float, float]:
-    """Return the slope of air on `predictor` and its standard error.
-
-    In skewed noise, a block's mean and variance err together, so its neighbours' variance is the
-    instrument. Trachea and external air get an intercept each: scatter sets them apart.
-    """
-    columns = np.array([air.mean_hu, predictor, np.sqrt(air.neighbours_fine_variance)], np.float64)
-    kept = np.isfinite(columns[2])
-    slope, error = 0.0, np.inf
-    for _ in range(3):
-        for group in (air.in_trachea, ~air.in_trachea):
-            if (group & kept).any():
-                columns[:, group] -= columns[:, group & kept].mean(axis=1, keepdims=True)
-        mean, x, instrument = columns[:, kept]
-        if len(x) < _MIN_BLOCKS or (leverage := instrument @ x) < 10 * x.std() * np.linalg.norm(
-            instrument
-        ):
-            return 0.0, np.inf
-        slope = instrument @ mean / leverage
-        residual = np.abs(columns[0] - slope * columns[1])
-        # Neighbours are each other's instruments, which doubles the variance.
-        error = np.sqrt(2) * np.linalg.norm(residual[kept] * instrument) / leverage
-        kept &= residual < 6 * np.median(residual[kept])
-    return float(slope), float(error)
+    return float((skew.mean() - _SKEW_STANDARD_ERRORS * skew.std() / np.sqrt(len(skew))) / expected)

@@ -1,109 +1,186 @@
-"""Two-point calibration on the air in the trachea and the blood in the aorta (2019, Eq. 9)."""
+"""One scale for every scanner: air at -1000 HU and blood at 50 HU (2019 paper, Eq. 9).
+
+A scan reads `air + shares * (surroundings - air)` wherever there is air. The air around the
+patient and in the trachea give those unknowns. Each counts as far as it can be trusted, and
+what scanners typically do fills the gap.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.flags import Notice
+from steadyct.harmonization.anchors import Reading
+from steadyct.harmonization.flags import AcquisitionFlag
+
 AIR_HU = -1000
 BLOOD_HU = 50
 EMPHYSEMA_HU = -950
 
-_UNENHANCED_BLOOD_HU = (10, 75)
+# Means and standard deviations over the real scans.
+_TYPICAL_SHARE = (0.04, 0.015)
+_TYPICAL_WIDE_SHARE = (0.01, 0.02)
+_TYPICAL_AIR_HU = (-999, 3.5)
+_TYPICAL_LUNG_SURROUNDINGS_HU = (270, 390)
+_EXTERNAL_ERROR_HU, _TRACHEA_ERROR_HU, _BRONCHUS_ERROR_HU = 0.5, 1.5, 10.0
+# What is cut off can be estimated from the rest, until little is left: longest in wide, even air.
+_CLIPPING_ERROR_HU = 150
+_MOSTLY_CLIPPED = 0.5
+_TISSUE_ERROR_HU = 12
+# The aorta counts fully as plain blood between the inner two, and not at all beyond the outer two.
+_PLAIN_BLOOD_HU = (10, 25, 70, 85)
+_NOTABLE_OFFSET_HU = 15
 
 
-@dataclass(frozen=True)
-class Scale:
-    """The harmonized value is `gain` times the corrected signal plus `offset_hu`."""
+@dataclass(frozen=True, eq=False)
+class AirModel:
+    """How air reads in a scan."""
 
-    gain: float
-    offset_hu: float
-    threshold_hu: int
-    """The harmonized value that matches -950 HU on the uncalibrated scan."""
+    air_hu: float
+    shares: NDArray[np.float64]
+    """Of each of `HALOS_MM`."""
+    uncertainty_hu: float
+    """The standard error that this leaves in the lungs."""
 
     @classmethod
-    def through(cls, air: float, blood: float | None, emphysema_shift: float) -> Scale:
-        """Map air to -1000 HU, and blood to 50 HU or, without it, water to 0 HU.
+    def fit(
+        cls, external: list[Reading], inner: Reading | None, in_trachea: bool, tissue_offset: float
+    ) -> AirModel:
+        """Weigh the readings by their errors. Without external air, `tissue_offset` counts."""
 
-        >>> Scale.through(air=-953, blood=30, emphysema_shift=0).threshold_hu
-        -997
-        """
-        upper, target = (0.0, 0.0) if blood is None else (blood, BLOOD_HU)
-        gain = (target - AIR_HU) / (upper - air)
-        # Moving air by about half a HU at most makes the threshold a whole number, so that the
-        # rounded image counts the same voxels as the rounded, uncalibrated one would.
-        depth = upper - (EMPHYSEMA_HU - 0.5 + emphysema_shift)
-        threshold = round(target - gain * depth + 0.5)
-        gain = (target - (threshold - 0.5)) / depth
-        return cls(gain, target - gain * upper, threshold)
+        def error(reading: Reading, least: float, clipping_power: int) -> float:
+            clipping = _CLIPPING_ERROR_HU * reading.clipped**clipping_power
+            return math.hypot(least, reading.error_hu, clipping)
+
+        rows: list[Sequence[float]] = [(0, 1, 1, *_TYPICAL_SHARE), (0, 0, 1, *_TYPICAL_WIDE_SHARE)]
+        # The narrow halo does not reach the air beyond the clothes.
+        rows += [
+            (1, 0, air.around_hu[1] - air.hu, air.hu, error(air, _EXTERNAL_ERROR_HU, 8))
+            for air in external
+        ]
+        if inner:
+            least = _TRACHEA_ERROR_HU if in_trachea else _BRONCHUS_ERROR_HU
+            rows.append((1, *(inner.around_hu - inner.hu), inner.hu, error(inner, least, 3)))
+        if not external:
+            # An offset is rare, so the tissue is believed only as far as it plainly shows one.
+            plain = tissue_offset**4 / (tissue_offset**4 + (2 * _TISSUE_ERROR_HU) ** 4)
+            doubt = _TYPICAL_AIR_HU[1] + plain * _TISSUE_ERROR_HU
+            rows.append((1, 0, 0, _TYPICAL_AIR_HU[0] + plain * tissue_offset, doubt))
+        (air, *shares), covariance = _least_squares(rows)
+        if shares[1] < 0:
+            # A sharp kernel can undo the narrow halo, but nothing takes light from far away.
+            (air, *shares), _ = _least_squares([*rows, (0, 0, 1, 0, 1e-5)])
+        in_lung = np.array([1, *_TYPICAL_LUNG_SURROUNDINGS_HU])
+        return cls(float(air), np.array(shares), math.sqrt(in_lung @ covariance @ in_lung))
+
+    def without_scatter(self, reading: Reading) -> float:
+        """Return what a place would read without its halo."""
+        return float(reading.hu + self.shares @ (reading.hu - reading.around_hu))
+
+
+def _least_squares(rows: Sequence[Sequence[float]]) -> tuple[NDArray[np.float64], ...]:
+    """Return the solution and its covariance. Each row holds terms, a value and its error."""
+    table = np.array(rows)
+    terms, values = table[:, :-2] / table[:, -1:], table[:, -2] / table[:, -1]
+    covariance = np.linalg.inv(terms.T @ terms)
+    return covariance @ terms.T @ values, covariance
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What was measured in the reference structures, and the scale that follows from it."""
+    """The harmonized value is `gain` times the signal without scatter, plus `offset_hu`."""
 
     air_hu: float | None
-    """The trachea after the bias correction; None without one."""
+    """The trachea before calibration; None if it is missing or mostly clipped."""
     blood_hu: float | None
-    """The aorta after the bias correction; None without one."""
+    """The aorta before calibration; None without one."""
     external_air_hu: float | None
+    air_anchor: str
+    """What showed the scatter: "trachea", "bronchi", or else "typical"."""
+    air_clipped: bool
     air_bias_hu: float
-    """What the bias correction took off the air, on average."""
+    """What the correction for skewed noise took off the air, on average."""
     scatter_share: float
-    scale: Scale
+    scanner_offset_hu: float
+    """How far above -1000 HU the scan's air reads, away from any tissue."""
+    uncertainty_hu: float
+    """The standard error that calibration leaves in the lungs' density."""
+    aorta_on_scale_hu: float | None
+    """The aorta on the scale of air, fat and muscle, by which contrast is judged."""
+    gain: float
+    offset_hu: float
+
+    @classmethod
+    def of(
+        cls,
+        air: AirModel,
+        external: list[Reading],
+        inner: Reading | None,
+        in_trachea: bool,
+        aorta: Reading | None,
+        water_hu: float | None,
+        air_bias_hu: float,
+    ) -> Calibration:
+        """Map air to -1000 HU, and plain blood to 50 HU or else fat and muscle to their own."""
+        gain = 1.0 if water_hu is None else -AIR_HU / (water_hu - air.air_hu)
+        on_scale = None
+        if aorta:
+            height = air.without_scatter(aorta) - air.air_hu
+            on_scale = AIR_HU + gain * height
+            plain = np.interp(on_scale, _PLAIN_BLOOD_HU, (0, 1, 1, 0))
+            gain += plain * ((BLOOD_HU - AIR_HU) / height - gain)
+        clipped = [bool(r and r.clipped > _MOSTLY_CLIPPED) for r in (inner, *external)]
+        usable = None if clipped[0] else inner
+        return cls(
+            air_hu=float(usable.hu) if usable and in_trachea else None,
+            blood_hu=float(aorta.hu) if aorta else None,
+            external_air_hu=external[0].hu if external else None,
+            air_anchor="typical" if not usable else "trachea" if in_trachea else "bronchi",
+            air_clipped=any(clipped),
+            air_bias_hu=air_bias_hu,
+            scatter_share=float(air.shares.sum()),
+            scanner_offset_hu=air.air_hu - AIR_HU,
+            uncertainty_hu=air.uncertainty_hu,
+            aorta_on_scale_hu=on_scale and float(on_scale),
+            gain=float(gain),
+            offset_hu=float(AIR_HU - gain * air.air_hu),
+        )
 
     @property
     def contrast(self) -> bool:
         """Whether contrast fills the aorta."""
-        return self.blood_hu is not None and self.blood_hu > _UNENHANCED_BLOOD_HU[1]
+        return (self.aorta_on_scale_hu or 0) > sum(_PLAIN_BLOOD_HU[2:]) / 2
 
     @property
     def blood_used(self) -> bool:
-        """Whether the aorta was mapped to 50 HU. If not, water stays at 0 HU."""
-        return is_plain_blood(self.blood_hu)
-
-    def threshold(self, hu: float) -> float:
-        """Return the value in the harmonized lungs that matches `hu` on an uncalibrated scan."""
-        slope = self.scale.gain * (1 + self.scatter_share)
-        return self.scale.threshold_hu + slope * (hu - EMPHYSEMA_HU)
+        """Whether the aorta set the scale. If not, fat and muscle did."""
+        return (self.aorta_on_scale_hu or 0) > sum(_PLAIN_BLOOD_HU[:2]) / 2 and not self.contrast
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        """Which anchors could not be used."""
-        notes = []
-        if self.air_hu is None:
-            notes.append(
-                "Without a trachea, air inside the body was not calibrated. Harmonized densities "
-                "keep the scatter that makes lungs read some 20 HU high."
-            )
-        elif self.external_air_hu is None:
-            notes.append("The scan shows no external air, so that was taken to read -1000 HU.")
-        if self.contrast:
-            notes.append(
-                f"The aorta reads {self.blood_hu:.0f} HU, so the scan has contrast. It was "
-                "calibrated on air and water instead. Contrast makes the lungs denser."
-            )
-        elif self.blood_hu is not None and not self.blood_used:
-            notes.append(
-                f"The aorta reads {self.blood_hu:.0f} HU, too low for blood. The scan was "
-                "calibrated on air and water instead."
-            )
-        return tuple(notes)
-
-
-def is_plain_blood(hu: float | None) -> bool:
-    """Whether an aorta reads as blood without contrast does."""
-    return hu is not None and _UNENHANCED_BLOOD_HU[0] <= hu <= _UNENHANCED_BLOOD_HU[1]
-
-
-def anchor_value(values: NDArray[np.floating]) -> float | None:
-    """Return the mean of a reference structure, without the wall that a segment may include."""
-    if not values.size:
-        return None
-    kept = values
-    for _ in range(10):
-        centre = np.median(kept)
-        kept = values[np.abs(values - centre) <= 6 * np.median(np.abs(kept - centre)) + 1]
-    return float(kept.mean(dtype=np.float64))
+    def warnings(self) -> tuple[Notice, ...]:
+        """What was unusual, and which anchors could not be used."""
+        sure = f"Lung density is sure to about {2 * self.uncertainty_hu:.0f} HU."
+        aorta = f"The aorta reads {self.aorta_on_scale_hu or 0:.0f} HU"
+        notes = {
+            AcquisitionFlag.SCANNER_OFFSET: abs(self.scanner_offset_hu) > _NOTABLE_OFFSET_HU
+            and f"The scan's air reads {AIR_HU + self.scanner_offset_hu:.0f} HU, not -1000. That "
+            "offset is removed from the harmonized scores, but not from those as scanned.",
+            AcquisitionFlag.CLIPPED_AIR: self.air_clipped
+            and f"Most of the air is clipped at the scan's lowest value. {sure}",
+            AcquisitionFlag.NO_INNER_AIR: self.air_anchor == "typical"
+            and not self.air_clipped
+            and f"Without a trachea or a wide bronchus, typical scatter was assumed. {sure}",
+            AcquisitionFlag.NO_EXTERNAL_AIR: self.external_air_hu is None
+            and f"The scan shows no air around the patient to calibrate on. {sure}",
+            AcquisitionFlag.CONTRAST: self.contrast
+            and f"{aorta}, so the scan has contrast. Contrast makes the lungs denser.",
+            AcquisitionFlag.AORTA_NOT_BLOOD: self.blood_hu is not None
+            and not (self.contrast or self.blood_used)
+            and f"{aorta}, too low for blood. Fat and muscle set the scale instead.",
+        }
+        return tuple(flag.notice(text) for flag, text in notes.items() if text)

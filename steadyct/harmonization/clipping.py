@@ -11,41 +11,55 @@ from scipy import special
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.filters import box_taps, filter_plane
+from steadyct.harmonization.air import reconstruction_circle
 from steadyct.io.padding import PADDING
 from steadyct.parallel import spread_over
 
 _RADIUS = 4
-_SLICES = 16
-_NEGLIGIBLE_PERCENT = 0.05
+_SLICES = 12
+_ABOVE_AIR_HU = 30
+_MAX_DEPTH_HU = 300
+# These shares move the mean of lung, and of the air around the patient, by a tenth of a HU.
+_NEGLIGIBLE_PERCENT, _NEGLIGIBLE_OUTSIDE_PERCENT = 0.2, 3.0
 
 
 @dataclass(frozen=True)
 class Clipping:
-    """`percent` of the voxels in the lungs and airways sit on the lowest value, `floor_hu`."""
+    """Shares of the voxels that sit on the scan's lowest value, `floor_hu`."""
 
     floor_hu: int
     percent: float
+    """In the lungs and airways."""
+    outside_percent: float
+    """In the air around the patient."""
 
     @property
     def matters(self) -> bool:
         """Whether there is enough of it to move a score."""
-        return self.percent > _NEGLIGIBLE_PERCENT
+        return (
+            self.percent > _NEGLIGIBLE_PERCENT or self.outside_percent > _NEGLIGIBLE_OUTSIDE_PERCENT
+        )
 
 
 def measure_clipping(anatomy: Anatomy) -> Clipping:
-    """Look for a pile of voxels on the lowest value."""
-    levels = anatomy.slices_with(*LUNGS)
-    sample = np.concatenate(
-        [
-            anatomy.scan.hu[levels[index]][anatomy.labels[levels[index]] > 0]
-            for index in spread_over(len(levels), _SLICES)
-        ]
+    """Look for a pile of voxels on the lowest value, wherever a scanner's offset has put that."""
+    hu, levels = anatomy.scan.hu, anatomy.slices_with(*LUNGS)
+    chosen = [levels[index] for index in spread_over(len(levels), _SLICES)]
+    circle = reconstruction_circle(hu.shape[1:])
+    inside = np.concatenate([hu[z][anatomy.labels[z] > 0] for z in chosen])
+    outside = np.concatenate([hu[z][anatomy.external_air(z) & circle] for z in chosen])
+    both = np.concatenate([inside, outside[outside != PADDING]])
+    lowest = int(both.min())
+    counts = np.bincount(both[both <= anatomy.coarse.air_hu + _ABOVE_AIR_HU] - lowest, minlength=5)
+    # A few voxels may lie lower still, where someone has edited the scan.
+    pile = int(np.argmax(counts - 5 * (counts.cumsum() - counts)))
+    floor = lowest + pile
+    if not 0 < counts[pile + 1 : pile + 5].sum() < 3 * counts[pile]:
+        return Clipping(lowest, 0.0, 0.0)
+    shares = (
+        100 * np.count_nonzero(part == floor) / max(part.size, 1) for part in (inside, outside)
     )
-    floor = int(sample.min())
-    on_floor = np.count_nonzero(sample == floor)
-    just_above = np.count_nonzero(sample <= floor + 4) - on_floor
-    piled = floor <= -1000 and 0 < just_above < 2 * on_floor
-    return Clipping(floor, float(100 * on_floor / sample.size) if piled else 0.0)
+    return Clipping(floor, *map(float, shares))
 
 
 def unclip(plane: NDArray[np.int16], floor_hu: int, noise_hu: float) -> NDArray[np.int16]:
@@ -53,14 +67,13 @@ def unclip(plane: NDArray[np.int16], floor_hu: int, noise_hu: float) -> NDArray[
     clipped = plane == floor_hu
     taps = box_taps(_RADIUS)
     share = filter_plane(clipped, taps, taps)[clipped].clip(0.01, 0.99)
-    height = filter_plane(np.where(plane == PADDING, floor_hu, plane) - floor_hu, taps, taps)[
-        clipped
-    ]
+    height = filter_plane(np.maximum(plane, floor_hu) - floor_hu, taps, taps)[clipped]
     # The local mean lies `z` standard deviations above the floor.
     z = -special.ndtri(share)
     density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
     # Beside an edge, the spread is the anatomy's and not the noise's.
     spread = np.minimum(height / (density + z * (1 - share)), noise_hu)
     restored = plane.copy()
-    restored[clipped] = np.rint(floor_hu - np.minimum(spread * (density / share - z), 300))
+    depth = np.minimum(spread * (density / share - z), _MAX_DEPTH_HU)
+    restored[clipped] = np.rint(floor_hu - depth)
     return restored

@@ -46,16 +46,22 @@ def measure_transfer(
     levels: list[int],
     inside: Callable[[int], NDArray[np.bool_]],
     progress: Progress,
+    offset_hu: float = 0,
 ) -> NDArray[np.float64] | None:
     """Return the in-plane transfer function at `FREQUENCIES`; None without enough clean edges.
 
     Edges count in the slices `levels`, where their dark side lies in that slice's mask `inside`.
+    The scan reads `offset_hu` too high.
     """
     chosen = [levels[index] for index in spread_over(len(levels), _SLICES)]
-    found = map_in_threads(lambda z: _edges_in_slice(hu, z, pixel_mm, inside(z)), chosen, progress)
+    found = map_in_threads(
+        lambda z: _edges_in_slice(hu, z, pixel_mm, inside(z), offset_hu), chosen, progress
+    )
+    # In a coronal or sagittal reformat, one axis shows its slices and not the kernel.
+    axes = [axis for axis in (0, 1) if pixel_mm[axis] < 1.25 * min(pixel_mm)]
     by_axis = [
         _Edges(*map(np.concatenate, zip(*(edges[axis] for edges in found), strict=True)))
-        for axis in (0, 1)
+        for axis in axes
     ]
     tilt = np.concatenate([edges.tilt for edges in by_axis])
     if len(tilt) < _MIN_EDGES:
@@ -65,7 +71,7 @@ def measure_transfer(
     clutter = np.concatenate([edges.clutter for edges in by_axis])
     max_clutter = np.percentile(clutter[tilt <= max_tilt], 70)
     spectrum = np.zeros_like(FREQUENCIES)
-    for edges, step_mm in zip(by_axis, pixel_mm, strict=True):
+    for edges, step_mm in zip(by_axis, np.take(pixel_mm, axes), strict=True):
         kept = (edges.tilt <= max_tilt) & (edges.clutter <= max_clutter)
         distance = np.abs(edges.distance_mm[kept]).ravel()
         taper = np.clip((_REACH_MM - distance) / 2, 0, 1)
@@ -97,7 +103,11 @@ def edge_width_mm(transfer: NDArray[np.float64]) -> float:
 
 
 def _edges_in_slice(
-    hu: NDArray[np.int16], z: int, pixel_mm: tuple[float, float], lungs: NDArray[np.bool_]
+    hu: NDArray[np.int16],
+    z: int,
+    pixel_mm: tuple[float, float],
+    lungs: NDArray[np.bool_],
+    offset_hu: float,
 ) -> list[tuple[Floats, ...]]:
     box = (
         bounding_box(lungs, round(2 * _REACH_MM / min(pixel_mm))) if lungs.any() else np.s_[:1, :1]
@@ -106,7 +116,7 @@ def _edges_in_slice(
     below, smooth, above = (
         filter_plane(hu[index][box], *taps) for index in np.clip([z - 1, z, z + 1], 0, len(hu) - 1)
     )
-    planes: list[Any] = [hu[z][box], smooth, above - below, lungs[box]]
+    planes: list[Any] = [hu[z][box], smooth - np.float32(offset_hu), above - below, lungs[box]]
     found = []
     for views, steps_mm in (([plane.T for plane in planes], pixel_mm[::-1]), (planes, pixel_mm)):
         rising = _rising_edges(steps_mm, *views)
@@ -145,5 +155,8 @@ def _rising_edges(
     distance = (offsets[:-1] + 0.5 - centre[:, None]) * step_mm / np.hypot(1, slant)[:, None]
     steps = np.diff(raw[y[:, None], x[:, None] + offsets].astype(np.float32), axis=1)
     tilt = np.abs(change[y, x] + change[y, x + 1]) / rise * step_mm
+    if not change.any():
+        # A lone slice shows no tilt. But a tilt can only widen an edge, so the steepest are best.
+        tilt = (high.mean(axis=1) - low.mean(axis=1)) / (rise * np.hypot(1, slant)) * step_mm
     clutter = np.ptp(low, axis=1) + np.ptp(high, axis=1)
     return steps[clean], distance[clean], tilt[clean], clutter[clean]

@@ -1,20 +1,17 @@
-"""What a scan reveals about its own sharpness and noise, beside the reference."""
+"""What a scan reveals about its own sharpness and noise, beside the standard."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from steadyct.harmonization.edges import edge_width_mm, gaussian_transfer
+from steadyct.flags import Notice
+from steadyct.harmonization.flags import AcquisitionFlag
+from steadyct.harmonization.resolution import STANDARD_EDGE_WIDTH_MM, STANDARD_SLICE_MM
+from steadyct.harmonization.thickness import Slicing
 
-REFERENCE_TRANSFER = gaussian_transfer(0.75) * (0.95 + 0.05 * gaussian_transfer(2.0))
-"""A blur that standard soft kernels just reach: a Gaussian core, with the faint skirt that every
-real scan has. Without the skirt, a sharp scan would end up sharper than a soft one can."""
-
-REFERENCE_EDGE_WIDTH_MM = edge_width_mm(REFERENCE_TRANSFER)
-REFERENCE_SLICE_MM = 1.25
-
-_SOFT_KERNEL_EDGES_MM = (1.15, 1.15 * REFERENCE_EDGE_WIDTH_MM)
-_THICK_SLICE_MM = 2.0
+_SOFT_KERNEL_EDGES_MM = (1.15, 2.6)
+_THICK_SLICE_MM = 4.0
+_DENOISED_BLUR_MM = 0.45
 
 
 @dataclass(frozen=True)
@@ -25,9 +22,11 @@ class ScanQuality:
     """Standard deviation of the noise in uniform soft tissue."""
     edge_width_mm: float | None
     """In-plane distance over which the pleura rises from 10% to 90%; None if not measurable."""
-    slice_spacing_mm: float
+    denoising_blur_mm: float
+    """How much more the lung's faint texture is blurred than its pleura, as a Gaussian's σ."""
     clipped_percent: float
     """Share of the lung voxels that sit on the scanner's lowest value."""
+    slicing: Slicing
 
     @property
     def sharpness(self) -> str:
@@ -40,26 +39,47 @@ class ScanQuality:
 
     @property
     def thick_slices(self) -> bool:
-        """Whether the slices are clearly thicker than the reference's."""
-        return self.slice_spacing_mm >= _THICK_SLICE_MM
+        """Whether the slices are clearly thicker than the standard's."""
+        return self.slicing.thickness_mm >= _THICK_SLICE_MM
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        """The differences from the reference that no filter can remove."""
-        notes = []
+    def warnings(self) -> tuple[Notice, ...]:
+        """The differences from the standard that no filter can fully remove."""
+        notes, slicing = [], self.slicing
         if self.edge_width_mm is None:
             notes.append(
-                "The scan shows too little clean pleura to measure its resolution, so a standard "
-                "soft kernel was assumed."
+                AcquisitionFlag.RESOLUTION_UNKNOWN.notice(
+                    "The scan shows too little clean pleura to measure its resolution, so a "
+                    "standard soft kernel was assumed."
+                )
             )
         elif self.edge_width_mm > _SOFT_KERNEL_EDGES_MM[1]:
             notes.append(
-                f"The scan is softer than the reference: its edges are {self.edge_width_mm:.1f} mm "
-                f"wide, against {REFERENCE_EDGE_WIDTH_MM:.1f} mm. Small lesions may be missed."
+                AcquisitionFlag.LOW_RESOLUTION.notice(
+                    f"The scan is softer than the standard: its edges are {self.edge_width_mm:.1f} "
+                    f"mm wide, against {STANDARD_EDGE_WIDTH_MM:.1f} mm. Small holes may be missed."
+                )
             )
         if self.thick_slices:
             notes.append(
-                f"The slices are thicker than the reference: {self.slice_spacing_mm:.3g} mm apart, "
-                f"against {REFERENCE_SLICE_MM} mm. Compare scores only with scans as thick."
+                AcquisitionFlag.THICK_SLICES.notice(
+                    f"The slices are {slicing.thickness_mm:.2g} mm thick. Density scores are "
+                    f"corrected to {STANDARD_SLICE_MM:g} mm, but holes smaller than a slice are "
+                    "lost."
+                )
+            )
+        if slicing.plane != "axial":
+            notes.append(
+                AcquisitionFlag.REFORMATTED.notice(
+                    f"The scan is a {slicing.plane} reformat, with slices {slicing.spacing_mm:.2g} "
+                    "mm apart. Use the axial series if there is one."
+                )
+            )
+        if self.denoising_blur_mm > _DENOISED_BLUR_MM:
+            notes.append(
+                AcquisitionFlag.DENOISED.notice(
+                    "A denoising filter has smoothed the lung's fine texture. Density scores are "
+                    "corrected for it, but the smallest holes may be lost."
+                )
             )
         return tuple(notes)

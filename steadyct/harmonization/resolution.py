@@ -1,119 +1,126 @@
-"""Bringing a scan to the reference resolution, by the filter that its own edges call for."""
+"""Bringing slices to the standard resolution, by the filter that the scan's own edges call for."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import LUNGS
-from steadyct.filters import Floats
-from steadyct.harmonization.clipping import measure_clipping, unclip
-from steadyct.harmonization.edges import (
-    FREQUENCIES,
-    edge_width_mm,
-    gaussian_transfer,
-    measure_transfer,
-)
-from steadyct.harmonization.quality import REFERENCE_SLICE_MM, REFERENCE_TRANSFER, ScanQuality
-from steadyct.io.padding import PADDING, to_whole_hu
+from steadyct.compiled import kernel
+from steadyct.filters import Floats, discrete_gaussian
+from steadyct.harmonization.edges import FREQUENCIES, edge_width_mm, gaussian_transfer
+from steadyct.harmonization.thickness import Slicing
+from steadyct.io.padding import PADDING
 from steadyct.io.scan import Scan
-from steadyct.noise.texture import measure_noise
-from steadyct.parallel import map_in_threads
-from steadyct.progress import Progress
 
-SliceFilter = Callable[[Floats, NDArray[np.bool_]], Floats]
-"""Filters a slice, given which of its pixels are valid."""
+STANDARD_BLUR_MM = 0.7
+"""The standard deviation of the standard scan's in-plane blur: that of a soft kernel."""
 
-_STANDARD_KERNEL_SIGMA_MM = 0.55
+STANDARD_SLICE_MM = 3.0
+STANDARD_EDGE_WIDTH_MM = edge_width_mm(gaussian_transfer(STANDARD_BLUR_MM))
+
 # Below this, edges measure only their own scatter, and the scan holds only noise.
 _LOWEST_TRANSFER = 0.05
+_WEAK_TRANSFER = 0.25
+_MAX_GAIN = 2.0
+_SOFT_KERNEL_MM = 0.6
 _MARGIN_MM = 10
+# Slices this much further apart than they are thick show other tissue, and are not mixed.
+_GAP_RATIO = 1.5
+
+Box = tuple[slice, slice]
+WHOLE: Box = (slice(None), slice(None))
 
 
 @dataclass(frozen=True, eq=False)
-class ResolutionMatch:
-    """`hu` is the scan at the reference resolution, on its own grid and HU scale."""
+class Resolution:
+    """The linear filter that brings one scan as near to the standard resolution as it can come."""
 
-    hu: NDArray[np.int16]
-    quality: ScanQuality
-    smooth: SliceFilter
-    """The in-plane filter that made `hu`."""
+    slice_taps: Floats
+    gain: NDArray[np.float64]
+    """Of a round in-plane filter, at `FREQUENCIES`."""
+    pixel_mm: tuple[float, float]
+    blur_mm: tuple[float, float]
+    """The in-plane blur that this reaches, along each axis."""
+    thickness_mm: float
+    """The slice thickness that this reaches."""
+
+    @classmethod
+    def of(cls, scan: Scan, transfer: NDArray[np.float64] | None, slicing: Slicing) -> Resolution:
+        """Choose the filter for a scan with this transfer function; None is a soft kernel's."""
+        spacing = scan.spacing_mm[0]
+        thickness = slicing.thickness_mm if slicing.plane == "axial" else spacing
+        missing_mm2 = max(STANDARD_SLICE_MM**2 - thickness**2, 0) / 12
+        taps = discrete_gaussian(np.sqrt(missing_mm2) / spacing)
+        if len(scan.hu) < len(taps) or spacing > _GAP_RATIO * thickness:
+            taps = np.ones(1, np.float32)
+        else:
+            thickness = max(thickness, STANDARD_SLICE_MM)
+        # A thin slice with no neighbours makes up for part of its volume within its plane.
+        wanted = gaussian_transfer(STANDARD_BLUR_MM * max(STANDARD_SLICE_MM / thickness, 1) ** 0.25)
+        if transfer is None:
+            transfer = gaussian_transfer(max(_SOFT_KERNEL_MM, min(scan.pixel_mm) / 2))
+        gain = np.minimum(wanted / np.maximum(transfer, _LOWEST_TRANSFER), _MAX_GAIN)
+        # Where the scan holds little but noise, the gain may only fall.
+        weak = np.argmax(np.r_[transfer < _WEAK_TRANSFER, True]) - 1
+        gain[weak:] = np.minimum.accumulate(gain[weak:])
+        blur = STANDARD_BLUR_MM * edge_width_mm(gain * transfer) / STANDARD_EDGE_WIDTH_MM
+        blur_y, blur_x = (
+            max(blur, slicing.thickness_mm / np.sqrt(12)) if slicing.plane == plane else blur
+            for plane in ("coronal", "sagittal")
+        )
+        return cls(taps, gain, scan.pixel_mm, (blur_y, blur_x), thickness)
+
+    def matched(self, hu: NDArray[np.int16], index: int, box: Box = WHOLE) -> Floats:
+        """Return part of a slice at the standard resolution. Padding is left out, and kept."""
+        own = hu[index][box]
+        valid = own != PADDING
+        plane = own.astype(np.float32)
+        for place, weight in enumerate(self.slice_taps, index - len(self.slice_taps) // 2):
+            if place != index:
+                # Mirrored at the ends, where the slices are then no thinner than they must be.
+                other = hu[min(abs(place), 2 * len(hu) - 2 - abs(place))][box]
+                _mix(plane, own, other, weight)
+        plane *= valid
+        plane = _convolve(self, plane)
+        plane *= _scale(self, plane.shape, valid.tobytes())
+        np.copyto(plane, own, where=~valid)
+        return plane
 
 
-def match_resolution(anatomy: Anatomy, progress: Progress) -> ResolutionMatch:
-    """Measure a scan's resolution and noise, and filter it to the reference. Never amplify."""
-    progress = progress.part(0, 1, "Matching the resolution")
-    scan = anatomy.scan
-    noise, clipping = measure_noise(scan.hu), measure_clipping(anatomy)
-    hu = scan.hu
-    if clipping.matters:
-        hu = np.empty_like(scan.hu)
-
-        def restore(index: int) -> None:
-            hu[index] = unclip(scan.hu[index], clipping.floor_hu, noise.sd_hu)
-
-        map_in_threads(restore, range(len(hu)), progress.part(0, 0.2))
-
-    measured = measure_transfer(
-        hu, scan.pixel_mm, anatomy.slices_with(*LUNGS), anatomy.lungs, progress.part(0.2, 0.3)
-    )
-    transfer = gaussian_transfer(_STANDARD_KERNEL_SIGMA_MM) if measured is None else measured
-    gain = REFERENCE_TRANSFER / np.maximum(transfer, _LOWEST_TRANSFER)
-    smooth = _radial_filter(scan, np.minimum.accumulate(gain.clip(0, 1)))
-    matched = np.empty_like(scan.hu)
-
-    def match(index: int) -> None:
-        plane = smooth(_thickened(hu, index, scan.spacing_mm[0]), scan.hu[index] != PADDING)
-        matched[index] = to_whole_hu(plane, scan.hu[index])
-
-    map_in_threads(match, range(len(hu)), progress.part(0.3, 1))
-    quality = ScanQuality(
-        noise_hu=noise.sd_hu,
-        edge_width_mm=None if measured is None else edge_width_mm(measured),
-        slice_spacing_mm=scan.spacing_mm[0],
-        clipped_percent=clipping.percent,
-    )
-    return ResolutionMatch(matched, quality, smooth)
+@kernel
+def _mix(plane: Floats, own: NDArray[np.int16], other: NDArray[np.int16], weight: float) -> None:
+    for y in range(plane.shape[0]):
+        for x in range(plane.shape[1]):
+            if other[y, x] != PADDING:
+                plane[y, x] += weight * (np.float32(other[y, x]) - np.float32(own[y, x]))
 
 
-def _thickened(hu: NDArray[np.int16], index: int, spacing_mm: float) -> Floats:
-    """Return a slice with enough of its neighbours mixed in to have the reference's thickness."""
-    plane = hu[index].astype(np.float32)
-    share = min(((REFERENCE_SLICE_MM / spacing_mm) ** 2 - 1) / 24, 1 / 3)
-    if share > 0.01:
-        own = plane.copy()
-        for other in (hu[max(index - 1, 0)], hu[min(index + 1, len(hu) - 1)]):
-            plane += (other - own) * (other != PADDING) * np.float32(share)
-    return plane
+def _convolve(resolution: Resolution, plane: Floats) -> Floats:
+    response, shape = _response(resolution, plane.shape)
+    spectrum = fft.rfft2(plane, shape)
+    spectrum *= response
+    whole = fft.irfft2(spectrum, shape, overwrite_x=True)
+    return np.asarray(whole[: plane.shape[0], : plane.shape[1]])
 
 
-def _radial_filter(scan: Scan, gain: NDArray[np.float64]) -> SliceFilter:
-    """Return the filter that has `gain` at `FREQUENCIES`."""
-    height, width = scan.hu.shape[1:]
+@functools.lru_cache(maxsize=4)
+def _response(own: Resolution, plane_shape: tuple[int, ...]) -> tuple[Floats, list[int]]:
     shape = [
         fft.next_fast_len(length + round(_MARGIN_MM / step), real=True)
-        for length, step in zip((height, width), scan.pixel_mm, strict=True)
+        for length, step in zip(plane_shape, own.pixel_mm, strict=True)
     ]
     frequency = np.hypot(
-        fft.fftfreq(shape[0], scan.pixel_mm[0])[:, None], fft.rfftfreq(shape[1], scan.pixel_mm[1])
+        fft.fftfreq(shape[0], own.pixel_mm[0])[:, None], fft.rfftfreq(shape[1], own.pixel_mm[1])
     )
-    response = np.interp(frequency, FREQUENCIES, gain).astype(np.float32)
+    return np.interp(frequency, FREQUENCIES, own.gain).astype(np.float32), shape
 
-    def convolve(plane: Floats) -> Floats:
-        spectrum = fft.rfft2(plane, shape)
-        spectrum *= response
-        return np.asarray(fft.irfft2(spectrum, shape, overwrite_x=True)[:height, :width])
 
-    # All slices of a scan usually have the same padding.
-    @functools.lru_cache(maxsize=4)
-    def scale(valid: bytes) -> Floats:
-        mask = np.frombuffer(valid, bool).reshape(height, width)
-        return 1 / np.maximum(convolve(mask.astype(np.float32)), np.float32(0.01))
-
-    return lambda plane, valid: convolve(plane * valid) * scale(valid.tobytes())
+# All slices of a scan usually have the same padding.
+@functools.lru_cache(maxsize=4)
+def _scale(own: Resolution, shape: tuple[int, ...], valid: bytes) -> Floats:
+    mask = np.frombuffer(valid, bool).reshape(shape)
+    return 1 / np.maximum(_convolve(own, mask.astype(np.float32)), np.float32(0.01))

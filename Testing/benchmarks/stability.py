@@ -1,0 +1,67 @@
+"""How far the scores of diseased lungs move under simulated changes of scanner and protocol."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import steadyct
+from Testing import changes
+from Testing.benchmarks.common import begin
+from Testing.chests import scores
+from Testing.real_data import DISEASED, real_scan
+
+CHANGES = {
+    "Offset of -20 HU": partial(changes.rescaled, offset=-20),
+    "Offset of +80 HU": partial(changes.rescaled, offset=80),
+    "Gain of +2%": partial(changes.rescaled, gain=1.02),
+    "Gain of -2%, about air": partial(changes.rescaled, gain=0.98, offset=-20),
+    "3% more scatter, 10 mm halo": partial(changes.with_scatter, halo_mm=10),
+    "3% more scatter, 30 mm halo": partial(changes.with_scatter, halo_mm=30),
+    "Slices twice as thick": changes.thickened,
+    "The same, overlapping": partial(changes.thickened, step=1),
+    "1.5 mm pixels": partial(changes.resampled, pixel_mm=1.5),
+    "Resampled to 1 mm cubes": partial(changes.resampled, pixel_mm=1, slice_mm=1),
+    "Noise of 40 HU, soft": partial(changes.with_noise, level=40),
+    "Noise of 68 HU, soft": partial(changes.with_noise, level=68),
+    "Noise of 78 HU, sharp": partial(changes.with_noise, level=78, grain=0.4, ramp=True),
+    "Noise of 78 HU, soft, as a scanner's": partial(
+        changes.with_noise, level=78, grain=0.9, ramp=True
+    ),
+    "Noise of 78 HU, soft": partial(changes.with_noise, level=78),
+    "Noise of 78 HU, very soft": partial(changes.with_noise, level=78, grain=1),
+    "Edge-enhancing filter": changes.edge_enhanced,
+    "Wiener filter": changes.wiener_filtered,
+    "Total-variation filter": changes.total_variation_filtered,
+}
+SCORES = {
+    "Harmonized LAA-950, %": "harmonized_laa950_percent",
+    "Harmonized Perc15, HU": "harmonized_perc15_hu",
+    "Emphysema, %": "affected_percent",
+    "LAA-950 as scanned, %": "original_laa950_percent",
+}
+
+
+def main(*words):
+    """With words, run only the changes whose names hold one of them."""
+    chosen = {n: c for n, c in CHANGES.items() if not words or any(word in n for word in words)}
+    changed = {"None": lambda image: image, **chosen}
+    found = np.array(
+        [
+            [
+                [lungs[key] for key in SCORES.values()]
+                for change in changed.values()
+                for lungs in [scores(steadyct.analyze(change(real_scan(name))))]
+            ]
+            for name in DISEASED
+        ]
+    )
+    table = begin("stability")
+    for title, values in zip(SCORES, found.T, strict=True):
+        values[1:] -= values[0]
+        rows = [[name, *row] for name, row in zip(changed, values, strict=True)]
+        table(f"{title}, and how far it moves", ["Change", *DISEASED], rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,157 @@
+"""How a scan was made: measured once, on a few slices, for every later step to use."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.errors import InputError
+from steadyct.flags import Notice
+from steadyct.harmonization.air import AirBlocks, block_means, sample_air
+from steadyct.harmonization.anchors import (
+    ExternalAir,
+    read_airway,
+    read_aorta,
+    read_water,
+)
+from steadyct.harmonization.bias import BiasModel, fit_bias
+from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration
+from steadyct.harmonization.clipping import Clipping, measure_clipping, unclip
+from steadyct.harmonization.edges import edge_width_mm, measure_transfer
+from steadyct.harmonization.grain import Grain, fit_grain
+from steadyct.harmonization.quality import ScanQuality
+from steadyct.harmonization.resolution import Resolution
+from steadyct.harmonization.scatter import Surroundings
+from steadyct.harmonization.thickness import measure_slicing
+from steadyct.io.header import Header
+from steadyct.io.padding import to_whole_hu
+from steadyct.io.scan import Scan
+from steadyct.noise.texture import NoiseTexture, measure_noise
+from steadyct.parallel import map_in_threads, spread_over
+from steadyct.progress import Progress
+
+MAX_PIXEL_MM = 2.0
+"""Coarser pixels are wider than the standard scan's edges, and cannot be scored on its scale."""
+
+_GRAIN_SLICES = 10
+_TISSUE_BLOCK_MM = 4
+# Air in the trachea is never this much lighter than the air around the patient.
+_FOAM_ABOVE_TRACHEA_HU = 35
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisition:
+    """What the header says and what was measured, with the corrections that follow from it."""
+
+    header: Header
+    quality: ScanQuality
+    calibration: Calibration
+    resolution: Resolution
+    grain: Grain
+    surroundings: Surroundings
+    halo_shares: NDArray[np.float64]
+    air: AirBlocks
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """What limits any result from this scan."""
+        return self.header.notices + self.calibration.warnings + self.quality.warnings
+
+
+def pixel_size_mm(scan: Scan) -> float:
+    """Return the pixel size in the plane of the scan's own slices."""
+    return sorted(scan.spacing_mm)[1] if len(scan.hu) > 1 else max(scan.pixel_mm)
+
+
+def check_pixels(scan: Scan) -> None:
+    """Refuse a scan whose pixels are too coarse to score."""
+    if (pixel_mm := pixel_size_mm(scan)) > MAX_PIXEL_MM + 1e-3:
+        raise InputError(
+            f"The pixels are {pixel_mm:.3g} mm wide, too coarse to score: the limit is "
+            f"{MAX_PIXEL_MM:g} mm. Use the scan as it was reconstructed."
+        )
+
+
+def measure_acquisition(
+    anatomy: Anatomy, progress: Progress
+) -> tuple[Acquisition, NDArray[np.int16]]:
+    """Return the acquisition, and the scan with what clipping and skewed noise did undone."""
+    progress = progress.part(0, 1, "Measuring the acquisition")
+    scan, header = anatomy.scan, Header.of(anatomy.scan.source)
+    noise, clipping = measure_noise(scan.hu), measure_clipping(anatomy)
+    air = sample_air(anatomy, progress.part(0, 0.1))
+    external = ExternalAir(anatomy, scan.hu, clipping.floor_hu)
+    bias = fit_bias(air, external.hu or float(np.median(np.r_[air.mean_hu, AIR_HU])))
+    hu = _restored(scan, noise, clipping, bias, progress.part(0.1, 0.4))
+    if hu is not scan.hu:
+        external = ExternalAir(anatomy, hu, clipping.floor_hu)
+
+    offset = (external.hu or AIR_HU) - AIR_HU
+    slicing, levels = measure_slicing(scan, header), anatomy.slices_with(*LUNGS)
+    transfer = measure_transfer(
+        hu, scan.pixel_mm, levels, anatomy.lungs, progress.part(0.4, 0.6), offset
+    )
+    resolution = Resolution.of(scan, transfer, slicing)
+    chosen = [levels[index] for index in spread_over(len(levels), _GRAIN_SLICES)]
+    planes = map_in_threads(
+        lambda z: resolution.matched(hu, z) - np.float32(offset), chosen, progress.part(0.6, 0.7)
+    )
+    lungs = [anatomy.lungs(index) for index in chosen]
+    grain = fit_grain(
+        planes, lungs, scan.pixel_mm, resolution.blur_mm, resolution.thickness_mm, noise.sd_hu
+    )
+    progress.report(0.9)
+
+    signal_in = functools.partial(resolution.matched, hu)
+    surroundings = Surroundings.of(anatomy, AIR_HU + offset)
+    inner = read_airway(anatomy, Structure.TRACHEA, signal_in, surroundings, clipping.floor_hu)
+    in_trachea = inner is not None
+    inner = inner or read_airway(
+        anatomy, Structure.AIRWAYS, signal_in, surroundings, clipping.floor_hu
+    )
+    outer = external.readings(surroundings)
+    if outer and inner and outer[0].hu > inner.hu + _FOAM_ABOVE_TRACHEA_HU:
+        outer = []  # only the table's foam is in view
+    side = max(round(_TISSUE_BLOCK_MM / max(scan.pixel_mm)), 1)
+    tissue = np.array([block_means(plane, side) + offset for plane in planes])
+
+    def water_under(model: AirModel) -> float | None:
+        halo = [block_means(surroundings.mixed(z, model.shares), side) for z in chosen]
+        return read_water(tissue * (1 + model.shares.sum()) - halo, model.air_hu)
+
+    model = AirModel.fit(outer, inner, in_trachea, 0)
+    if not outer:
+        model = AirModel.fit([], inner, in_trachea, water_under(model) or 0)
+    air_bias = float(bias.bias(air.mean_hu, air.fine_variance).mean()) if bias.strength else 0.0
+    aorta = read_aorta(anatomy, hu, surroundings)
+    calibration = Calibration.of(
+        model, outer, inner, in_trachea, aorta, water_under(model), air_bias
+    )
+    width = None if transfer is None else edge_width_mm(transfer)
+    quality = ScanQuality(noise.sd_hu, width, grain.denoising_blur_mm, clipping.percent, slicing)
+    return Acquisition(
+        header, quality, calibration, resolution, grain, surroundings, model.shares, air
+    ), hu
+
+
+def _restored(
+    scan: Scan, noise: NoiseTexture, clipping: Clipping, bias: BiasModel, progress: Progress
+) -> NDArray[np.int16]:
+    if not (clipping.matters or bias.strength):
+        return scan.hu
+    hu = np.empty_like(scan.hu)
+    bias_in = bias.map_of(scan, noise) if bias.strength else None
+
+    def restore(index: int) -> None:
+        plane = scan.hu[index]
+        if clipping.matters:
+            plane = unclip(plane, clipping.floor_hu, noise.sd_hu)
+        hu[index] = to_whole_hu(plane - bias_in(index), plane) if bias_in else plane
+
+    map_in_threads(restore, range(len(hu)), progress)
+    return hu
