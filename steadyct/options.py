@@ -93,14 +93,14 @@ SIGNIFICANCE = Option(
     "significance",
     "Significance",
     0.05,
-    "Share of the flagged lung that may be flagged falsely; lower values flag less.",
+    "Lower values mark less. The adaptive test marks a tenth of this share of healthy lung.",
     limits=(0.0001, 0.1),
 )
 NULL_MODEL = Option(
     "null_model",
     "Model of normal lung",
     "adaptive",
-    "'adaptive' follows the scan's own noise; 'published' is the 2016 paper's fixed model.",
+    "'adaptive' reads the harmonized scan in 3D; 'published' is the 2016 paper's fixed model.",
     choices=("adaptive", "published"),
 )
 
@@ -168,7 +168,7 @@ SCORES_ONLY = Option(
 )
 
 STABILIZE_OPTIONS: tuple[Option[Any], ...] = (NOISE_LEVEL, WINDOW, ITERATIONS)
-HARMONIZE_OPTIONS: tuple[Option[Any], ...] = (DETAIL, KEEP_RESOLUTION)
+HARMONIZE_OPTIONS: tuple[Option[Any], ...] = (DETAIL, KEEP_RESOLUTION, LABEL_SCHEME)
 ANALYSIS_OPTIONS: tuple[Option[Any], ...] = (
     SIGNIFICANCE,
     NULL_MODEL,

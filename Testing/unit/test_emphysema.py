@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scipy import special, stats
+from scipy import ndimage, special, stats
 
 import steadyct
 from steadyct import InputError
 from steadyct.emphysema.augmentation import textured_noise
-from steadyct.emphysema.detect import MAX_STEP, STEPS, critical_step
+from steadyct.emphysema.null import HealthyLung
 from steadyct.emphysema.published import PublishedTest, Tissue
-from Testing.chests import a_small_chest, array, like
+from Testing import changes
+from Testing.chests import a_small_chest, array, dice, like
 
 # By numerical convolution, at significance 0.05, 0.025 and 0.001.
 CRITICAL_MEANS = {
@@ -53,12 +54,12 @@ def test_the_published_map_equals_the_test_of_each_window(a_chest):
     assert array(result.statistic)[1, 150, 260] == pytest.approx(alone.statistic[0], abs=0.01)
 
 
-def test_false_discovery_control_equals_scipys():
+def test_a_fitted_null_gives_uniform_p_values_on_fresh_samples():
     random = np.random.default_rng(0)
-    steps = np.rint(np.r_[random.normal(0, 1, 9000), random.normal(3, 1, 1000)] * STEPS).astype(int)
-    counts = np.bincount(steps + MAX_STEP, minlength=2 * MAX_STEP + 1)
-    rejected = stats.false_discovery_control(special.ndtr(-steps / STEPS)) <= 0.05
-    assert np.array_equal(steps >= critical_step(counts, 0.05, control_fdr=True), rejected)
+    lungs = [random.gamma(4, 10, 200_000) + shift for shift in (0, 20, 0, 20)]
+    p_value = special.ndtr(-HealthyLung.fit(lungs[:2], (1, 1)).score(np.concatenate(lungs[2:])))
+    for limit in (0.5, 0.05, 0.005):
+        assert np.mean(p_value < limit) == pytest.approx(limit, rel=0.1)
 
 
 @pytest.mark.parametrize("noise", [10, 60])
@@ -69,13 +70,38 @@ def test_a_healthy_lung_is_clean_at_any_dose(noise):
     )
 
 
-def test_known_emphysema_is_found_and_typed_and_airways_are_not(a_chest, an_analysis):
-    levels, subtypes = array(an_analysis.emphysema.image), array(an_analysis.emphysema.subtypes)
-    core = a_chest.core("emphysema")
-    assert (levels[core] > 0).mean() > 0.95
-    assert np.isin(subtypes[core], (2, 5)).mean() > 0.8
-    assert (levels[:18] > 0).mean() < 0.001
-    assert np.array_equal(levels > 0, subtypes > 0)
+def test_the_destroyed_tissue_itself_is_marked_and_typed_and_bronchi_are_not():
+    chest = steadyct.generate_chest()
+    test, truth = steadyct.detect_emphysema(chest.image), array(chest.emphysema) > 0
+    marks, subtypes = array(test.image) > 0, array(test.subtypes)
+    lungs = np.isin(array(chest.anatomy), (1, 2))
+    assert dice(marks, truth) > 0.85
+    assert test.affected_percent == pytest.approx(100 * truth.sum() / lungs.sum(), rel=0.1)
+    lumens = lungs & ~ndimage.binary_dilation(truth, iterations=3) & (array(chest.truth) < -930)
+    assert lumens.sum() > 500
+    assert marks[lumens].mean() < 0.02
+    assert np.array_equal(marks, subtypes > 0)
+    # The right lung's lesion, the left lung's holes, and the bullae at its pleura.
+    for part, codes in (
+        (np.s_[..., :192], (2, 5)),
+        (np.s_[42:, :, 192:], (3, 4, 5)),
+        (np.s_[:40, :, 305:], (1,)),
+    ):
+        assert np.isin(subtypes[part][marks[part]], codes).mean() > 0.8
+
+
+@pytest.mark.parametrize(("wall_hu", "marked"), [(-860, True), (-300, False)])
+def test_a_wall_tells_a_tube_from_a_hole(wall_hu, marked):
+    chest = a_small_chest(10, emphysema=False)
+    hu, radius = array(chest.image), np.hypot(*np.ogrid[-100:188, -100:284]) * 0.8
+    hu[18:26, radius < 4], hu[18:26, radius < 2.5] = wall_hu, -1000
+    marks = array(steadyct.detect_emphysema(like(chest.image, hu)).image)
+    assert bool(marks[20:24, 100, 100].all()) == bool(marks[20:24, 100, 100].any()) == marked
+
+
+def test_strong_noise_is_said_to_hide_holes(a_chest, an_analysis):
+    noisy = steadyct.analyze(changes.with_noise(a_chest.image, 70, grain=1))
+    assert "low_power" in set(noisy.results["flags"]) - set(an_analysis.results["flags"])
 
 
 def test_maps_lie_on_a_turned_and_padded_scan(a_chest):
@@ -104,18 +130,14 @@ def test_a_saved_harmonized_scan_is_refused(an_analysis, tmp_path, suffix):
         steadyct.detect_emphysema(steadyct.read_ct(tmp_path / f"h{suffix}"))
 
 
-@pytest.mark.parametrize(
-    ("step", "options"), [("harmonize", {}), ("harmonize", {"detail": 20}), ("stabilize", {})]
-)
-def test_a_processed_scan_is_refused_even_without_its_header(a_chest, step, options):
-    processed = getattr(steadyct, step)(a_chest.image, **options).image
-    with pytest.raises(InputError, match="use the original"):
-        steadyct.analyze(like(processed, array(processed)))
+def test_only_the_header_marks_a_scan_as_processed(an_analysis):
+    processed = an_analysis.harmonization.image
+    assert steadyct.detect_emphysema(like(processed, array(processed))).affected_percent > 5
 
 
 @pytest.mark.parametrize("shrink", [1, 2])
 @pytest.mark.parametrize(("level", "grain"), [(0, 0), (20, 0), (20, 0.6), (20, 0.9)])
-def test_no_plain_noise_is_mistaken_for_processing(a_chest, shrink, level, grain):
+def test_disease_is_found_with_any_grain_or_without_noise(a_chest, shrink, level, grain):
     truth = sitk.BinShrink(a_chest.truth, (shrink, shrink, 1))
     noise = textured_noise(array(truth).shape, (grain, grain), np.random.default_rng(0))
     assert steadyct.detect_emphysema(like(truth, array(truth) + level * noise)).affected_percent > 5

@@ -2,205 +2,118 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import DTypeLike, NDArray
-from scipy import special
+from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy, find_anatomy
+from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
-from steadyct.emphysema.legend import LEVEL_DIVISORS, level_segments, subtype_segments
-from steadyct.emphysema.model import MAX_STATISTIC, shipped_test
-from steadyct.emphysema.processed import refuse_marked, refuse_processed
+from steadyct.emphysema.evidence import Evidence
+from steadyct.emphysema.legend import level_p_values
+from steadyct.emphysema.null import healthy_lung
 from steadyct.emphysema.published import PublishedTest
-from steadyct.emphysema.windows import LungSlice
-from steadyct.filters import Floats
-from steadyct.harmonization.calibration import EMPHYSEMA_HU
-from steadyct.harmonization.resolution import ResolutionMatch, match_resolution
-from steadyct.io.metadata import name_segments
-from steadyct.io.padding import bounding_box
+from steadyct.emphysema.result import EmphysemaMap
+from steadyct.emphysema.scan_tests import AdaptiveScanTest, PublishedScanTest, VoxelTest
+from steadyct.emphysema.subtypes import subtypes_of
+from steadyct.errors import InputError
+from steadyct.flags import Flag, Notice
+from steadyct.harmonization.harmonize import Harmonization, scorable_anatomy, standardize
+from steadyct.io.provenance import processing_of
 from steadyct.io.scan import Place, Scan
-from steadyct.options import NULL_MODEL, SIGNIFICANCE
+from steadyct.options import LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
-STEPS = 128
-"""Scores are stored in whole steps of 1 / `STEPS`, so that a histogram of them is exact."""
-
-MAX_STEP = round(MAX_STATISTIC * STEPS)
-_P_BY_STEP = special.ndtr(-np.arange(-MAX_STEP, MAX_STEP + 1) / STEPS)
+# Twice the noise that a screening scan has at a small hole's own scale.
+_LOW_POWER_NOISE_HU = 12
 
 
-@dataclass(frozen=True, eq=False)
-class EmphysemaMap:
-    """The test's result at each lung voxel. Images are on the original grid, and 0 elsewhere."""
+class EmphysemaFlag(Flag):
+    """What limits the emphysema map."""
 
-    anatomy: Anatomy
-    null_model: str
-    significance: float
-    steps: NDArray[np.int16]
-    """The p-value as a standard normal score, times `STEPS`."""
-    step_counts: NDArray[np.intp]
-    """How many tested voxels have each step, from -`MAX_STEP` up."""
-    candidate_subtypes: NDArray[np.uint8]
-    truncated_mean: Floats | None
-    boxes: list[Place]
-    """The index of the box around the lungs in each slice."""
-
-    def at_significance(self, significance: float) -> EmphysemaMap:
-        """Return the same test at another significance, without running it again."""
-        return replace(self, significance=SIGNIFICANCE.check(significance))
-
-    @cached_property
-    def critical_steps(self) -> list[int]:
-        """The step from which each level of significance starts."""
-        fdr = self.null_model == "adaptive"
-        return [critical_step(self.step_counts, self.significance / d, fdr) for d in LEVEL_DIVISORS]
-
-    @property
-    def affected_percent(self) -> float:
-        """The share of the lungs where the test finds emphysema."""
-        affected = self.step_counts[self.critical_steps[0] + MAX_STEP :].sum()
-        return float(100 * affected / self.anatomy.counts[:, LUNGS].sum())
-
-    def levels_in(self, place: Place) -> NDArray[np.uint8]:
-        """Return 0 where the test finds nothing, and 1 to 3 by rising significance."""
-        first, *others = ((self.steps[place] >= s).view(np.uint8) for s in self.critical_steps)
-        return sum(others, first)
-
-    def subtypes_in(self, place: Place) -> NDArray[np.uint8]:
-        """Return a part of `subtypes`."""
-        return self.candidate_subtypes[place] * (self.steps[place] >= self.critical_steps[0])
-
-    def statistic_in(self, place: Place) -> Floats:
-        """Return a part of `statistic`."""
-        if self.truncated_mean is not None:
-            return self.truncated_mean[place]
-        return self.steps[place] * np.float32(1 / STEPS)
-
-    def density_mask_in(self, place: Place) -> NDArray[np.bool_]:
-        """Return a part of `density_mask`."""
-        return (self.anatomy.scan.hu[place] < EMPHYSEMA_HU) & self.anatomy.lungs(place)
-
-    def paint(self, values_in: Callable[[Place], NDArray[Any]], voxels: NDArray[Any]) -> None:
-        """Draw one of the maps above around the lungs, into voxels stored as the source's are."""
-        target = self.anatomy.scan.view_of(voxels)
-        map_in_threads(lambda place: np.copyto(target[place], values_in(place)), self.boxes)
-
-    @cached_property
-    def image(self) -> sitk.Image:
-        """The levels of significance, with a named segment for each."""
-        segments = level_segments(self.significance, self.null_model)
-        return name_segments(self._image_of(self.levels_in, np.uint8), segments)
-
-    @cached_property
-    def statistic(self) -> sitk.Image:
-        """A standard normal score; with the published model, the truncated mean in HU."""
-        return self._image_of(self.statistic_in, np.float32)
-
-    @cached_property
-    def p_value(self) -> sitk.Image:
-        """Each window's own p-value, before false discoveries are controlled; 1 elsewhere."""
-        p_values = np.ones(self.steps.shape, np.float32)
-        for index in self.anatomy.slices_with(*LUNGS):
-            lung = self.anatomy.parenchyma(index)
-            p_values[index][lung] = _P_BY_STEP[self.steps[index][lung] + MAX_STEP]
-        return self.anatomy.scan.to_image(p_values, fill=1)
-
-    @cached_property
-    def subtypes(self) -> sitk.Image:
-        """The subtype wherever the test finds emphysema, with a named segment for each."""
-        return name_segments(self._image_of(self.subtypes_in, np.uint8), subtype_segments())
-
-    @cached_property
-    def density_mask(self) -> sitk.Image:
-        """1 where the original lung is below -950 HU."""
-        return self._image_of(self.density_mask_in, np.uint8)
-
-    def _image_of(self, values_in: Callable[[Place], NDArray[Any]], kind: DTypeLike) -> sitk.Image:
-        image, voxels = self.anatomy.scan.blank(kind)
-        self.paint(values_in, voxels)
-        return image
+    LOW_POWER = "Noise hides small or faint holes"
 
 
 def detect_emphysema(
     image: sitk.Image,
     *,
     segmentation: sitk.Image | None = None,
+    label_scheme: str = LABEL_SCHEME.default,
     significance: float = SIGNIFICANCE.default,
     null_model: str = NULL_MODEL.default,
     progress: Progress | None = None,
 ) -> EmphysemaMap:
-    """Test each 24 mm window of the lungs for emphysema. `image` is the scan as it was made.
+    """Mark the destroyed tissue in the lungs. `image` is the scan as it was made.
 
-    With the adaptive model, `significance` is the false discovery rate over the lungs. The
-    published model judges each window on its own, as the 2016 paper does.
+    The adaptive test marks a voxel where its p-value is under a tenth of `significance`. The
+    published test judges the 24 mm window around each voxel, as the 2016 paper does.
     """
     significance, null_model = SIGNIFICANCE.check(significance), NULL_MODEL.check(null_model)
     progress = progress or Progress()
-    anatomy = original_anatomy(image, segmentation, progress.part(0, 0.4))
-    match = match_resolution(anatomy, progress.part(0.4, 0.7))
-    return map_emphysema(anatomy, match, significance, null_model, progress.part(0.7, 1))
+    anatomy = original_anatomy(image, segmentation, label_scheme, progress.part(0, 0.35))
+    standard = standardize(anatomy, progress.part(0.35, 0.8))
+    return map_emphysema(standard, significance, null_model, progress.part(0.8, 1))
 
 
 def original_anatomy(
-    image: sitk.Image, segmentation: sitk.Image | None, progress: Progress
+    image: sitk.Image, segmentation: sitk.Image | None, label_scheme: str, progress: Progress
 ) -> Anatomy:
-    """Find the anatomy of a scan, and refuse the scan unless it is as the scanner made it."""
+    """Find the anatomy of a scan, unless its header says that SteadyCT has processed it."""
     scan = Scan.from_image(image)
-    refuse_marked(scan.source)
-    anatomy = find_anatomy(scan, segmentation, progress)
-    refuse_processed(anatomy)
-    return anatomy
+    if processing := processing_of(scan.source):
+        raise InputError(
+            f"This scan was {processing} by SteadyCT. The emphysema test and the original scores "
+            "need the scan as the scanner made it: use the original."
+        )
+    return scorable_anatomy(scan, segmentation, label_scheme, progress)
 
 
 def map_emphysema(
-    anatomy: Anatomy,
-    match: ResolutionMatch,
-    significance: float,
-    null_model: str,
-    progress: Progress,
+    standard: Harmonization, significance: float, null_model: str, progress: Progress
 ) -> EmphysemaMap:
-    """Do what `detect_emphysema` does, for a scan whose anatomy and resolution are known."""
-    scan, adaptive, published = anatomy.scan, shipped_test(), PublishedTest()
-    steps, subtypes = np.zeros(scan.hu.shape, np.int16), np.zeros(scan.hu.shape, np.uint8)
-    means = np.zeros(scan.hu.shape, np.float32) if null_model == "published" else None
-
-    def test(index: int) -> tuple[NDArray[np.intp], Place]:
-        part = LungSlice.of(anatomy.parenchyma(index), scan.pixel_mm)
-        if part.lung.size:
-            score, subtype = part.adaptive(match.hu[index], adaptive)
-            if means is not None:
-                mean, score = part.published(scan.hu[index], published)
-                means[index][part.box] = mean * part.lung
-            steps[index][part.box] = np.rint(score * STEPS) * part.lung
-            subtypes[index][part.box] = subtype * part.lung
-        place: Place = (index, *bounding_box(anatomy.lungs(index)))
-        tested = steps[index][part.box][part.lung]
-        return np.bincount(tested + MAX_STEP, minlength=len(_P_BY_STEP)), place
-
+    """Do what `detect_emphysema` does, for a scan that is already standardized."""
     progress = progress.part(0, 1, "Testing for emphysema")
-    counts, boxes = zip(*map_in_threads(test, anatomy.slices_with(*LUNGS), progress), strict=True)
-    return EmphysemaMap(
-        anatomy,
-        null_model,
-        significance,
-        steps,
-        np.sum(counts, axis=0),
-        subtypes,
-        means,
-        list(boxes),
+    anatomy, shape = standard.anatomy, standard.signal_hu.shape
+    noise_hu, null = standard.acquisition.grain.lesion_noise_hu, healthy_lung()
+    evidence = Evidence.of(anatomy, standard.signal_hu, noise_hu, progress.part(0, 0.5))
+    cells, published = evidence.cells, null_model == "published"
+
+    def lungs(place: Place) -> NDArray[np.bool_]:
+        # The pleura is where it is, whichever part of the lungs is to be scored.
+        return anatomy.lungs(place) | (anatomy.found_labels[place] - np.uint8(1) < len(LUNGS))
+
+    # The pattern is judged once, so that a hole keeps its subtype at every significance.
+    usual = null.critical_evidence(level_p_values(SIGNIFICANCE.default, NULL_MODEL.default)[0])
+    patterns = subtypes_of(cells, evidence.in_cells > usual, cells.means(lungs))
+    test: VoxelTest = (
+        PublishedScanTest(anatomy.scan, PublishedTest())
+        if published
+        else AdaptiveScanTest(evidence, null)
     )
+    steps, subtypes = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
+    means = np.zeros(shape, np.float32) if published else None
+
+    def judge(index: int) -> None:
+        box = cells.box[1:]
+        lung = anatomy.parenchyma(index)[box]
+        score, mean = test(index, box, lung)
+        np.multiply(score, lung, out=steps[index][box])
+        np.multiply(cells.nearest(patterns, index), lung, out=subtypes[index][box])
+        if means is not None and mean is not None:
+            means[index][box] = mean * lung
+
+    map_in_threads(judge, anatomy.slices_with(*LUNGS), progress.part(0.6, 1))
+    notices = () if published else _power_notices(noise_hu)
+    return EmphysemaMap(anatomy, null_model, significance, steps, subtypes, means, notices)
 
 
-def critical_step(step_counts: NDArray[np.intp], significance: float, control_fdr: bool) -> int:
-    """Return the lowest step that rejects, by Benjamini and Hochberg's rule or on its own."""
-    at_or_above = step_counts[::-1].cumsum()[::-1]
-    share = at_or_above / max(at_or_above[0], 1) if control_fdr else 1
-    passing = np.flatnonzero(significance * share >= _P_BY_STEP)
-    return int(passing[0]) - MAX_STEP if passing.size else MAX_STEP + 1
+def _power_notices(noise_hu: float) -> tuple[Notice, ...]:
+    if noise_hu < _LOW_POWER_NOISE_HU:
+        return ()
+    return (
+        EmphysemaFlag.LOW_POWER.notice(
+            f"Noise of {noise_hu:.0f} HU remains at the scale of a small hole, so the test has "
+            "little power for small or faint ones, and noise itself can be marked. An extent under "
+            "3% neither shows nor rules out mild emphysema."
+        ),
+    )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from steadyct.io.metadata import Segment
 
-LEVEL_DIVISORS = (1, 5, 50)
-"""The levels of the overlay are the significance divided by these."""
+_LEVEL_DIVISORS = (1, 5, 50)
+# The adaptive test judges each voxel, and a lung gives it far more chances than it has windows.
+_VOXEL_DIVISOR = 10
 
 SUBTYPES = {
     "NT": "Normal",
@@ -17,8 +18,8 @@ SUBTYPES = {
 }
 """In the order of their values in the subtype labelmap."""
 
-# From the plasma scale, which rises steadily in lightness.
-_LEVEL_COLOURS = ((0.49, 0.01, 0.66), (0.88, 0.39, 0.38), (0.99, 0.81, 0.15))
+# Shades of one cool hue: these say how sure a mark is, and warm colours would read as severity.
+_LEVEL_COLOURS = ((0.62, 0.87, 1.0), (0.25, 0.68, 0.98), (0.0, 0.45, 0.95))
 _SUBTYPE_COLOURS = (
     (0.0, 0.45, 0.7), (0.8, 0.47, 0.65), (0.94, 0.89, 0.26), (0.9, 0.62, 0.0), (0.84, 0.37, 0.0)
 )  # fmt: skip
@@ -26,15 +27,20 @@ _SUBTYPE_COLOURS = (
 DENSITY_MASK_SEGMENTS = [Segment("Below -950 HU", 1, (0.34, 0.71, 0.91))]
 
 
+def level_p_values(significance: float, null_model: str) -> list[float]:
+    """Return the p-value under which each level of the map starts.
+
+    >>> level_p_values(0.05, "adaptive"), level_p_values(0.05, "published")
+    ([0.005, 0.001, 0.0001], [0.05, 0.01, 0.001])
+    """
+    first = significance / (_VOXEL_DIVISOR if null_model == "adaptive" else 1)
+    return [first / divisor for divisor in _LEVEL_DIVISORS]
+
+
 def level_segments(significance: float, null_model: str) -> list[Segment]:
-    """Name the levels; q is a false discovery rate and p a plain p-value."""
-    symbol = "q" if null_model == "adaptive" else "p"
-    return [
-        Segment(f"{symbol} < {significance / divisor:.2g}", level, colour)
-        for level, (divisor, colour) in enumerate(
-            zip(LEVEL_DIVISORS, _LEVEL_COLOURS, strict=True), 1
-        )
-    ]
+    """Name the levels of certainty by their p-values."""
+    levels = zip(level_p_values(significance, null_model), _LEVEL_COLOURS, strict=True)
+    return [Segment(f"p < {p:.2g}", value, colour) for value, (p, colour) in enumerate(levels, 1)]
 
 
 def subtype_segments() -> list[Segment]:

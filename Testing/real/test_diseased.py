@@ -1,0 +1,70 @@
+"""Scores and maps of diseased lungs. The stability benchmark has every change on every scan."""
+
+import numpy as np
+import pytest
+
+import steadyct
+from steadyct.report.wording import pattern_sentence
+from Testing import measures
+from Testing.benchmarks.stability import CHANGES
+from Testing.chests import scores
+from Testing.real_data import APICAL_LESION, DISEASED, real_analysis, real_scan
+
+SEVERE, SIEMENS, GE, APICAL = DISEASED
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "laa_share", "perc15_hu", "extent_share"),
+    [
+        (SIEMENS, "Offset of +80 HU", 0.03, 1, 0.05),
+        (SEVERE, "Gain of -2%, about air", 0.03, 1, 0.05),
+        (GE, "Gain of +2%", 0.03, 1, 0.05),
+        (SIEMENS, "3% more scatter, 10 mm halo", 0.15, 3, 0.2),
+        (GE, "3% more scatter, 30 mm halo", 0.15, 3, 0.2),
+        (SIEMENS, "Slices twice as thick", 0.2, 3, 0.2),
+        (SIEMENS, "The same, overlapping", 0.2, 3, 0.2),
+        (GE, "1.5 mm pixels", 0.2, 3, 0.2),
+        (SEVERE, "Resampled to 1 mm cubes", 0.2, 3, 0.2),
+        (SIEMENS, "Noise of 68 HU, soft", 0.1, 2, 0.2),
+        (GE, "Noise of 78 HU, sharp", 0.1, 2, 0.2),
+        (SIEMENS, "Edge-enhancing filter", 0.2, 4, 0.2),
+        (SIEMENS, "Wiener filter", 0.2, 4, 0.2),
+    ],
+)
+def test_a_diseased_lung_keeps_its_scores(name, change, laa_share, perc15_hu, extent_share):
+    before = scores(real_analysis(name))
+    after = scores(steadyct.analyze(CHANGES[change](real_scan(name))))
+    for key, limits in (
+        ("harmonized_laa950_percent", {"abs": 0.3, "rel": laa_share}),
+        ("harmonized_perc15_hu", {"abs": perc15_hu}),
+        ("affected_percent", {"rel": extent_share}),
+    ):
+        assert after[key] == pytest.approx(before[key], **limits), key
+
+
+def test_the_apical_lesion_is_marked_and_named():
+    analysis = real_analysis(APICAL)
+    assert analysis.emphysema.image[APICAL_LESION] > 0
+    assert "right upper zone" in pattern_sentence(analysis.regions)
+
+
+@pytest.mark.parametrize("name", DISEASED)
+def test_marks_are_holes_in_three_dimensions(name):
+    assert measures.dense_percent_of_marks(real_analysis(name)) < 1
+    assert measures.changes_along_z_over_x(real_analysis(name)) < 1.25
+
+
+def test_half_a_lung_scores_alone_as_within_the_whole():
+    *alone, within = measures.lower_half_alone_and_within(real_analysis(SIEMENS))
+    assert alone == pytest.approx([within] * 2, rel=0.1)
+
+
+def test_holes_planted_in_a_healthy_lung_are_found():
+    shares = [share for _, share in measures.planted_holes(real_analysis("pair-philips-soft"))]
+    assert len(shares) > 30
+    assert np.mean(np.greater(shares, 0)) >= 0.9
+
+
+def test_p_values_are_honest_in_healthy_lungs():
+    names = ("pair-ge-soft", "pair-ge-sharp", "pair-philips-sharp")
+    assert 2 < np.mean([measures.percent_with_p_under(real_analysis(n), 0.05) for n in names]) < 8

@@ -1,0 +1,126 @@
+"""The result of an emphysema test, and the maps that are drawn from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import DTypeLike, NDArray
+from scipy import special
+
+from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.emphysema.legend import level_p_values, level_segments, subtype_segments
+from steadyct.emphysema.model import MAX_STATISTIC
+from steadyct.emphysema.scan_tests import STEPS
+from steadyct.filters import Floats
+from steadyct.flags import Notice
+from steadyct.harmonization.calibration import EMPHYSEMA_HU
+from steadyct.io.metadata import name_segments
+from steadyct.io.padding import bounding_box
+from steadyct.io.scan import Place
+from steadyct.options import SIGNIFICANCE
+from steadyct.parallel import map_in_threads
+
+MAX_STEP = round(MAX_STATISTIC * STEPS)
+_P_BY_STEP = special.ndtr(-np.arange(-MAX_STEP, MAX_STEP + 1) / STEPS)
+
+
+@dataclass(frozen=True, eq=False)
+class EmphysemaMap:
+    """The test's result at each lung voxel. Images are on the original grid, and 0 elsewhere."""
+
+    anatomy: Anatomy
+    null_model: str
+    significance: float
+    steps: NDArray[np.int16]
+    """The p-value as a standard normal score, times `STEPS`."""
+    candidate_subtypes: NDArray[np.uint8]
+    truncated_mean: Floats | None
+    notices: tuple[Notice, ...] = ()
+
+    def at_significance(self, significance: float) -> EmphysemaMap:
+        """Return the same test at another significance, without running it again."""
+        return replace(self, significance=SIGNIFICANCE.check(significance))
+
+    @cached_property
+    def critical_steps(self) -> list[int]:
+        """The step from which each level of significance starts."""
+        levels = level_p_values(self.significance, self.null_model)
+        return [math.ceil(-special.ndtri(p_value) * STEPS) for p_value in levels]
+
+    @cached_property
+    def affected_percent(self) -> float:
+        """The share of the lungs where the test finds emphysema."""
+        affected = sum(np.count_nonzero(self.levels_in(place)) for place in self.boxes)
+        return float(100 * affected / self.anatomy.counts[:, LUNGS].sum())
+
+    @cached_property
+    def boxes(self) -> list[Place]:
+        """The index of the box around the lungs in each slice."""
+        lungs = self.anatomy.lungs
+        return [(z, *bounding_box(lungs(z))) for z in self.anatomy.slices_with(*LUNGS)]
+
+    def levels_in(self, place: Place) -> NDArray[np.uint8]:
+        """Return 0 where the test finds nothing, and 1 to 3 by rising significance."""
+        first, *others = ((self.steps[place] >= s).view(np.uint8) for s in self.critical_steps)
+        return sum(others, first)
+
+    def subtypes_in(self, place: Place) -> NDArray[np.uint8]:
+        """Return a part of `subtypes`."""
+        return self.candidate_subtypes[place] * (self.steps[place] >= self.critical_steps[0])
+
+    def statistic_in(self, place: Place) -> Floats:
+        """Return a part of `statistic`."""
+        if self.truncated_mean is not None:
+            return self.truncated_mean[place]
+        return self.steps[place] * np.float32(1 / STEPS)
+
+    def density_mask_in(self, place: Place) -> NDArray[np.bool_]:
+        """Return a part of `density_mask`."""
+        return (self.anatomy.scan.hu[place] < EMPHYSEMA_HU) & self.anatomy.lungs(place)
+
+    def paint(self, values_in: Callable[[Place], NDArray[Any]], voxels: NDArray[Any]) -> None:
+        """Draw one of the maps above around the lungs, into voxels stored as the source's are."""
+        target = self.anatomy.scan.view_of(voxels)
+        map_in_threads(lambda place: np.copyto(target[place], values_in(place)), self.boxes)
+
+    @cached_property
+    def image(self) -> sitk.Image:
+        """The levels of significance, with a named segment for each."""
+        segments = level_segments(self.significance, self.null_model)
+        return name_segments(self._image_of(self.levels_in, np.uint8), segments)
+
+    @cached_property
+    def statistic(self) -> sitk.Image:
+        """A standard normal score; with the published model, the truncated mean in HU."""
+        return self._image_of(self.statistic_in, np.float32)
+
+    @cached_property
+    def p_value(self) -> sitk.Image:
+        """The share of healthy lung that has as much evidence as each voxel; 1 elsewhere."""
+        p_values = np.ones(self.steps.shape, np.float32)
+        for index in self.anatomy.slices_with(*LUNGS):
+            lung = self.anatomy.parenchyma(index)
+            p_values[index][lung] = _P_BY_STEP[self.steps[index][lung] + MAX_STEP]
+        return self.anatomy.scan.to_image(p_values, fill=1)
+
+    @cached_property
+    def subtypes(self) -> sitk.Image:
+        """The subtype wherever the test finds emphysema, with a named segment for each."""
+        return name_segments(self._image_of(self.subtypes_in, np.uint8), subtype_segments())
+
+    @cached_property
+    def density_mask(self) -> sitk.Image:
+        """1 where the original lung is below -950 HU."""
+        return self._image_of(self.density_mask_in, np.uint8)
+
+    def _image_of(self, values_in: Callable[[Place], NDArray[Any]], kind: DTypeLike) -> sitk.Image:
+        image, voxels = self.anatomy.scan.blank(kind)
+        self.paint(values_in, voxels)
+        return image

@@ -1,0 +1,73 @@
+"""The two tests for emphysema in a scan, behind one interface."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from steadyct.emphysema.evidence import Evidence
+from steadyct.emphysema.model import MAX_STATISTIC
+from steadyct.emphysema.null import HealthyLung
+from steadyct.emphysema.published import WINDOW_MM, PublishedTest
+from steadyct.filters import Floats, filter_plane
+from steadyct.io.scan import Scan
+
+STEPS = 128
+"""Scores are stored in whole steps of 1 / `STEPS`, so that a histogram of them is exact."""
+
+_EVIDENCE_HU = np.arange(-2000, 1000, 0.25)
+
+
+class VoxelTest(Protocol):
+    """Judges the lung in a box of one slice."""
+
+    def __call__(
+        self, index: int, box: tuple[slice, ...], lung: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.int16], Floats | None]:
+        """Return each voxel's normal score in `STEPS`, and any statistic of the test's own."""
+
+
+class AdaptiveScanTest:
+    """The evidence in the standard scan, against that of healthy lungs."""
+
+    def __init__(self, evidence: Evidence, null: HealthyLung) -> None:
+        self._evidence = evidence
+        self._steps = np.rint(null.score(_EVIDENCE_HU) * STEPS).astype(np.int16)
+
+    def __call__(
+        self, index: int, box: tuple[slice, ...], lung: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.int16], None]:
+        """Judge a slice; `box` is that of the evidence."""
+        place = self._evidence.in_slice(index)
+        place -= _EVIDENCE_HU[0]
+        place *= 1 / (_EVIDENCE_HU[1] - _EVIDENCE_HU[0])
+        return self._steps.take(place.astype(np.intp), mode="clip"), None
+
+
+@dataclass(frozen=True, eq=False)
+class PublishedScanTest:
+    """The 2016 paper's window, slid over the scan as it was made."""
+
+    scan: Scan
+    model: PublishedTest
+
+    def __call__(
+        self, index: int, box: tuple[slice, ...], lung: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.int16], Floats]:
+        """Judge a slice. The statistic is the truncated mean."""
+        hu, threshold = self.scan.hu[index][box], self.model.threshold_hu
+        dark = lung & (hu < threshold)
+        taps = [
+            np.ones(2 * round((WINDOW_MM / step - 1) / 2) + 1, np.float32)
+            for step in self.scan.pixel_mm
+        ]
+        count = np.rint(filter_plane(dark, *taps)).astype(np.intp)
+        depth = filter_plane(np.where(dark, hu - np.float32(threshold), 0), *taps)
+        mean = (threshold + depth / np.maximum(count, 1)).astype(np.float32)
+        score = np.zeros(hu.shape, np.float32)
+        score[lung] = -special.ndtri(self.model.p_value(mean[lung], count[lung]))
+        return np.rint(score.clip(-MAX_STATISTIC, MAX_STATISTIC) * STEPS).astype(np.int16), mean
