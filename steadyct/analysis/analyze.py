@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
 import SimpleITK as sitk
 
-from steadyct.analysis.results import results_of
-from steadyct.anatomy.segment import Anatomy
-from steadyct.densitometry.regions import Region, count_regions
-from steadyct.emphysema.detect import EmphysemaMap, map_emphysema, original_anatomy
-from steadyct.harmonization.harmonize import Harmonization, harmonize_matched
-from steadyct.harmonization.resolution import match_resolution
+from steadyct.analysis.findings import Findings
+from steadyct.analysis.flags import AnalysisFlag
+from steadyct.analysis.results import anatomy_record, measurements_of
+from steadyct.anatomy.segment import with_lobes
+from steadyct.densitometry.regions import WHOLE_LUNG, count_regions
+from steadyct.emphysema.detect import map_emphysema, original_anatomy
+from steadyct.flags import Notice
+from steadyct.harmonization.harmonize import Harmonization, standardize
 from steadyct.options import (
     ANALYSIS_OPTIONS,
     DETAIL,
     KEEP_RESOLUTION,
+    LABEL_SCHEME,
     NULL_MODEL,
     REFERENCE_VOLUME,
     SIGNIFICANCE,
@@ -25,43 +26,21 @@ from steadyct.options import (
 )
 from steadyct.progress import Progress
 
+_RELIABLE_VOLUME_RATIOS = (0.7, 1.3)
+
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Analysis(Findings):
     """Everything that was found in one scan."""
 
-    anatomy: Anatomy
     harmonization: Harmonization
-    emphysema: EmphysemaMap
-    counts: dict[str, Region]
-    options: dict[str, Any]
-
-    @cached_property
-    def results(self) -> dict[str, Any]:
-        """What results.json holds."""
-        return results_of(self.harmonization, self.emphysema, self.counts, self.options)
-
-    @property
-    def regions(self) -> dict[str, dict[str, Any]]:
-        """The scores by region, as in `results`."""
-        return dict(self.results["regions"])
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """What limits the result."""
-        return tuple(self.results["warnings"])
-
-    def at_significance(self, significance: float) -> Analysis:
-        """Return the same analysis at another significance, without running it again."""
-        emphysema = self.emphysema.at_significance(significance)
-        options = {**self.options, SIGNIFICANCE.name: emphysema.significance}
-        return replace(self, emphysema=emphysema, options=options)
 
 
 def analyze(
     image: sitk.Image,
     *,
     segmentation: sitk.Image | None = None,
+    label_scheme: str = LABEL_SCHEME.default,
     significance: float = SIGNIFICANCE.default,
     null_model: str = NULL_MODEL.default,
     detail: float = DETAIL.default,
@@ -81,13 +60,35 @@ def analyze(
     """
     options = checked(ANALYSIS_OPTIONS, locals())
     progress = progress or Progress()
-    anatomy = original_anatomy(image, segmentation, progress.part(0, 0.25))
-    match = match_resolution(anatomy, progress.part(0.25, 0.42))
-    harmonization = harmonize_matched(
-        anatomy, match, detail, keep_resolution, progress.part(0.42, 0.8)
+    anatomy = original_anatomy(image, segmentation, label_scheme, progress.part(0, 0.25))
+    anatomy = with_lobes(anatomy, progress.part(0.25, 0.42))
+    standard = standardize(
+        anatomy, progress.part(0.42, 0.8), detail=detail, keep_resolution=keep_resolution
     )
-    emphysema = map_emphysema(anatomy, match, significance, null_model, progress.part(0.8, 0.96))
+    emphysema = map_emphysema(standard, significance, null_model, progress.part(0.8, 0.95))
     counts = count_regions(
-        anatomy, harmonization.signal_hu, emphysema, progress.part(0.96, 1, "Scoring")
+        anatomy, standard.signal_hu, emphysema, progress.part(0.95, 1, "Scoring")
     )
-    return Analysis(anatomy, harmonization, emphysema, counts, options)
+    lungs_ml = counts[WHOLE_LUNG].original.voxels * anatomy.scan.voxel_ml
+    return Analysis(
+        anatomy,
+        standard.signal_hu,
+        emphysema,
+        counts,
+        options,
+        {**measurements_of(standard), **anatomy_record(anatomy)},
+        standard.warnings + emphysema.notices + _volume_notices(lungs_ml, reference_volume),
+        standard,
+    )
+
+
+def _volume_notices(lungs_ml: float, reference_ml: float) -> tuple[Notice, ...]:
+    lowest, highest = _RELIABLE_VOLUME_RATIOS
+    if not reference_ml or lowest < lungs_ml / reference_ml < highest:
+        return ()
+    return (
+        AnalysisFlag.FAR_FROM_REFERENCE_VOLUME.notice(
+            f"The lungs' volume is {lungs_ml / reference_ml:.0%} of the reference volume, too far "
+            "from it for the adjusted Perc15 to be reliable."
+        ),
+    )
