@@ -21,7 +21,7 @@ from steadyct.cli.common import (
     read_inputs,
     showing_progress,
 )
-from steadyct.options import ANALYSIS_OPTIONS, NULL_MODEL, SIGNIFICANCE
+from steadyct.options import ANALYSIS_OPTIONS, LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
 from steadyct.report.files import ANALYSIS_FILES, TEST_FILES
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def analyze(
     _run(scan, output, segmentation, series, ANALYSIS_FILES, options, dicom=dicom)
 
 
-@command(SIGNIFICANCE, NULL_MODEL)
+@command(SIGNIFICANCE, NULL_MODEL, LABEL_SCHEME)
 def emphysema(
     scan: ScanArgument,
     output: OutputFolder,
@@ -124,7 +124,7 @@ def _run(
 
 def _summarize(analysis: Analysis, output: Path) -> None:
     from steadyct.report.table import flattened
-    from steadyct.report.wording import SCORE_COLUMNS, main_regions, region_title
+    from steadyct.report.wording import SCORE_COLUMNS, main_regions, pattern_sentence, region_title
 
     rows = []
     for name in main_regions(analysis.regions):
@@ -135,6 +135,7 @@ def _summarize(analysis: Analysis, output: Path) -> None:
         }
         rows.append({"Region": region_title(name), **numbers})
     print_table(rows)
+    print(pattern_sentence(analysis.regions))
     print_quality(analysis.results)
     print_warnings(analysis.warnings)
     print(f"Results are in {output}.")

@@ -7,23 +7,21 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from steadyct.analysis.analyze import Analysis
+from steadyct.analysis.findings import Findings
 from steadyct.anatomy.structures import Structure
 from steadyct.emphysema.legend import level_segments
 from steadyct.io.metadata import Segment
-from steadyct.report.views import LabelsIn, View, choose_views
+from steadyct.report.views import LabelsIn, Views, choose_views
 
 
-def write_overview(analysis: Analysis, path: Path) -> None:
-    """Write a PNG with the anatomy above and the emphysema below."""
+def write_overview(analysis: Findings, path: Path) -> None:
+    """Write a PNG with the anatomy above and the emphysema below, and lobar borders."""
     anatomy, emphysema = analysis.anatomy, analysis.emphysema
     coronal, axial = choose_views(analysis)
     # The third view shows both reference structures, where one slice holds them.
     both = anatomy.counts[:, [Structure.TRACHEA, Structure.AORTA]].astype(bool).sum(axis=1)
     levels = (both == both.max()).nonzero()[0]
-    references = View(
-        (int(levels[len(levels) // 2]), *axial.cut[1:]), axial.pixel_mm, coronal=False
-    )
+    references = Views(anatomy).axial(int(levels[len(levels) // 2]))
     figure = Figure(figsize=(10, 5.6), facecolor="black")
     grid = figure.subplots(
         2,
@@ -36,5 +34,5 @@ def write_overview(analysis: Analysis, path: Path) -> None:
     )
     for row, (labels_in, segments) in zip(grid, overlays, strict=True):
         for axes, view in zip(row, (coronal, axial, references), strict=True):
-            view.draw(axes, anatomy.scan.hu, labels_in, segments)
+            view.draw(axes, anatomy.scan.hu, labels_in, segments, anatomy.lobes)
     figure.savefig(path, dpi=100)

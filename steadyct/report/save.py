@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from steadyct.analysis.analyze import Analysis
+from steadyct.analysis.findings import Findings
 from steadyct.io.staging import staged_file, staged_folder
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
@@ -69,11 +69,10 @@ def saving_analysis(
         yield stage
 
 
-def save_report(analysis: Analysis, path: str | os.PathLike[str], *, title: str = "") -> None:
+def save_report(analysis: Findings, path: str | os.PathLike[str], *, title: str = "") -> None:
     """Write only the one-page PDF, completely or not at all."""
     with staged_file(path) as staged:
-        _write_file(analysis, staged.with_name("report.pdf"), title)
-        staged.with_name("report.pdf").rename(staged)
+        _write_report(analysis, staged, title)
 
 
 def _identity(analysis: Analysis) -> str:
@@ -98,9 +97,10 @@ def _write_file(analysis: Analysis, path: Path, title: str) -> None:
 
         write_overview(analysis, path)
     else:
-        from steadyct.report.page import write_report
+        _write_report(analysis, path, title)
 
-        # A title may use letters that the font lacks; they are drawn as boxes.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            write_report(analysis, path, title)
+
+def _write_report(findings: Findings, path: Path, title: str) -> None:
+    from steadyct.report.page import write_report
+
+    write_report(findings, path, title)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -56,5 +58,7 @@ def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.8g}"
     if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
+        if _PLAIN_NUMBER.fullmatch(value):
+            return value
         return f"'{value}"
     return value

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from steadyct.analysis.analyze import Analysis
+from steadyct.analysis.findings import Findings
+from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.io.metadata import Segment
 from steadyct.io.padding import bounding_box
@@ -19,8 +22,11 @@ from steadyct.parallel import spread_over
 LabelsIn = Callable[[Place], NDArray[np.uint8]]
 
 _LUNG_WINDOW_HU = (-1100, 200)
-_OPACITY = 0.45
+_OPACITY = 0.55
 _MARGIN_MM = 20
+_LESION_MM = 4
+_LUNG_WEIGHT = 0.01
+_BORDER_COLOUR = (255, 214, 64)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class View:
     cut: Place
     pixel_mm: tuple[float, float]
     coronal: bool
+    number: int
+    count: int
 
     def picture(
         self, hu: NDArray[np.int16], labels_in: LabelsIn, segments: Sequence[Segment]
@@ -42,16 +50,25 @@ class View:
             picture[tinted] += _OPACITY * (segment.colour - picture[tinted])
         return np.rint(255 * (picture[::-1] if self.coronal else picture)).astype(np.uint8)
 
+    @property
+    def caption(self) -> str:
+        """Which plane this is. Axial slices count from the feet, coronal ones from the front."""
+        return f"{'Coronal' if self.coronal else 'Axial'} slice {self.number} of {self.count}"
+
     def draw(
         self,
         axes: Any,
         hu: NDArray[np.int16],
         labels_in: LabelsIn,
         segments: Sequence[Segment],
+        lobes: NDArray[np.uint8] | None = None,
     ) -> None:
-        """Show `picture` on matplotlib axes, true to scale, with the patient's sides marked."""
-        aspect = self.pixel_mm[0] / self.pixel_mm[1]
-        axes.imshow(self.picture(hu, labels_in, segments), aspect=aspect, interpolation="none")
+        """Show `picture` on matplotlib axes, true to scale, with sides and lobar borders marked."""
+        picture = self.picture(hu, labels_in, segments)
+        if lobes is not None:
+            border = _borders(lobes[self.cut])
+            picture[border[::-1] if self.coronal else border] = _BORDER_COLOUR
+        axes.imshow(picture, aspect=self.pixel_mm[0] / self.pixel_mm[1], interpolation="none")
         axes.set_axis_off()
         for x, side in ((0.03, "R"), (0.97, "L")):
             box = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
@@ -60,21 +77,64 @@ class View:
             )
 
 
-def choose_views(analysis: Analysis) -> tuple[View, View]:
-    """Return the coronal plane with the most lung, and the axial one with the most emphysema."""
-    anatomy = analysis.anatomy
-    dz, dy, dx = anatomy.scan.spacing_mm
-    levels = anatomy.slices_with(*LUNGS)
-    sample = [levels[index] for index in spread_over(len(levels), 24)]
-    lungs = np.array([anatomy.lungs(index) for index in sample])
-    _, rows, columns = bounding_box(lungs, round(_MARGIN_MM / dx))
-    affected = (analysis.emphysema.steps[sample] >= analysis.emphysema.critical_steps[0]).sum(
-        axis=(1, 2)
-    )
-    level = sample[int(np.argmax(affected + 0.02 * lungs.sum(axis=(1, 2))))]
-    margin = round(_MARGIN_MM / 2 / dz)
-    heights = slice(max(levels[0] - margin, 0), levels[-1] + 1 + margin)
+class Views:
+    """The planes through one scan's lungs, each cut to the box around them."""
+
+    def __init__(self, anatomy: Anatomy) -> None:
+        self._scan, levels = anatomy.scan, anatomy.slices_with(*LUNGS)
+        dz, _, dx = self._scan.spacing_mm
+        self._shape = (
+            replace(self._scan, box=(slice(None),) * 3)
+            .view_of(sitk.GetArrayViewFromImage(self._scan.source))
+            .shape
+        )
+        lungs = np.array([anatomy.lungs(levels[index]) for index in spread_over(len(levels), 24)])
+        _, self._rows, self._columns = bounding_box(lungs, round(_MARGIN_MM / dx))
+        margin = round(_MARGIN_MM / 2 / dz)
+        self._heights = slice(max(levels[0] - margin, 0), levels[-1] + 1 + margin)
+        self.lung_by_row = lungs.sum(axis=(0, 2))
+
+    def axial(self, level: int) -> View:
+        """Return one axial slice."""
+        cut = (level, self._rows, self._columns)
+        return View(cut, self._scan.pixel_mm, False, *self._number(0, level))
+
+    def coronal(self, row: int) -> View:
+        """Return one coronal plane."""
+        cut = (self._heights, row, self._columns)
+        return View(cut, self._scan.spacing_mm[::2], True, *self._number(1, row))
+
+    def _number(self, axis: int, index: int) -> tuple[int, int]:
+        return self._scan.box[axis].start + index + 1, self._shape[axis]
+
+
+def choose_views(findings: Findings) -> tuple[View, View]:
+    """Return the coronal and the axial plane with the most emphysema or, without any, lung."""
+    anatomy, emphysema, views = findings.anatomy, findings.emphysema, Views(findings.anatomy)
+    marks = np.zeros(anatomy.labels.shape[:2])
+    for place in emphysema.boxes:
+        marks[place[:2]] = np.count_nonzero(
+            emphysema.steps[place] >= emphysema.critical_steps[0], 1
+        )
+
+    def best(marked: NDArray[Any], lung: NDArray[Any], step_mm: float) -> int:
+        # Smoothed, so that a lesion counts for more than a streak in one slice.
+        around = ndimage.gaussian_filter1d(marked, _LESION_MM / step_mm)
+        return int(
+            np.argmax((around + _LUNG_WEIGHT * lung * anatomy_voxels / lung.sum()) * (lung > 0))
+        )
+
+    by_level, (dz, dy, _) = anatomy.counts[:, LUNGS].sum(axis=1), anatomy.scan.spacing_mm
+    anatomy_voxels = by_level.sum()
     return (
-        View((heights, int(lungs.sum(axis=(0, 2)).argmax()), columns), (dz, dx), coronal=True),
-        View((level, rows, columns), (dy, dx), coronal=False),
+        views.coronal(best(marks.sum(axis=0), views.lung_by_row, dy)),
+        views.axial(best(marks.sum(axis=1), by_level, dz)),
     )
+
+
+def _borders(lobes: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Return the pixels at which one lobe meets another."""
+    border = np.zeros(lobes.shape, bool)
+    for own, other in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
+        border[own] |= (lobes[own] != lobes[other]) & (np.minimum(lobes[own], lobes[other]) > 0)
+    return border

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from steadyct.emphysema.legend import SUBTYPES
+from steadyct.emphysema.legend import SUBTYPES, level_p_values
 
 SCORE_COLUMNS = {
     "Volume, mL": ("volume_ml", ".0f"),
@@ -16,6 +16,28 @@ SCORE_COLUMNS = {
     "Perc15 harmonized, HU": ("harmonized_perc15_hu", ".0f"),
 }
 """The scores that a reader sees first: heading, key in a flattened region, number format."""
+
+CHANGE_COLUMNS = {
+    "Volume, mL": ("volume_ml", "+.0f"),
+    "Perc15 adjusted, HU": ("adjusted_perc15_hu", "+.1f"),
+    "LAA-950, points": ("laa950_percent", "+.1f"),
+    "Emphysema, points": ("affected_percent", "+.1f"),
+}
+"""The same for the change between two visits."""
+
+HEALTHY_EXTENT_PERCENT = 1.0
+HEALTHY_RANGES = {
+    "affected_percent": "under 1%",
+    "harmonized_laa950_percent": "under 1.5%",
+    "harmonized_perc15_hu": "above -920 HU",
+}
+"""What the scans without emphysema gave; see docs/figures.md."""
+
+WHAT_TO_QUOTE = (
+    "To compare scans or patients, quote harmonized LAA-950 (the share of lung below -950 HU) and "
+    "Perc15 (15% of the lung is lighter than this). Emphysema is the share that the map marks as "
+    "destroyed: quote it to say how much, where and of which kind."
+)
 
 _NOISE_WORDS = ((25, "low"), (45, "moderate"), (float("inf"), "high"))
 
@@ -31,17 +53,50 @@ def literal(text: str) -> str:
 
 
 def main_regions(regions: Mapping[str, Any]) -> list[str]:
-    """Return the lungs, then their lobes if those are known, and else their thirds."""
-    lobes = [name for name in regions if name.endswith("lobe")]
-    thirds = [name for name in regions if name.endswith("third") and name.count("_") == 2]
-    return [name for name in regions if name.endswith("lung")] + (lobes or thirds)
+    """Return the lungs, then for each its lobes if those are known, and else its thirds."""
+    names = [name for name in regions if name.endswith("lung")]
+    for side in ("right_", "left_"):
+        own = [name for name in regions if name.startswith(side)]
+        names += [n for n in own if n.endswith("lobe")] or [n for n in own if n.endswith("third")]
+    return names
 
 
 def subtype_sentence(region: Mapping[str, Any]) -> str:
-    """Name the subtypes that take up at least half a percent of a region, largest first."""
+    """Name the subtypes that make up at least a tenth of a region's emphysema, largest first."""
+    extent = region["affected_percent"]
+    if extent < HEALTHY_EXTENT_PERCENT:
+        return "The extent is within the range of healthy lungs."
+    return f"Pattern: {_subtypes(region)}."
+
+
+def pattern_sentence(regions: Mapping[str, Any]) -> str:
+    """Say where emphysema is most extensive, and of which kind. Small foci are named too."""
+    lungs = regions["whole_lung"]
+    worst = {
+        kind: max(names, key=lambda name: regions[name]["affected_percent"])
+        for kind in ("third", "lobe")
+        if (names := [n for n in regions if n.endswith(kind) and n.count("_") == 2])
+    }
+    zone = regions[worst["third"]]
+    if zone["affected_percent"] < HEALTHY_EXTENT_PERCENT:
+        return subtype_sentence(lungs)
+    place = f"the {region_title(worst['third']).lower().replace('third', 'zone')}"
+    place += f" ({zone['affected_percent']:.1f}%)"
+    if lungs["affected_percent"] < HEALTHY_EXTENT_PERCENT:
+        return f"The extent is low overall. Most marks are in {place}: {_subtypes(zone)}."
+    if "lobe" in worst and regions[worst["lobe"]]["affected_percent"] > lungs["affected_percent"]:
+        lobe = worst["lobe"]
+        place += f" and the {region_title(lobe).lower()} ({regions[lobe]['affected_percent']:.1f}%)"
+    return f"Most extensive in {place}. {subtype_sentence(lungs)}"
+
+
+def _subtypes(region: Mapping[str, Any]) -> str:
     shares = sorted(region["subtype_percent"].items(), key=lambda item: -item[1])
-    found = [f"{SUBTYPES[code].lower()} {share:.0f}%" for code, share in shares if share > 0.5]
-    return f"Pattern: {'; '.join(found)}." if found else "No pattern of emphysema stands out."
+    return "; ".join(
+        f"{SUBTYPES[code].lower()} {share:.1f}%"
+        for code, share in shares
+        if share >= 0.1 * region["affected_percent"]
+    )
 
 
 def headline(lungs: Mapping[str, Any]) -> str:
@@ -55,27 +110,61 @@ def headline(lungs: Mapping[str, Any]) -> str:
     )
 
 
+def lobe_lines(results: Mapping[str, Any]) -> list[str]:
+    """Give what valve planning uses beside each lobe's scores: fissures and differences."""
+    seen = [
+        f"{name.replace('_', ' ')} {percent:.0f}%"
+        for name, percent in results["lobes"]["fissure_seen_percent"].items()
+        if percent is not None
+    ]
+    differences = [
+        f"{name.replace('_', ' ').replace('minus right', '−').replace('minus left', '−')} "
+        f"{scores['laa950_percent']:+.1f} and {scores['laa910_percent']:+.1f}"
+        for name, scores in results["lobe_differences"].items()
+    ]
+    lines = {"Fissures seen": seen, "LAA-950 and LAA-910 between lobes, points": differences}
+    return [f"{topic}: {'; '.join(parts)}." for topic, parts in lines.items() if parts]
+
+
+def scan_line(results: Mapping[str, Any]) -> str:
+    """Say which scanner and series this is, in words that cannot name the patient."""
+    made = results["acquisition"]
+    parts = (
+        " ".join(filter(None, (made["manufacturer"], made["model"]))),
+        made["series_number"] is not None and f"series {made['series_number']}",
+        made["kernel"] and f"kernel {made['kernel']}",
+        made["kvp"] and f"{made['kvp']:.0f} kV",
+        made["exposure_mas"] and f"{made['exposure_mas']:.0f} mAs",
+        made["ctdi_vol_mgy"] and f"CTDIvol {made['ctdi_vol_mgy']:.1f} mGy",
+    )
+    return (
+        ", ".join(part for part in parts if part)
+        or "The header does not name the scanner or the series"
+    )
+
+
 def quality_lines(results: Mapping[str, Any]) -> dict[str, str]:
     """Describe the scan's measured quality and calibration, topic by topic."""
-    quality, calibration = results["quality"], results["calibration"]
+    made, quality, calibration = (results[key] for key in ("acquisition", "quality", "calibration"))
     noise = next(word for limit, word in _NOISE_WORDS if quality["noise_hu"] < limit)
     kernel = "sharpness could not be measured"
     if quality["edge_width_mm"] is not None:
-        kernel = (
-            f"{quality['sharpness']}; edges {quality['edge_width_mm']:.1f} mm wide "
-            f"(reference {quality['reference_edge_width_mm']:.1f} mm)"
-        )
-    air, blood = calibration["air_hu"], calibration["blood_hu"]
+        kernel = f"{quality['sharpness']}; edges {quality['edge_width_mm']:.1f} mm wide"
+    air = [
+        f"{calibration[key]:.0f} HU {place}"
+        for key, place in (("external_air_hu", "outside"), ("air_hu", "in the trachea"))
+        if calibration[key] is not None
+    ]
     contrast = "unknown; no aorta found"
-    if blood is not None:
+    if (blood := calibration["aorta_on_scale_hu"]) is not None:
         contrast = f"{'yes' if calibration['contrast'] else 'none'}; the aorta reads {blood:.0f} HU"
     cuts = " and ".join(quality["lungs_cut_off"])
     return {
         "Noise": f"{noise}; {quality['noise_hu']:.0f} HU in soft tissue",
-        "Kernel": kernel + (f"; named {quality['kernel'][:20]}" if quality["kernel"] else ""),
-        "Slices": f"{'thick' if quality['thick_slices'] else 'thin'}; "
+        "Kernel": kernel,
+        "Slices": f"{made['slice_thickness_mm']:.3g} mm thick, "
         f"{quality['slice_spacing_mm']:.3g} mm apart",
-        "Air": "no trachea found" if air is None else f"the trachea reads {air:.0f} HU",
+        "Air": ", ".join(air) or "none to calibrate on",
         "Contrast": contrast,
         "Lungs": f"incomplete; cut off at the {cuts}" if cuts else "completely in the scan",
     }
@@ -84,15 +173,38 @@ def quality_lines(results: Mapping[str, Any]) -> dict[str, str]:
 def methods_sentence(results: Mapping[str, Any]) -> str:
     """Return a sentence that a paper or a report can cite."""
     options = results["options"]
-    matched = "" if options["keep_resolution"] else "matched to a reference resolution, "
-    test = f"a noise-adaptive test at a false discovery rate of {options['significance']:g}"
+    matched = "" if options["keep_resolution"] else "matched to a standard resolution, "
+    p_value = level_p_values(options["significance"], options["null_model"])[0]
+    test = (
+        "marked in 3D by its density and its contrast with the surrounding lung, at "
+        f"p < {p_value:g} against a null distribution fitted to healthy lungs"
+    )
     if options["null_model"] == "published":
-        test = f"the truncated-mean test at a significance of {options['significance']:g}"
+        test = (
+            f"detected in 24 mm windows by the truncated-mean test at p < {p_value:g} "
+            "(Vegas-Sánchez-Ferrero et al., 2016)"
+        )
     return (
-        f"With SteadyCT {results['product_version']}, the scan was {matched}denoised and "
-        "calibrated (after Vegas-Sánchez-Ferrero et al., 2017 and 2019), and emphysema was "
-        f"detected in 24 mm windows by {test} (after Vegas-Sánchez-Ferrero et al., 2016). "
-        "Harmonized LAA-950 is "
-        f"counted below {results['calibration']['threshold_hu']} HU on the harmonized scan, which "
-        "matches -950 HU before calibration."
+        f"With SteadyCT {results['product_version']}, the scan was {matched}corrected for noise "
+        "and scatter, and calibrated on air (after Vegas-Sánchez-Ferrero et al., 2019). Emphysema "
+        f"was {test}. Subtypes use the Chest Imaging Platform's grades, with limits fitted to its "
+        "patches; they are not the Fleischner Society's."
+    )
+
+
+def change_headline(change: Mapping[str, Any]) -> str:
+    """Sum up the change between two visits."""
+    lungs = change["regions"]["whole_lung"]
+    if lungs["verdict"] == "not comparable":
+        return f"Not comparable. {lungs['reason']}"
+    changed = [
+        f"{region_title(name).lower()}: {region['verdict']}"
+        for name in main_regions(change["regions"])[1:]
+        if (region := change["regions"][name])["verdict"]
+        not in (lungs["verdict"], "not comparable")
+    ]
+    return (
+        f"{lungs['verdict'].capitalize()}: at the same lung volume, Perc15 changed by "
+        f"{lungs['adjusted_perc15_hu']:+.0f} HU, against a limit of {change['limit_hu']:.0f} HU."
+        + (f" Unlike the whole, {'; '.join(changed)}." if changed else "")
     )
