@@ -119,3 +119,19 @@ def test_scans_that_do_not_line_up_are_refused(a_chest, origin, cause):
     moved.SetOrigin(origin)
     with pytest.raises(steadyct.InputError, match=cause):
         steadyct.compare({"a": a_chest.image, "b": moved}, as_given=True)
+
+
+def test_a_comparison_splits_its_effect_into_kernel_dose_and_interaction(a_chest):
+    slab = a_chest.image[:, :, 24:28]
+    offsets = {("soft", "full"): 0, ("soft", "low"): 10, ("sharp", "full"): 4, ("sharp", "low"): 22}
+    protocols = {" ".join(place): slab + offset for place, offset in offsets.items()}
+    factors = {" ".join(place): place for place in offsets}
+    comparison = steadyct.compare(protocols, factors=factors, as_given=True)
+    effects = {(row["kernel"], row["dose"]): row["effect_hu"] for row in comparison.factors}
+    assert [
+        effects[key] for key in (("sharp", None), (None, "low"), ("sharp", "low"))
+    ] == pytest.approx([4, 7, 2])
+    assert comparison.summary[0]["interaction_range_hu"] == pytest.approx(4)
+    del protocols["sharp low"]
+    with pytest.raises(steadyct.InputError, match="each kernel at each dose"):
+        steadyct.compare(protocols, factors=factors)

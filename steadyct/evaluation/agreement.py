@@ -62,6 +62,17 @@ def fit_consistency(means: Doubles) -> Consistency:
     )
 
 
+def split_effects(effects: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+    """Split the effects [kernel, dose] of a full grid into kernel, dose and interaction (Eq. 14).
+
+    >>> [part.tolist() for part in split_effects(np.array([[-3.0, 1.0], [-1.0, 3.0]]))]
+    [[-1.0, 1.0], [-2.0, 2.0], [[0.0, 0.0], [0.0, 0.0]]]
+    """
+    centred = effects - effects.mean()
+    kernel, dose = centred.mean(axis=1), centred.mean(axis=0)
+    return kernel, dose, centred - kernel[:, None] - dose
+
+
 def tukey_groups(effects: Doubles, honest_difference: float) -> list[str]:
     """Letter the protocols so that two share a letter unless they differ significantly.
 

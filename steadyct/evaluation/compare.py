@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from steadyct.evaluation.agreement import (
     concordance,
     fit_consistency,
     similar_percent,
+    split_effects,
 )
 from steadyct.evaluation.sampling import Places, Sample
 from steadyct.harmonization.harmonize import harmonize
@@ -32,8 +33,37 @@ Row = dict[str, Any]
 
 SCORES = ("laa950_percent", "perc15_hu")
 
+_TERMS = ("kernel", "dose", "interaction")
+
 # The paper adds this much detail before it compares local distributions.
 _KS_DETAIL_HU = 40
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Protocols by kernel (row) and dose (column)."""
+
+    kernels: list[str]
+    doses: list[str]
+    names: list[list[str]]
+
+    @classmethod
+    def of(cls, factors: Mapping[str, tuple[str, str]], protocols: Collection[str]) -> Grid:
+        """Arrange the protocols, which must be one for each kernel at each dose."""
+        by_place = {tuple(factors[name]): name for name in protocols if name in factors}
+        kernels, doses = (list(dict.fromkeys(place[i] for place in by_place)) for i in (0, 1))
+        if not len(protocols) == len(by_place) == len(kernels) * len(doses):
+            raise InputError(
+                "To split the effect into kernel and dose, each protocol needs both, and there "
+                "must be exactly one protocol for each kernel at each dose."
+            )
+        return cls(kernels, doses, [[by_place[k, d] for d in doses] for k in kernels])
+
+    @property
+    def levels(self) -> list[Iterable[tuple[str | None, str | None]]]:
+        """The kernel and the dose of each effect, term by term."""
+        kernels, doses = self.kernels, self.doses
+        return [product(kernels, [None]), product([None], doses), product(kernels, doses)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +75,29 @@ class Comparison:
     pairs: list[Row]
     """For each two protocols: concordance, similarity and Bland-Altman, second minus first."""
     samples: dict[str, dict[str, list[Sample]]]
+    grid: Grid | None = None
+
+    @property
+    def factors(self) -> list[Row]:
+        """The effect of each kernel, each dose and each combination beyond those two (Eq. 14)."""
+        if self.grid is None:
+            return []
+        rows = []
+        for version, fit in self._fits.items():
+            effects = dict(zip(self.samples[version], fit.effects_hu, strict=True))
+            terms = split_effects(np.array([[effects[n] for n in row] for row in self.grid.names]))
+            for term, values, levels in zip(_TERMS, terms, self.grid.levels, strict=True):
+                rows += [
+                    {
+                        "version": version,
+                        "term": term,
+                        "kernel": kernel,
+                        "dose": dose,
+                        "effect_hu": float(hu),
+                    }
+                    for hu, (kernel, dose) in zip(values.ravel(), levels, strict=True)
+                ]
+        return rows
 
     @property
     def protocols(self) -> list[Row]:
@@ -72,6 +125,17 @@ class Comparison:
                 "mean_difference_hu": fit.mean_difference_hu,
                 "residual_hu": fit.residual_hu,
                 **{
+                    f"{term}_range_hu": float(np.ptp(effects))
+                    for term in _TERMS
+                    if (
+                        effects := [
+                            r["effect_hu"]
+                            for r in self.factors
+                            if (r["version"], r["term"]) == (version, term)
+                        ]
+                    )
+                },
+                **{
                     key: float(
                         np.mean([pair[key] for pair in self.pairs if pair["version"] == version])
                     )
@@ -98,6 +162,7 @@ def compare(
     *,
     truth: Source | None = None,
     segmentation: sitk.Image | None = None,
+    factors: Mapping[str, tuple[str, str]] | None = None,
     as_given: bool = AS_GIVEN.default,
     progress: Progress | None = None,
 ) -> Comparison:
@@ -107,6 +172,7 @@ def compare(
     an image, a path or a function that returns an image; the last two are loaded one at a time.
     Errors are measured against `truth`, or else the first protocol. Concordance is that of the
     lung voxels. A phantom without lungs is compared only as given, over all of its voxels.
+    `factors` gives each protocol's kernel and dose, to split its effect between them.
     """
     scans = {
         name: list(each) if isinstance(each, list | tuple) else [each]
@@ -117,7 +183,7 @@ def compare(
         raise InputError(
             "A comparison needs two or more protocols, each with a scan of every subject."
         )
-    count = subjects.pop()
+    count, grid = subjects.pop(), Grid.of(factors, scans) if factors else None
     if count > 1 and not (truth is None and segmentation is None):
         raise InputError("A truth or a segmentation fits only one subject.")
     progress = (progress or Progress()).part(0, 1, "Comparing")
@@ -151,7 +217,9 @@ def compare(
         for version, each in samples.items()
         for first, second in combinations(each, 2)
     ]
-    return Comparison(sorted(rows, key=lambda row: row["version"] != "original"), pairs, samples)
+    return Comparison(
+        sorted(rows, key=lambda row: row["version"] != "original"), pairs, samples, grid
+    )
 
 
 def _measure(
@@ -181,7 +249,7 @@ def _measure(
             )
             signal = result.anatomy.scan.to_image(result.signal_hu, fill=PADDING)
             versions["harmonized"] = replace(
-                places.sample(places.on_grid(signal), result.calibration.threshold(-950)),
+                places.sample(places.on_grid(signal)),
                 neighbourhoods=places.neighbourhoods(places.on_grid(result.image)),
             )
         for version, sample in versions.items():

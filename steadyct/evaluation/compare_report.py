@@ -16,19 +16,20 @@ from steadyct.io.write import staged_folder
 from steadyct.report.table import write_csv, write_json
 from steadyct.report.wording import literal
 
-_TABLES = ("summary", "protocols", "pairs", "scans")
+_COLUMNS = ("subject", "protocol", "scan")
+_TABLES = ("summary", "protocols", "factors", "pairs", "scans")
 COMPARISON_FILES = (*(f"{table}.csv" for table in _TABLES), "comparison.json", "comparison.png")
 
 
 def listed_protocols(paths: list[Path]) -> dict[str, list[Path]]:
     """Return the scans by protocol, from one subject's scans or from a CSV list."""
-    if len(paths) > 1 or volume_name(paths[0]) or paths[0].is_dir():
+    if not _is_list(paths):
         names = [volume_name(path) or path.name for path in paths]
         if len(set(names)) < len(names):
             names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
         return {name: [path] for name, path in zip(names, paths, strict=True)}
     scans: dict[tuple[str, str], Path] = {}
-    for line, row in read_list(paths[0], ("subject", "protocol", "scan")).items():
+    for line, row in read_list(paths[0], _COLUMNS).items():
         if not all(row.values()) or (row["protocol"], row["subject"]) in scans:
             raise InputError(
                 f"Line {line} of {paths[0]} has an empty cell, or repeats a subject's protocol."
@@ -43,6 +44,24 @@ def listed_protocols(paths: list[Path]) -> dict[str, list[Path]]:
         raise InputError(
             '{} has no scan with protocol "{}" for subject "{}".'.format(paths[0], *error.args[0])
         ) from error
+
+
+def listed_factors(paths: list[Path]) -> dict[str, tuple[str, str]]:
+    """Return each protocol's kernel and dose, if the paths are a list that gives them."""
+    if not _is_list(paths):
+        return {}
+    factors: dict[str, tuple[str, str]] = {}
+    for line, row in read_list(paths[0], _COLUMNS, ("kernel", "dose")).items():
+        own = row["kernel"], row["dose"]
+        if all(own) and factors.setdefault(row["protocol"], own) != own:
+            raise InputError(
+                f"Line {line} of {paths[0]} gives its protocol another kernel or dose."
+            )
+    return factors
+
+
+def _is_list(paths: list[Path]) -> bool:
+    return not (len(paths) > 1 or volume_name(paths[0]) or paths[0].is_dir())
 
 
 def save_comparison(comparison: Comparison, folder: Path) -> None:
