@@ -14,6 +14,7 @@ from steadyct.progress import Progress
 
 if TYPE_CHECKING:
     from steadyct.analysis.analyze import analyze
+    from steadyct.analysis.follow_up import follow_up
     from steadyct.anatomy.segment import segment
     from steadyct.cohort.run import run_cohort
     from steadyct.emphysema.detect import detect_emphysema
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
     from steadyct.io.read import read_ct, read_segmentation
     from steadyct.io.write import write_image
     from steadyct.noise.stabilize import stabilize
+    from steadyct.report.follow_up import save_follow_up
     from steadyct.report.save import save_analysis
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Cancelled",
@@ -40,6 +42,7 @@ __all__ = [
     "classify_patches",
     "compare",
     "detect_emphysema",
+    "follow_up",
     "generate_chest",
     "harmonize",
     "read_ct",
@@ -47,6 +50,7 @@ __all__ = [
     "run_cohort",
     "save_analysis",
     "save_dicom",
+    "save_follow_up",
     "segment",
     "set_threads",
     "simulate",
@@ -61,6 +65,7 @@ _HOMES = {
     "classify_patches": "emphysema.patches",
     "compare": "evaluation.compare",
     "detect_emphysema": "emphysema.detect",
+    "follow_up": "analysis.follow_up",
     "generate_chest": "evaluation.chest",
     "harmonize": "harmonization.harmonize",
     "read_ct": "io.read",
@@ -68,6 +73,7 @@ _HOMES = {
     "run_cohort": "cohort.run",
     "save_analysis": "report.save",
     "save_dicom": "export.save",
+    "save_follow_up": "report.follow_up",
     "segment": "anatomy.segment",
     "simulate": "evaluation.simulate",
     "stabilize": "noise.stabilize",

@@ -16,3 +16,4 @@ TEST_FILES = (
     "density_mask.nrrd",
     *TABLE_FILES,
 )
+FOLLOW_UP_FILES = ("follow-up.pdf", "change.json", "change.csv", "earlier.json", "later.json")
