@@ -1,4 +1,5 @@
 import csv
+import datetime
 import json
 import subprocess
 import sys
@@ -12,9 +13,12 @@ import steadyct
 from steadyct.cli.main import app
 from steadyct.io.metadata import segments_of
 from steadyct.io.scan import same_grid
+from steadyct.io.visit import Visit
 from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.save import save_report
-from Testing.chests import array
+from Testing.chests import a_small_chest, array
+from Testing.dicom_files import write_series
+from Testing.exports import a_chest_with_lobes
 
 
 def run(*arguments):
@@ -123,6 +127,33 @@ def test_bad_input_gives_status_2_one_line_and_no_output(a_chest, a_chest_file, 
         assert cause in done.stderr
     assert list(tmp_path.iterdir()) == [truncated]
     assert a_chest_file.read_bytes() == before
+
+
+def test_follow_up_equals_the_package(a_chest, tmp_path):
+    earlier, later = a_chest.image[:, :, 20:30], a_small_chest(noise=50).image[:, :, 20:30]
+    write_series(tmp_path / "earlier", array(earlier), earlier.GetSpacing(), StudyDate="20190724")
+    steadyct.write_image(later, tmp_path / "later.nrrd")
+    scans = tmp_path / "earlier", tmp_path / "later.nrrd"
+    done = run("follow-up", *scans, "-o", tmp_path / "out", "--later-date", "2021-07-24")
+    assert (done.exit_code, "no measurable change" in done.output.lower()) == (0, True)
+    visits = Visit(datetime.date(2019, 7, 24)), Visit(datetime.date(2021, 7, 24))
+    expected = steadyct.follow_up(*map(steadyct.read_ct, scans), visits=visits)
+    assert json.loads((tmp_path / "out/change.json").read_text()) == expected.change
+
+
+def test_segment_writes_the_lobes_but_never_over_another_scans(tmp_path):
+    image, lobes = a_chest_with_lobes()
+    for name, each in (("ct.nrrd", image), ("drawn.seg.nrrd", lobes)):
+        steadyct.write_image(each, tmp_path / name)
+
+    def segment(name, *more):
+        inputs = tmp_path / "ct.nrrd", "--segmentation", tmp_path / "drawn.seg.nrrd"
+        return run("segment", *inputs, "-o", tmp_path / name, *more).output
+
+    assert ["is taken" in segment(name) for name in ("a.nrrd", "a.nrrd", "b.nrrd")] == [0, 0, 1]
+    segment("b.nrrd", "--lobes", tmp_path / "b-lobes.nii")
+    for name in (LOBES_FILE, "b-lobes.nii"):
+        assert np.array_equal(array(steadyct.read_segmentation(tmp_path / name)), array(lobes))
 
 
 def test_help_imports_nothing_heavy():

@@ -78,7 +78,7 @@ def command(*options: Option[Any]) -> Callable[[Callable[..., None]], Callable[.
         parameters = [*named, *map(_parameter, dict.fromkeys((*options, THREADS)))]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(function.__name__, help=function.__doc__)(run)
+        app.command(function.__name__.replace("_", "-"), help=function.__doc__)(run)
         return function
 
     return register

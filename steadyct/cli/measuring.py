@@ -103,6 +103,7 @@ def compare(
     """Measure how well protocols agree, before and after harmonization."""
     from steadyct.evaluation.compare_report import (
         COMPARISON_FILES,
+        listed_factors,
         listed_protocols,
         save_comparison,
     )
@@ -112,7 +113,12 @@ def compare(
     with showing_progress() as progress:
         labels = steadyct.read_segmentation(segmentation) if segmentation else None
         comparison = steadyct.compare(
-            listed_protocols(scans), truth=truth, segmentation=labels, progress=progress, **options
+            listed_protocols(scans),
+            truth=truth,
+            segmentation=labels,
+            factors=listed_factors(scans),
+            progress=progress,
+            **options,
         )
         save_comparison(comparison, output)
     _print_rows(comparison.summary, _AGREEMENT_COLUMNS)

@@ -11,7 +11,8 @@ from scipy import stats
 
 from steadyct.evaluation.noise_analysis import NoiseAnalysis, homomorphic_noise
 from steadyct.harmonization.edges import FREQUENCIES, edge_spread
-from steadyct.io.write import staged_folder, write_staged
+from steadyct.io.staging import staged_folder
+from steadyct.io.write import write_staged
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.progress import Progress
 from steadyct.report.table import write_csv, write_json

@@ -18,6 +18,7 @@ from steadyct.io.files import is_dicom
 from steadyct.io.flags import FLAGS_KEY, InputFlag
 from steadyct.io.metadata import ACQUISITION_KEYS, SERIES_NUMBER_KEY
 from steadyct.io.provenance import NOTE_KEY, note_in
+from steadyct.io.visit import Visit
 from steadyct.progress import Progress
 
 _MOST_LISTED = 20
@@ -51,6 +52,11 @@ class Series:
         """Its acquisition number, where its own number is not enough."""
         number = self.frames[0].acquisition[-1] if self.frames and self.letter else 0
         return f"{number:g}" if number else ""
+
+    @property
+    def visit(self) -> Visit:
+        """Its date and its patient."""
+        return Visit.of(self.origin.date, *self.origin.patient)
 
     @property
     def note(self) -> str:

@@ -39,6 +39,7 @@ def scan_root(path: Path) -> Path:
 
 def files_under(folder: Path) -> list[Path]:
     """Return the files in a folder and its subfolders."""
+    os.scandir(folder).close()  # os.walk would take a folder that is closed to us for empty
     files = []
     for place, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if not name.startswith(_NOT_DATA)]

@@ -39,9 +39,7 @@ class Source:
     @property
     def visit(self) -> Visit:
         """Its date and its patient, as far as they are known."""
-        if self.series is None:
-            return Visit()
-        return Visit.of(self.series.origin.date, *self.series.origin.patient)
+        return self.series.visit if self.series else Visit()
 
 
 def read_ct(

@@ -146,7 +146,11 @@ def _unique_name() -> str:
 
 
 def _is_among(path: Path, inputs: Iterable[Path]) -> bool:
-    return path.exists() and any(source.exists() and source.samefile(path) for source in inputs)
+    for source in inputs if path.exists() else ():
+        with suppress(OSError):  # an input that cannot be reached is named when it is read
+            if source.samefile(path):
+                return True
+    return False
 
 
 def _without(inputs: Collection[Path], folder: Path, names: list[str]) -> list[str]:

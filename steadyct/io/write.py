@@ -12,9 +12,7 @@ from steadyct.errors import InputError
 from steadyct.io.checks import check_path_text
 from steadyct.io.metadata import erase_private, private_keys
 from steadyct.io.nrrd import write_nrrd
-from steadyct.io.staging import staged_file, staged_folder
-
-__all__ = ["check_image_name", "staged_folder", "write_image", "write_staged"]
+from steadyct.io.staging import staged_file
 
 _WRITTEN_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 

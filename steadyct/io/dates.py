@@ -1,0 +1,50 @@
+"""Reading a column of dates, in whichever form a spreadsheet saved it."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from steadyct.errors import InputError
+
+_TIME = re.compile(r"[ T]\d{1,2}:\d\d.*")
+_SURE = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y")
+_WITH_MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
+_SPREADSHEET_DAY_0 = datetime.date(1899, 12, 30)
+
+
+def read_dates(texts: Collection[str]) -> dict[str, datetime.date]:
+    """Return the date of each text. One of them has to show whether 3/4 is in March or April.
+
+    >>> read_dates(["3/4/2021", "25/11/2022"])["3/4/2021"]
+    datetime.date(2021, 4, 3)
+    """
+    readings = [{t: _date(t, order) for t in texts} for order in (_DAY_FIRST, _MONTH_FIRST)]
+    whole = [reading for reading in readings if all(reading.values())]
+    if not whole:
+        best = max(readings, key=lambda reading: sum(map(bool, reading.values())))
+        text = next(text for text, date in best.items() if not date)
+        raise InputError(f'The date "{text}" cannot be read. Write dates as 2021-03-25.')
+    for text in texts:
+        if whole[0][text] != whole[-1][text]:
+            raise InputError(
+                f'The date "{text}" may have its day or its month first. Write dates as 2021-03-25.'
+            )
+    return {text: date for text, date in whole[0].items() if date}
+
+
+def _date(text: str, order: tuple[str, ...]) -> datetime.date | None:
+    text = _TIME.sub("", text)
+    if re.fullmatch(r"\d{5}", text):
+        return _SPREADSHEET_DAY_0 + datetime.timedelta(int(text))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)([.,]0)?$", r"\1-\2-\3", text)  # DICOM's form
+    has_name = any(map(str.isalpha, text))
+    for form in _WITH_MONTH_NAMES if has_name else _SURE + order:
+        with suppress(ValueError):
+            plain = re.sub(r"\W+", " ", text) if has_name else text
+            return datetime.datetime.strptime(plain, form).date()
+    return None
