@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -11,6 +12,7 @@ import zipfile
 import dask
 import numpy as np
 import psutil
+import pypdf
 import pytest
 import SimpleITK as sitk
 from distributed import Client, Security
@@ -59,7 +61,7 @@ def test_the_command_runs_a_messy_list_on_a_local_cluster(a_slab, tmp_path):
     write_series(tmp_path / name, array(a_slab), a_slab.GetSpacing())
     write_series(tmp_path / f"{name}2", array(a_slab), heights=[0, 2, 4, 8])
     (tmp_path / "list.csv").write_text(
-        f"Study\nID;Scan\n=1+1;{name}2\n../../out;{name}\n007;{name}\nnone;\n"
+        f"Study\nID;Scan\n=1+1;{name}2\n../../out;{name}\n007;{name}\nnone;\nlong;{'x' * 300}\n"
     )
     output = tmp_path / "deep" / "results"
     done = subprocess.run(
@@ -72,6 +74,7 @@ def test_the_command_runs_a_messy_list_on_a_local_cluster(a_slab, tmp_path):
         ("../../out", "ok"),
         ("007", "ok"),
         ("none", "failed"),
+        ("long", "failed"),
     ]
     assert "slice is missing" in rows[0]["reason"]
     expected = steadyct.analyze(a_slab).regions["whole_lung"]["harmonized"]["laa950_percent"]
@@ -82,6 +85,67 @@ def test_the_command_runs_a_messy_list_on_a_local_cluster(a_slab, tmp_path):
     written = b"".join(file.read_bytes() for file in output.rglob("*") if file.is_file())
     assert name.encode() not in written
     assert BIRTH_DATE.encode() not in written
+
+
+def test_the_tables_are_ready_for_a_paper_and_name_no_patient(a_slab, cluster, tmp_path):
+    def scan(name, **tags):
+        write_series(tmp_path / name, array(a_slab), a_slab.GetSpacing(), KVP=120, **tags)
+
+    scan("a", StudyDate="20190724", PatientID="770011", Manufacturer="=ACME")
+    scan("b", StudyDate="20210724", PatientID="770012", LossyImageCompression="01")
+    for number in (1, 2):
+        scan(f"c/{number}", SeriesNumber=number, SeriesDescription="Zebedee's chest")
+    (tmp_path / "list.csv").write_text(
+        "id,scan,Subject,Site,status,z\nlater,b,s1,007,=1+1,-1.5\nfirst,a,s1,,,\nthird,c,s2,x,,\n"
+        "fourth,a,s2,,,\n"
+    )
+    output = tmp_path / "out"
+    steadyct.run_cohort(tmp_path / "list.csv", output, scheduler=cluster[0], scores_only=True)
+    later, first, third, _ = rows_of(output / "cohort.csv")
+    assert [later[key] for key in ("Site", "list_status", "z")] == ["007", "'=1+1", "-1.5"]
+    assert (first["acquisition_manufacturer"], first["acquisition_kvp"]) == ("'=ACME", "120")
+    assert [row["flag_lossy_compression"] for row in (later, first, third)] == ["True", "False", ""]
+    assert (third["Site"], "holds 2 CT series" in third["reason"]) == ("x", True)
+
+    change, *_, lacking = rows_of(output / "follow-up.csv")
+    assert (change["id"], change["first_id"], change["region"]) == ("later", "first", "whole_lung")
+    assert (change["verdict"], change["flag_different_patients"]) == (
+        "no measurable change",
+        "True",
+    )
+    assert float(change["years"]) == pytest.approx(2, abs=0.01)
+    assert lacking["reason"] == "The first visit has no results."
+    written = b"".join(contents_of(output).values())
+    written += pypdf.PdfReader(output / "cohort.pdf").pages[0].extract_text().encode()
+    for identifier in (b"Zebedee", b"770011", b"20190724", b"2019-07-24"):
+        assert identifier not in written
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_latin_1_names_in_a_folder_of_cases_crash_nothing(a_slab, cluster, tmp_path):
+    write_series(tmp_path / os.fsdecode(b"in/M\xfcller"), array(a_slab), a_slab.GetSpacing())
+    steadyct.write_image(a_slab, tmp_path / os.fsdecode(b"in/Jos\xe9.nrrd"))
+    output = tmp_path / os.fsdecode(b"r\xe9sultats")
+    steadyct.run_cohort(tmp_path / "in", output, scheduler=cluster[0])
+    rows = rows_of(output / "cohort.csv")
+    assert [(row["id"], row["status"]) for row in rows] == [
+        (r"Jos\xe9", "failed"),
+        (r"M\xfcller", "ok"),
+    ]
+    assert "<scan> is not in UTF-8" in rows[0]["reason"]
+
+
+def test_a_full_disk_gives_one_message(a_list, tmp_path):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [*COMMAND, a_list(1), "-o", tmp_path / "out"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert "Cannot write" in done.stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_rerun_redoes_only_what_changed(a_list, a_slab, cluster, tmp_path, monkeypatch):
@@ -99,7 +163,9 @@ def test_a_rerun_redoes_only_what_changed(a_list, a_slab, cluster, tmp_path, mon
     assert skipped() == 1
     assert [skipped(significance=0.01), skipped(significance=0.01)] == [0, 2]
     monkeypatch.setattr(steadyct, "__version__", "99")
-    assert skipped(significance=0.01) == 0
+    cohort = steadyct.run_cohort(cases, tmp_path / "out", scheduler=cluster[0], significance=0.01)
+    assert (cohort.skipped, len(cohort.failed)) == (0, 2)
+    assert "not 99" in cohort.failed[0].reason
 
 
 def test_a_killed_worker_loses_no_case(a_list, cluster, tmp_path):
@@ -282,7 +348,7 @@ def test_a_cohort_of_version_1_is_kept_whole_and_apart(a_list, cluster, tmp_path
         assert steadyct.read_ct(old / "harmonized.nrrd").GetSize() == labels.GetSize()
 
 
-def test_memory_stays_flat_over_100_cases(a_list, cluster, tmp_path):
+def test_memory_stays_flat_over_many_cases(a_list, cluster, tmp_path):
     address, client = cluster
     (worker,) = map(psutil.Process, client.run(os.getpid).values())
     resident = {}
@@ -290,11 +356,11 @@ def test_memory_stays_flat_over_100_cases(a_list, cluster, tmp_path):
         lambda done, _: resident.update({round(100 * done): worker.memory_info().rss})
     )
     cohort = steadyct.run_cohort(
-        a_list(100), tmp_path / "out", scheduler=address, scores_only=True, progress=progress
+        a_list(36), tmp_path / "out", scheduler=address, scores_only=True, progress=progress
     )
     assert not cohort.failed
     early, late = (
         np.median([rss for done, rss in resident.items() if start <= done < start + 25])
         for start in (15, 75)
     )
-    assert late - early < 60e6
+    assert late - early < 21e6

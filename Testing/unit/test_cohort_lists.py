@@ -110,3 +110,30 @@ def test_a_case_may_be_called_total_and_a_path_may_start_with_a_tilde(tmp_path):
     assert cases_in(tmp_path, "id,scan\nTotal,~nobody-at-all/a.nrrd\n") == [
         Case("Total", tmp_path / "~nobody-at-all/a.nrrd")
     ]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2021-03-04", "2022-11-25"),
+        ("20210304", "2022/11/25 09:30"),
+        ("04.03.2021", "25.11.22"),
+        ("3/4/2021", "11/25/2022 9:30 AM"),
+        ("04/03/21", "25/11/22"),
+        ("4-Mar-21", "November 25, 2022"),
+        ("44259", "44890"),
+    ],
+)
+def test_dates_read_the_same_however_they_were_saved(tmp_path, dates):
+    cases = cases_in(tmp_path, "id;scan;Subject;DATE\na;x;007;{}\nb;y;007;{}\n".format(*dates))
+    assert [(case.subject, str(case.date)) for case in cases] == [
+        ("007", "2021-03-04"),
+        ("007", "2022-11-25"),
+    ]
+
+
+@pytest.mark.parametrize(("date", "cause"), [("3/4/2021", "day or its month"), ("soon", "be read")])
+def test_a_doubtful_date_is_refused_only_where_it_is_needed(tmp_path, date, cause):
+    with pytest.raises(InputError, match=f'"{date}" .*{cause}'):
+        cases_in(tmp_path, f"id,scan,subject,date\na,x,007,{date}\n")
+    assert cases_in(tmp_path, f"id,scan,date\na,x,{date}\n")[0].columns == {"date": date}

@@ -40,6 +40,7 @@ class Job:
     folder: Path
     options: Mapping[str, Any]
     scores_only: bool
+    version: str
 
     def finished_earlier(self) -> Attempt | None:
         """Return the attempt that already made all files from this content, options and version."""
@@ -81,6 +82,8 @@ class Job:
         from steadyct.report.save import saving_analysis
 
         case = self.case
+        if self.version != steadyct.__version__:
+            raise InputError(f"Its worker has SteadyCT {steadyct.__version__}, not {self.version}.")
         if case.scan is None:
             raise InputError("The list names no scan.")
         check_folder(self.folder, [*self._files, RECORD_FILE], case.inputs)
@@ -107,7 +110,7 @@ class Job:
         case = self.case
         scan = sorted(map(content_of, scan_files(case.scan))) if case.scan else []
         masks = [(file.name, content_of(file)) for file in mask_files(case.segmentation)]
-        settings = steadyct.__version__, sorted(self.options.items()), case.id, case.series
+        settings = self.version, sorted(self.options.items()), case.id, case.series
         return hashlib.sha256(json.dumps([settings, scan, masks]).encode()).hexdigest()
 
     def _without_names(self, error: Exception) -> str:
@@ -120,8 +123,8 @@ class Job:
             with suppress(OSError, ValueError):
                 if path:
                     names[path] = name
-                    root = scan_root(path)
-                    names.update(dict.fromkeys([root, *files_under(root)], name))
+                    names[root := scan_root(path)] = name
+                    names.update(dict.fromkeys(files_under(root), name))
         reason = printable(reason)
         for path in sorted(names, key=lambda path: -len(str(path))):
             reason = reason.replace(printable(str(path)), names[path])

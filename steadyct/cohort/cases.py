@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import datetime
 import hashlib
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from steadyct.errors import InputError, printable
+from steadyct.io.dates import read_dates
 from steadyct.io.files import files_under, opening, volume_name
 from steadyct.io.spreadsheet import listed_path, read_list
 from steadyct.progress import Progress
 
 # Windows' device names, and the cohort's own files.
 _RESERVED = re.compile(
-    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|cohort.*\.(csv|pdf)|earlier-results.*", re.IGNORECASE
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|(cohort|follow-up).*\.(csv|pdf)|earlier-results.*",
+    re.IGNORECASE,
 )
 _PLAIN = re.compile(r"\w([\w .-]{0,58}\w)?")
 _SEGMENTATION = ".seg"
+_REQUIRED, _OPTIONAL = ("id", "scan"), ("segmentation", "series")
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Case:
     scan: Path | None
     segmentation: Path | None = None
     series: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The other cells of its row, by heading."""
+    subject: str = ""
+    date: datetime.date | None = None
 
     @property
     def inputs(self) -> list[Path]:
@@ -66,7 +75,12 @@ def read_cases(source: Path, output: Path) -> list[Case]:
 
 def _from_list(path: Path) -> dict[str, Case]:
     cases = {}
-    for line, row in read_list(path, ("id", "scan"), ("segmentation", "series")).items():
+    rows = read_list(path, _REQUIRED, _OPTIONAL, others=True)
+    # Without a subject, a date is just another column.
+    dates = read_dates(
+        [d for row in rows.values() if _cell(row, "subject") and (d := _cell(row, "date"))]
+    )
+    for line, row in rows.items():
         if not row["id"]:
             raise InputError(f"Line {line} of {path} has no ID.")
         scan, labels = (
@@ -74,8 +88,21 @@ def _from_list(path: Path) -> dict[str, Case]:
         )
         # A column of numbers with gaps is often saved as decimals.
         series = re.sub(r"^(\d+)[.,]0$", r"\1", row["series"])
-        cases[f"line {line}"] = Case(row["id"], scan, labels, series or None)
+        columns = {key: text for key, text in row.items() if key not in _REQUIRED + _OPTIONAL}
+        cases[f"line {line}"] = Case(
+            row["id"],
+            scan,
+            labels,
+            series or None,
+            columns,
+            _cell(row, "subject"),
+            dates.get(_cell(row, "date")),
+        )
     return cases
+
+
+def _cell(row: Mapping[str, str], name: str) -> str:
+    return next((text for heading, text in row.items() if heading.casefold() == name), "")
 
 
 def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
@@ -101,7 +128,10 @@ def _holds_dicom_ct(folder: Path) -> bool:
     """Then that is the scan, as it is for `analyze`, and a volume file beside it is a stray."""
     from steadyct.io.dicom_series import read_files
 
-    return any(file.modality == "CT" for file in read_files(files_under(folder), Progress()))
+    try:
+        return any(file.modality == "CT" for file in read_files(files_under(folder), Progress()))
+    except OSError:  # which fails this case when it is read, and no other
+        return True
 
 
 def _volume_cases(folder: Path) -> dict[str, Case]:

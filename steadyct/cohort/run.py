@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import steadyct
 from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
-from steadyct.cohort.summary import OK, SUMMARY_FILES, Outcome, write_summary
+from steadyct.cohort.columns import OK
+from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
 from steadyct.cohort.upgrade import version_1_cohort
 from steadyct.errors import InputError, needs_extra
 from steadyct.io.earlier import set_aside
@@ -66,7 +68,7 @@ def run_cohort(
     )
     source, folder, progress = Path(cases), Path(output).absolute(), progress or Progress()
     jobs = [
-        Job(case, folder / case.folder_name, options, scores_only)
+        Job(case, folder / case.folder_name, options, scores_only, steadyct.__version__)
         for case in read_cases(source, folder)
     ]
     if not scheduler and (tls_ca_file or tls_cert or tls_key):
@@ -76,7 +78,9 @@ def run_cohort(
         from steadyct.cohort.dispatch import run_jobs
 
     remote = Remote(scheduler, tls_ca_file, tls_cert, tls_key) if scheduler else None
-    with _claimed(folder, [source, *(path for job in jobs for path in job.case.inputs)]):
+    with _claimed(
+        folder, summary_files(jobs), [source, *(path for job in jobs for path in job.case.inputs)]
+    ):
         looking = progress.part(0, 0.01, "Looking for finished cases")
         earlier = map_in_threads(Job.finished_earlier, jobs, looking)
         attempts: dict[str, Attempt] = {
@@ -95,15 +99,15 @@ def run_cohort(
                 except BaseException:
                     write_summary(jobs, attempts, folder)
                     raise
-        outcomes = write_summary(jobs, attempts, folder)
-    return Cohort(outcomes, len(jobs) - len(waiting), folder / SUMMARY_FILES[0])
+        outcomes = write_summary(jobs, attempts, folder, final=True)
+    return Cohort(outcomes, len(jobs) - len(waiting), folder / TABLE_FILE)
 
 
 @contextmanager
-def _claimed(folder: Path, inputs: list[Path]) -> Iterator[None]:
+def _claimed(folder: Path, names: list[str], inputs: list[Path]) -> Iterator[None]:
     """Keep other cohorts out of the folder, and make sure that its tables can be written."""
     with writing_in(folder), locked(folder / ".steadyct-cohort"):
         old = version_1_cohort(folder, inputs)
-        check_folder(folder, [name for name in SUMMARY_FILES if name not in old], inputs)
+        check_folder(folder, [name for name in names if name not in old], inputs)
         set_aside(folder, old)
         yield

@@ -1,43 +1,23 @@
-"""cohort.csv, with a row for each case, and its data dictionary."""
+"""What a cohort writes about all its cases: tables, their data dictionaries and one page."""
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steadyct.analysis.dictionary import REGION_SCORES, SCAN_VALUES
-from steadyct.anatomy.structures import Lobe
 from steadyct.cohort.case import Attempt, Job
-from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.cohort.columns import COLUMNS, FAILED, NOT_RUN, OK, carried_names, values_of
+from steadyct.cohort.overview import Brief
+from steadyct.cohort.visits import VISIT_COLUMNS, change_rows
 from steadyct.io.staging import staged_folder
-from steadyct.report.table import flattened, write_csv
-from steadyct.report.wording import SCORE_COLUMNS, region_title
+from steadyct.report.table import write_csv
 
-OK, FAILED, NOT_RUN = "ok", "failed", "not run"
-SUMMARY_FILES = ("cohort.csv", "cohort-dictionary.csv")
+TABLE_FILE = "cohort.csv"
 
-_OTHER_REGIONS = (
-    "right_lung", "left_lung", "upper_third", "middle_third", "lower_third",
-    *(f"{lobe.name.lower()}_lobe" for lobe in Lobe),
-)  # fmt: skip
-_COLUMNS = {
-    "id": ("", "The case's ID. One that starts like a formula has an apostrophe put before it"),
-    "status": ("", f"{OK}, {FAILED}, or {NOT_RUN} if the command was stopped first"),
-    "reason": ("", "Why the case failed"),
-    "folder": ("", "The case's folder, beside this file"),
-    **{key: (unit, f"Whole lung: {meaning}") for key, (unit, meaning) in REGION_SCORES.items()},
-    **SCAN_VALUES,
-    **{
-        f"{region}_{key}": (
-            REGION_SCORES[key][0],
-            f"{region_title(region)}: {REGION_SCORES[key][1]}",
-        )
-        for region in _OTHER_REGIONS
-        for key, _ in SCORE_COLUMNS.values()
-    },
-}
+_PAGE_FILE, _VISITS_FILE = "cohort.pdf", "follow-up.csv"
 
 
 @dataclass(frozen=True)
@@ -50,28 +30,61 @@ class Outcome:
     folder: Path
 
 
+def summary_files(jobs: Sequence[Job]) -> list[str]:
+    """Return the names that `write_summary` needs."""
+    tables = [TABLE_FILE, _VISITS_FILE] if _has_subjects(jobs) else [TABLE_FILE]
+    return [*tables, *map(_dictionary_of, tables), _PAGE_FILE]
+
+
 def write_summary(
-    jobs: Sequence[Job], attempts: Mapping[str, Attempt], folder: Path
+    jobs: Sequence[Job], attempts: Mapping[str, Attempt], folder: Path, *, final: bool = False
 ) -> tuple[Outcome, ...]:
-    """Write both files, reading one case's results at a time, and return how each case ended."""
-    outcomes = []
+    """Write the tables, reading one case's results at a time, and return how each case ended.
+
+    Only a `final` summary has the page and the visits. Any other takes the last ones away.
+    """
+    outcomes, briefs = [], []
+    carried = carried_names(jobs[0].case.columns)
+    columns = {**COLUMNS, **dict.fromkeys(carried.values(), ("", "From the list, as text"))}
 
     def rows() -> Iterator[dict[str, Any]]:
         for job in jobs:
             outcome, results = _outcome(job, attempts.get(job.case.id))
+            row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason}
+            if results:
+                row = {**values_of(results), **row, "folder": job.folder.name}
             outcomes.append(outcome)
-            yield _row(outcome, results)
+            briefs.append(Brief.of(row))
+            yield {**row, **{carried[key]: text for key, text in job.case.columns.items()}}
 
-    with staged_folder(folder) as stage:
-        write_csv(stage / SUMMARY_FILES[0], rows(), list(_COLUMNS))
-        write_csv(
-            stage / SUMMARY_FILES[1],
-            (
-                {"column": key, "unit": unit, "description": text}
-                for key, (unit, text) in _COLUMNS.items()
-            ),
-        )
+    with staged_folder(folder, kind="cohort", result=secrets.token_hex(8)) as stage:
+        _write_table(stage / TABLE_FILE, rows(), columns)
+        if final:
+            from steadyct.cohort.page import write_page
+
+            write_page(briefs, stage / _PAGE_FILE)
+        if final and _has_subjects(jobs):
+            changes = change_rows(jobs, lambda job: _outcome(job, attempts.get(job.case.id))[1])
+            _write_table(stage / _VISITS_FILE, changes, VISIT_COLUMNS)
     return tuple(outcomes)
+
+
+def _write_table(
+    path: Path, rows: Iterator[dict[str, Any]], columns: Mapping[str, tuple[str, str]]
+) -> None:
+    write_csv(path, rows, list(columns))
+    write_csv(
+        path.with_name(_dictionary_of(path.name)),
+        ({"column": k, "unit": unit, "description": text} for k, (unit, text) in columns.items()),
+    )
+
+
+def _dictionary_of(table: str) -> str:
+    return table.replace(".csv", "-dictionary.csv")
+
+
+def _has_subjects(jobs: Sequence[Job]) -> bool:
+    return any(job.case.subject for job in jobs)
 
 
 def _outcome(job: Job, attempt: Attempt | None) -> tuple[Outcome, dict[str, Any] | None]:
@@ -82,13 +95,3 @@ def _outcome(job: Job, attempt: Attempt | None) -> tuple[Outcome, dict[str, Any]
         reason = attempt.reason or "Its results were changed during the run. Run it again."
         return Outcome(job.case.id, FAILED, reason, job.folder), None
     return Outcome(job.case.id, OK, "", job.folder), results
-
-
-def _row(outcome: Outcome, results: dict[str, Any] | None) -> dict[str, Any]:
-    row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason}
-    if results is None:
-        return row
-    regions = results.pop("regions")
-    return flattened(
-        {**row, "folder": outcome.folder.name, **results, **regions.pop(WHOLE_LUNG), **regions}
-    )

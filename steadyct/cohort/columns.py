@@ -1,0 +1,63 @@
+"""The columns of cohort.csv, each with its unit and meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from steadyct.analysis.dictionary import FLAGS, REGION_SCORES, SCAN_VALUES
+from steadyct.anatomy.structures import Lobe
+from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.report.table import flattened
+from steadyct.report.wording import SCORE_COLUMNS, region_title
+
+OK, FAILED, NOT_RUN = "ok", "failed", "not run"
+
+_MAIN_SCORES = [key for key, _ in SCORE_COLUMNS.values()]
+_SCORES_BY_REGION = {
+    **dict.fromkeys(
+        ("right_lung", "left_lung", "upper_third", "middle_third", "lower_third"), _MAIN_SCORES
+    ),
+    **{f"{lobe.name.lower()}_lobe": [*_MAIN_SCORES, "harmonized_laa910_percent"] for lobe in Lobe},
+}
+
+COLUMNS = {
+    "id": ("", "The case's ID. One that starts like a formula has an apostrophe put before it"),
+    "status": ("", f"{OK}, {FAILED}, or {NOT_RUN} if the command was stopped first"),
+    "reason": ("", "Why the case failed"),
+    "folder": ("", "The case's folder, beside this file"),
+    **{key: (unit, f"Whole lung: {meaning}") for key, (unit, meaning) in REGION_SCORES.items()},
+    **SCAN_VALUES,
+    **{f"flag_{flag.code}": ("", f"True or False: {flag.value}") for flag in FLAGS},
+    **{
+        f"{region}_{key}": (
+            REGION_SCORES[key][0],
+            f"{region_title(region)}: {REGION_SCORES[key][1]}",
+        )
+        for region, keys in _SCORES_BY_REGION.items()
+        for key in keys
+    },
+}
+
+
+def values_of(results: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a case's results by column."""
+    regions = dict(results["regions"])
+    scan = {key: value for key, value in results.items() if key != "regions"}
+    flags = {flag.code: flag.code in results["flags"] for flag in FLAGS}
+    return flattened({**scan, "flag": flags, **regions.pop(WHOLE_LUNG), **regions})
+
+
+def carried_names(headings: Iterable[str]) -> dict[str, str]:
+    """Return the column for each of a list's own: its heading, unless that is one of ours.
+
+    >>> carried_names(["Site", "Status"])
+    {'Site': 'Site', 'Status': 'list_Status'}
+    """
+    names = {heading: heading for heading in headings}
+    taken = {name.casefold() for name in COLUMNS}
+    for heading in names:
+        while names[heading].casefold() in taken:
+            names[heading] = f"list_{names[heading]}"
+        taken.add(names[heading].casefold())
+    return names
