@@ -80,17 +80,17 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         and whatever the segmentation lacks is found.
         """
         ensure_libraries()
-        from steadyct.analysis.dictionary import SCAN_VALUES
+        from steadyct.analysis.dictionary import ACQUISITION_VALUES
         from steadyct.analysis.results import measurements_of
         from steadyct.mrml.images import Voxels
         from steadyct.mrml.outputs import adding_outputs
         from steadyct.mrml.segments import supplied_anatomy
-        from steadyct.mrml.source import frame_of, read_scan
+        from steadyct.mrml.source import read_scan
         from steadyct.report.table import flattened
         from steadyct.report.wording import quality_lines
 
         roles, image = chosen_roles(segmentation, trachea, aorta), read_scan(volume, progress)
-        labels = supplied_anatomy(segmentation, image, frame_of(volume), roles)
+        labels = supplied_anatomy(segmentation, volume, roles)
 
         def work(part: Progress) -> tuple[Any, Any, Any]:
             result = steadyct.harmonize(image, segmentation=labels, progress=part, **options)
@@ -100,7 +100,7 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         values = flattened(measurements)
         rows = [
             {"Measurement": meaning, "Value": round(values[key], 2), "Unit": unit}
-            for key, (unit, meaning) in SCAN_VALUES.items()
+            for key, (unit, meaning) in ACQUISITION_VALUES.items()
             if unit and values.get(key) is not None
         ]
         sheet = Sheet(limits=limits_of(result.warnings), facts=quality_lines(measurements))
@@ -187,6 +187,11 @@ class CTHarmonizationWidget(Panel):
         self.addAction(self.ui.findButton, self.find)
         self.addAction(self.ui.compareButton, self.compare, self.whyNotCompare)
 
+    def refresh(self) -> None:
+        super().refresh()
+        for name in _REFERENCES:
+            self.showWithSegmentation(name)
+
     def chooseSegmentsByName(self, segmentation: Node) -> None:
         # Left alone, both selectors would take the first segment.
         with self.changingControls():
@@ -210,6 +215,7 @@ class CTHarmonizationWidget(Panel):
     def find(self, progress: Progress) -> None:
         found = self.logic.findAnatomy(self.value("input"), progress=progress)["anatomy"]
         self.controls["segmentation"].set(found)
+        views.set_lung_window(self.value("input"))
         views.show_scan(self.value("input"))
         missing = [
             structure.label for name, structure in _REFERENCES.items() if not self.value(name)
@@ -235,4 +241,4 @@ class CTHarmonizationTest(ScriptedLoadableModuleTest):
             harmonized = slicer.util.arrayFromVolume(output("harmonized"))
             for tissue, hu in (("air", -1000), ("lung", -860), ("blood", 50)):
                 self.assertAlmostEqual(harmonized[chest.core(tissue)].mean(), hu, delta=3)
-            self.assertIn("the aorta reads 70 HU", widget.ui.factsLabel.text)
+            self.assertIn("-980 HU outside", widget.ui.factsLabel.text)

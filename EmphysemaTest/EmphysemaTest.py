@@ -28,11 +28,12 @@ from steadyct.mrml.controls import node_control
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel import Panel
 from steadyct.mrml.scene import (
-    SOURCE,
+    OWNS,
     newest_output,
     original_of,
     other_version,
     record_of,
+    referenced,
     root_of,
     run_of,
 )
@@ -44,6 +45,7 @@ Node = Any
 
 # In the order of the panel's "Show" list.
 _LAYERS = ("emphysema", "subtypes", "density mask", "anatomy map", "statistic", "harmonized scan")
+_NEEDED = {"emphysema", "subtypes", "anatomy map", "harmonized scan"}
 _SURFACES = ("lung surface", "emphysema surface")
 
 
@@ -86,11 +88,11 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         ensure_libraries()
         from steadyct.mrml.maps import Drawing
         from steadyct.mrml.segments import supplied_anatomy
-        from steadyct.mrml.source import frame_of, read_scan
+        from steadyct.mrml.source import read_scan
 
         volume = original_of(volume)
         image = read_scan(volume, progress)
-        labels = supplied_anatomy(segmentation, image, frame_of(volume))
+        labels = supplied_anatomy(segmentation, volume)
 
         def work(part: Progress) -> Drawing:
             analysis = steadyct.analyze(
@@ -111,39 +113,38 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def whyNoAnalysis(self) -> str:
         """Say why the run's significance cannot change, nor its report be saved; "" if they can."""
         nodes = self._outputs()
-        if not nodes or self._analysis is None:
+        if not nodes:
             return str(_("Press Apply first."))
-        if other_version(nodes["scores"]):
-            return str(_("These results are from another version of SteadyCT. Press Apply."))
-        if not nodes.keys() >= {*_LAYERS} or nodes["scores"].GetNodeReference(SOURCE) is None:
-            return str(_("Some of this run's volumes were deleted. Press Apply."))
+        if version := other_version(nodes["scores"]):
+            return str(_("These results are from SteadyCT {}. Press Apply.").format(version))
+        kept = [node for node in referenced(nodes["scores"], OWNS) if node.GetImageData()]
+        if not (nodes.keys() >= _NEEDED and len(kept) >= 2 and root_of(nodes["scores"])):
+            return str(_("Some of this run's volumes are missing. Press Apply."))
         return ""
+
+    def isRestored(self) -> bool:
+        """Whether the run is in memory. Taking it up from a reopened scene takes some seconds."""
+        return self._analysis is not None
 
     @property
     def analysis(self) -> Any:
-        """The run's `steadyct.Analysis`."""
-        if reason := self.whyNoAnalysis():
-            raise InputError(reason)
-        # Another Logic may have changed it since.
-        significance = record_of(self._scores)["options"]["significance"]
-        if significance != self._analysis.options["significance"]:
-            self._analysis = self._analysis.at_significance(significance)
-        return self._analysis
+        """The run's `steadyct.Analysis`; from a reopened scene, all of it but `harmonization`."""
+        return self._findings(None)
 
-    def setSignificance(self, significance: float) -> None:
+    def setSignificance(self, significance: float, *, progress: Progress | None = None) -> None:
         """Redraw the run's overlays and scores."""
-        analysis = self.analysis.at_significance(significance)
+        self._analysis = self._findings(progress).at_significance(significance)
         from steadyct.mrml.maps import redraw
 
-        self._analysis = analysis
-        redraw(self._outputs(), analysis)
+        redraw(self._outputs(), self._analysis)
 
     def writeReport(self, path: str, *, progress: Progress | None = None) -> None:
         """Write the run's one-page PDF."""
-        analysis = self.analysis
+        findings = self._findings(progress)
         from steadyct.report.save import save_report
 
-        run_in_background(lambda _part: save_report(analysis, path), progress)
+        # Once begun, the file is written, so this part does not pretend to be cancellable.
+        run_in_background(lambda _part: save_report(findings, path), None)
 
     def makeSegments(self) -> Node:
         """Return the run's lungs or lobes, airways and aorta as segments to correct."""
@@ -156,6 +157,20 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         with adding_outputs(original_of(labelmap), {}) as outputs:
             return outputs.segmentation("anatomy", labelmap)
 
+    def _findings(self, progress: Progress | None) -> Any:
+        if reason := self.whyNoAnalysis():
+            raise InputError(reason)
+        if self._analysis is None:
+            ensure_libraries()
+            from steadyct.mrml.saved import restore_findings
+
+            self._analysis = restore_findings(self._outputs(), progress)
+        # Another Logic may have changed it since.
+        significance = record_of(self._scores)["options"]["significance"]
+        if significance != self._analysis.options["significance"]:
+            self._analysis = self._analysis.at_significance(significance)
+        return self._analysis
+
     def _outputs(self) -> dict[str, Node]:
         if not (self._scores and slicer.mrmlScene.IsNodePresent(self._scores)):
             self.recall(newest_output(["scores"]))
@@ -165,11 +180,12 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 class EmphysemaTestWidget(Panel):
     logicClass = EmphysemaTestLogic
     options = ANALYSIS_OPTIONS
+    optionForms: ClassVar = {"significance": "resultControls"}
     tables: ClassVar = {"scores": ("lung histogram",)}
 
     def setupModule(self) -> None:
         self._reportFolder = Path(slicer.app.defaultScenePath)
-        self.results.addAboveTable(self.ui.significanceHolder)
+        self.results.addAboveTable(self.ui.resultControls)
         self.results.addBelowTable(self.ui.correctButton)
         self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
         self.ui.significance.connect("valueChanged(double)", self.changeSignificance)
@@ -191,7 +207,7 @@ class EmphysemaTestWidget(Panel):
     def refresh(self) -> None:
         self.logic.recall(self.outputs.get("scores"))
         super().refresh()
-        self.ui.significanceHolder.enabled = self.ui.inputs.enabled
+        self.ui.resultControls.enabled = self.ui.inputs.enabled
 
     def whyNoReport(self) -> str:
         return str(self.logic.whyNoAnalysis() if self.outputs else _("Press Apply first."))
@@ -237,12 +253,14 @@ class EmphysemaTestWidget(Panel):
             return
         if reason := self.logic.whyNoAnalysis():
             self.results.say(reason)
-        else:
+        elif self.logic.isRestored():
             with slicer.util.WaitCursor():
                 self.logic.setSignificance(significance)
-            views.refresh_legends()
+        else:
+            self.run(lambda progress: self.logic.setSignificance(significance, progress=progress))
+        views.refresh_legends()
 
-    def saveReport(self, _progress: Progress) -> None:
+    def saveReport(self, progress: Progress) -> None:
         suggestion = str(self._reportFolder / "report.pdf")
         typed = qt.QFileDialog.getSaveFileName(
             self.parent, _("Save report"), suggestion, "PDF (*.pdf)"
@@ -255,7 +273,7 @@ class EmphysemaTestWidget(Panel):
             question = _("{name} already exists. Replace it?").format(name=path.name)
             if not slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText):
                 return
-        self.logic.writeReport(str(path))
+        self.logic.writeReport(str(path), progress=progress)
         self._reportFolder = path.parent
         self.results.say(_("Saved {path}.").format(path=path))
 

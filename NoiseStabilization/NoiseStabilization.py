@@ -175,7 +175,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
         ensure_libraries()
         from steadyct.mrml.outputs import adding_outputs
         from steadyct.mrml.segments import segments_image
-        from steadyct.mrml.source import frame_of, read_scan
+        from steadyct.mrml.source import read_scan
 
         image = read_scan(volume, progress)
         labels = None
@@ -183,7 +183,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
             keys = [
                 segment_id(segmentation, key) for key in segments or segment_names(segmentation)
             ]
-            labels = segments_image(segmentation, keys, image, frame_of(volume))
+            labels = segments_image(segmentation, keys, volume)
         analysis = run_in_background(
             lambda part: steadyct.analyze_noise(image, segmentation=labels, progress=part), progress
         )
@@ -222,6 +222,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
 class NoiseStabilizationWidget(Panel):
     logicClass = NoiseStabilizationLogic
     options = STABILIZE_OPTIONS
+    optionForms: ClassVar = {"noise_level": "inputs"}
     tables: ClassVar = {
         "noise": ("noise histogram",),
         "noise by segment": ("variance against mean", "kurtosis against skewness"),
@@ -236,6 +237,10 @@ class NoiseStabilizationWidget(Panel):
         )
         self.addAction(self.ui.previewButton, self.preview)
         self.addAction(self.ui.measureButton, self.measure)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.showWithSegmentation("segments")
 
     def apply(self, progress: Progress) -> None:
         volume, extras = self.value("input"), {name: self.value(name) for name in _EXTRAS}
@@ -263,13 +268,16 @@ class NoiseStabilizationWidget(Panel):
 
 class NoiseStabilizationTest(ScriptedLoadableModuleTest):
     def test_noise_becomes_the_chosen_level_in_every_tissue(self) -> None:
+        import SimpleITK as sitk
+
         with panel_with_chest("NoiseStabilization") as (widget, chest, volume):
             widget.ui.noise_level.value = 25
             widget.ui.applyButton.click()
             before, after = map(slicer.util.arrayFromVolume, (volume, output("stabilized")))
+            truth = sitk.GetArrayFromImage(chest.truth)
             for tissue in ("air", "lung", "fat", "blood"):
                 core = chest.core(tissue)
-                self.assertAlmostEqual(after[core].std(), 25, delta=2.5)
+                self.assertAlmostEqual((after - truth)[core].std(), 25, delta=2.5)
                 self.assertAlmostEqual(after[core].mean(), before[core].mean(), delta=2)
 
     def test_preview_and_noise_table(self) -> None:

@@ -192,11 +192,12 @@ def test_significance_report_and_rendered_overlay(
     assert np.array_equal(
         voxels("emphysema"), array(an_analysis.at_significance(0.01).emphysema.image)
     )
-    assert output("emphysema").GetDisplayNode().GetColorNode().GetColorName(2) == "q < 0.002"
+    assert output("emphysema").GetDisplayNode().GetColorNode().GetColorName(2) == "p < 0.0002"
     monkeypatch.setattr("qt.QFileDialog.getSaveFileName", lambda *_: str(tmp_path / "case 1.2"))
     widget.ui.reportButton.click()
     report = tmp_path / "case 1.2.pdf"
-    assert "0.01" in pypdf.PdfReader(report).pages[0].extract_text()
+    affected = an_analysis.at_significance(0.01).regions["whole_lung"]["affected_percent"]
+    assert f"{affected:.1f}%" in pypdf.PdfReader(report).pages[0].extract_text()
 
     report.write_text("Mine")
     monkeypatch.setattr("slicer.util.confirmYesNoDisplay", lambda *_, **__: False)

@@ -101,8 +101,8 @@ def test_the_legend_is_that_of_the_layer_on_view(slicer, scored, views):
     for index in (1, 2, 3, 4, 5, 0):
         scored.ui.layerChoice.currentIndex = index
         seen.append(views["Red"].legend_titles())
-    titles = ["Emphysema", "Subtype", "Density mask", "Anatomy", "Statistic"]
-    assert seen == [*([title] for title in titles), [], ["Emphysema"]]
+    titles = ["Certainty", "Subtype", "Density mask", "Anatomy", "Statistic"]
+    assert seen == [*([title] for title in titles), [], ["Certainty"]]
     slicer.util.setSliceViewerLayers(label=None)
     assert views["Red"].legend_titles() == []
 
@@ -150,7 +150,7 @@ def test_the_surfaces_enclose_the_scored_volumes(scored, output):
         mass.SetInputData(output(role).GetPolyData())
         return mass.GetVolume() / 1000
 
-    for significance in (0.05, 0.0001):
+    for significance in (0.05, 0.01):
         scored.ui.significance.value = significance
         lungs = scored.logic.analysis.regions["whole_lung"]
         assert millilitres("lung surface") == pytest.approx(lungs["volume_ml"], rel=0.05)

@@ -1,8 +1,14 @@
 """Scenes that this version and 0.1.0 saved."""
 
 import json
+from pathlib import Path
 
-from Testing.gui.scenes import cells
+import numpy as np
+import pypdf
+import pytest
+
+from Testing.chests import array
+from Testing.gui.scenes import MODULES, cells
 
 
 def test_a_saved_scene_reopens_with_settings_and_results(
@@ -35,3 +41,83 @@ def test_a_saved_scene_reopens_with_settings_and_results(
     assert (test.value("input"), test.value("significance")) == (None, 0.05)
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     assert state() == saved
+
+
+@pytest.fixture
+def reopen(slicer, tmp_path):
+    def save_close_and_open():
+        assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+        slicer.mrmlScene.Clear()
+        assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+
+    return save_close_and_open
+
+
+@pytest.mark.parametrize("detail", [0, 10])
+def test_a_reopened_scene_changes_its_significance_and_saves_its_report(
+    an_analysis, a_volume_node, panel, reopen, output, voxels, tmp_path, monkeypatch, detail
+):
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.detail.value = detail
+    widget.ui.applyButton.click()
+    reopen()
+    monkeypatch.setattr("steadyct.analyze", None, raising=False)
+    widget.ui.significance.value = 0.001
+    expected = an_analysis.at_significance(0.001)
+    assert expected.regions != an_analysis.regions
+    assert (
+        json.loads(output("scores").GetAttribute("SteadyCT.Record"))["regions"] == expected.regions
+    )
+    assert np.array_equal(voxels("emphysema"), array(expected.emphysema.image))
+
+    reopen()
+    assert np.array_equal(voxels("emphysema"), array(expected.emphysema.image))
+    monkeypatch.setattr("qt.QFileDialog.getSaveFileName", lambda *_: str(tmp_path / "r.pdf"))
+    widget.ui.reportButton.click()
+    affected = expected.regions["whole_lung"]["affected_percent"]
+    assert f"{affected:.1f}%" in pypdf.PdfReader(tmp_path / "r.pdf").pages[0].extract_text()
+
+
+def test_edited_or_deleted_volumes_are_not_taken_up_again(
+    slicer, a_volume_node, panel, reopen, output, voxels
+):
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.applyButton.click()
+    reopen()
+    voxels("harmonized scan")[:] += 5
+    widget.ui.significance.value = 0.001
+    assert "edited" in widget.ui.statusLabel.text
+    assert widget.value("significance") == 0.05
+    slicer.mrmlScene.RemoveNode(output("harmonized scan"))
+    assert not widget.ui.reportButton.enabled
+    assert "missing" in widget.ui.reportButton.toolTip
+
+
+def test_a_scene_from_0_1_0_opens_whole_and_its_scores_stay_apart(slicer, host, output):
+    """It holds a slab of the generated chest, after Apply in each module of that version."""
+    assert slicer.mrmlScene.ReadFromMRB(str(Path(__file__).with_name("saved_by_0_1_0.mrb")), True)
+    noise, harmonization, test = map(slicer.util.getModuleWidget, MODULES)
+    for widget in (noise, harmonization, test):
+        assert widget.value("input").GetName() == "Chest"
+        assert "from SteadyCT 0.1.0" in widget.ui.limitsLabel.text
+    assert (noise.value("noise_level"), test.value("significance")) == (5, 0.02)
+    segments = harmonization.value("segmentation").GetSegmentation()
+    assert segments.GetSegment(harmonization.value("trachea")).GetName() == "Trachea"
+    old_row = ["Whole lung", "292", "46.08", "21.12", "19.45", "-968", "-970"]
+    assert cells(test)[0] == old_row
+    assert "Emphysema in 46.1% of the lungs" in test.ui.factsLabel.text
+    assert test.ui.plotView._target.drawn is output("lung histogram")
+    test.ui.layerChoice.currentIndex = 1
+    assert host.layouts.views["Red"].legend_titles() == ["Subtype"]
+    assert "0.1.0" in test.ui.reportButton.toolTip
+
+    old = dict(test.outputs)
+    overlay = slicer.util.arrayFromVolume(old["emphysema"]).copy()
+    test.ui.significance.value = 0.001
+    test.ui.applyButton.click()
+    assert "0.1.0" not in test.ui.limitsLabel.text
+    assert set(test.outputs.values()).isdisjoint(old.values())
+    scores = slicer.util.getNode("Chest scores (SteadyCT 0.1.0)")
+    assert [scores.GetCellText(0, column) for column in range(7)] == old_row
+    assert np.array_equal(slicer.util.arrayFromVolume(old["emphysema"]), overlay)
+    assert slicer.mrmlScene.IsNodePresent(old["emphysema"])

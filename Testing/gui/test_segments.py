@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+import steadyct
 from steadyct.anatomy.structures import Lobe, Structure
 from steadyct.io.terminology import SEGMENT_CODES
-from Testing.chests import array
+from Testing.chests import array, like
 from Testing.gui.scenes import add_segments, cells, node_ids, translate
 
 
@@ -93,6 +94,38 @@ def test_overlapping_segments_as_lung_ct_segmenter_makes_them(
     for side in ("right_lung", "left_lung"):
         assert logic.analysis.results["anatomy"][side] == "supplied"
         assert logic.analysis.regions[side]["volume_ml"] == an_analysis.regions[side]["volume_ml"]
+
+
+def test_noise_is_measured_in_each_of_two_overlapping_segments(
+    slicer, a_chest, found, a_volume_node, panel
+):
+    masks = {"One": found["Left lung"], "Both": found["Left lung"] | found["Right lung"]}
+    logic = panel("NoiseStabilization", a_volume_node).logic
+    nodes = logic.measureNoise(a_volume_node, add_segments(slicer, a_volume_node, masks))
+    voxels = slicer.util.arrayFromTableColumn(nodes["noise by segment"], "voxels")
+    alone = [like(a_chest.image, mask.astype(np.uint8)) for mask in masks.values()]
+    rows = [steadyct.analyze_noise(a_chest.image, segmentation=each).table[0] for each in alone]
+    assert list(voxels) == [row["voxels"] for row in rows]
+
+
+def test_a_lobe_beyond_a_partial_scan_is_left_out(
+    slicer, a_chest, add_volume, lobes, a_volume_node, panel
+):
+    top = add_volume(a_chest.image[:, :, 20:], "Top")
+    logic = panel("EmphysemaTest", top).logic
+    logic.process(top, add_segments(slicer, a_volume_node, lobes))
+    scored = [name for name in logic.analysis.regions if name.endswith("lobe")]
+    assert scored == ["right_upper_lobe", "right_middle_lobe", "left_upper_lobe"]
+
+
+def test_a_segmentation_with_nothing_drawn_is_refused(slicer, a_volume_node, panel):
+    widget = panel("EmphysemaTest", a_volume_node)
+    blank = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    widget.ui.segmentationSelector.setCurrentNode(blank)
+    for cause in ("has no segments", "empty"):
+        widget.ui.applyButton.click()
+        assert cause in widget.ui.statusLabel.text
+        blank.GetSegmentation().AddEmptySegment("", "Right lung")
 
 
 def test_lobes_are_scored_and_become_segments_to_correct_and_use_again(

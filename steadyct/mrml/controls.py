@@ -68,14 +68,14 @@ def check_control(box: Any, default: bool = False) -> Control:
     return Control(box, "toggled(bool)", lambda: box.checked, box.setChecked, default)
 
 
-def option_control(option: Option[Any], form: Any) -> Control:
+def option_control(option: Option[Any], form: Any, row: int) -> Control:
     """Make the widget that an option's declaration calls for, as a new row of a form layout."""
     if isinstance(option.default, bool):
         control = check_control(qt.QCheckBox(_(option.label)), option.default)
-        form.addRow(control.widget)
+        form.insertRow(row, control.widget)
     else:
         control = _choice_control(option) if option.choices else _number_control(option)
-        form.addRow(_(option.label) + ":", control.widget)
+        form.insertRow(row, _(option.label) + ":", control.widget)
     control.widget.objectName = option.name
     control.widget.toolTip = _(option.help)
     return control

@@ -17,6 +17,7 @@ from steadyct.parallel import map_in_threads
 Node = Any
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
+_WHOLE = (slice(0, None),) * 3
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,20 @@ class Voxels:
     def array(self) -> NDArray[Any]:
         """The voxels, to read or write."""
         flat = numpy_support.vtk_to_numpy(self.data.GetPointData().GetScalars())
-        return np.reshape(flat, self.data.GetDimensions()[::-1])
+        return np.reshape(flat, (*self.data.GetDimensions()[::-1], *flat.shape[1:]))
+
+    def to_image(self, part: tuple[slice, ...] = _WHOLE) -> sitk.Image:
+        """Copy the voxels, or a `part` of their array."""
+        first = np.add(self.data.GetExtent()[::2], [axis.start for axis in part[::-1]])
+        to_ras = self.to_ras.copy()
+        to_ras[:, 3] = self.to_ras @ [*first, 1]
+        array = self.array[part]
+        return _placed(sitk.GetImageFromArray(array, isVector=array.ndim > 3), to_ras)
 
 
-def image_of(volume: Node, part: tuple[slice, ...] = (slice(0, None),) * 3) -> sitk.Image:
+def image_of(volume: Node, part: tuple[slice, ...] = _WHOLE) -> sitk.Image:
     """Copy a volume node, or a `part` of its array, as it lies before any transform."""
-    array = slicer.util.arrayFromVolume(volume)[part]
-    image = sitk.GetImageFromArray(array, isVector=array.ndim > 3)
-    to_lps = _RAS_TO_LPS @ Voxels.held_by(volume).to_ras[:3]
-    first = np.add(volume.GetImageData().GetExtent()[::2], [axis.start for axis in part[::-1]])
-    # Slicer's matrices turn 3 mm into 2.9999999999999996, which a limit of 3 mm would notice.
-    image.SetSpacing(np.round(volume.GetSpacing(), 12).tolist())
-    image.SetDirection((to_lps[:, :3] / volume.GetSpacing()).ravel().tolist())
-    image.SetOrigin((to_lps @ [*first, 1]).tolist())
-    return image
+    return Voxels.held_by(volume).to_image(part)
 
 
 def ijk_to_ras(image: sitk.Image) -> NDArray[np.float64]:
@@ -92,11 +93,7 @@ def moved(image: sitk.Image, transform: Node, target: Node) -> sitk.Image:
     """Move an image from under one linear transform to under another; None is the world."""
     matrix = vtk.vtkMatrix4x4()
     slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(transform, target, matrix)
-    to_lps = _RAS_TO_LPS @ (slicer.util.arrayFromVTKMatrix(matrix) @ ijk_to_ras(image))[:3]
-    image.SetOrigin(to_lps[:, 3].tolist())
-    image.SetSpacing(np.linalg.norm(to_lps[:, :3], axis=0).tolist())
-    image.SetDirection((to_lps[:, :3] / image.GetSpacing()).ravel().tolist())
-    return image
+    return _placed(image, slicer.util.arrayFromVTKMatrix(matrix) @ ijk_to_ras(image))
 
 
 def add_volume(image: sitk.Image, name: str) -> Node:
@@ -105,3 +102,13 @@ def add_volume(image: sitk.Image, name: str) -> Node:
     Voxels.of(image).give_to(node)
     node.CreateDefaultDisplayNodes()
     return node
+
+
+def _placed(image: sitk.Image, to_ras: NDArray[np.float64]) -> sitk.Image:
+    to_lps = _RAS_TO_LPS @ to_ras[:3]
+    spacing = np.linalg.norm(to_lps[:, :3], axis=0)
+    # Slicer's matrices turn 3 mm into 2.9999999999999996, which a limit of 3 mm would notice.
+    image.SetSpacing(spacing.round(12).tolist())
+    image.SetDirection((to_lps[:, :3] / spacing).ravel().tolist())
+    image.SetOrigin(to_lps[:, 3].tolist())
+    return image

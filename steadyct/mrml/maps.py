@@ -11,11 +11,14 @@ import slicer
 from slicer.i18n import tr as _
 
 from steadyct.analysis.analyze import Analysis
+from steadyct.analysis.findings import Findings
+from steadyct.analysis.stored import kept_images
 from steadyct.emphysema.legend import DENSITY_MASK_SEGMENTS, level_segments, subtype_segments
 from steadyct.io.metadata import Segment
 from steadyct.mrml.images import Voxels
 from steadyct.mrml.legends import add_legend, name_colours
 from steadyct.mrml.outputs import adding_outputs
+from steadyct.mrml.saved import keep
 from steadyct.mrml.scene import RECORD, RESULTS_CHANGED, record_of
 from steadyct.mrml.scores import fill_scores
 from steadyct.mrml.segments import draw_anatomy
@@ -37,6 +40,7 @@ class Drawing:
 
     analysis: Analysis
     layers: dict[str, Voxels]
+    kept: dict[str, Voxels]
     anatomy_segments: list[Segment]
     survey: Survey
     surfaces: tuple[Any, Any]
@@ -61,13 +65,14 @@ class Drawing:
         layers["anatomy map"], segments = draw_anatomy(analysis.anatomy)
         coarse, fine = _surveys(layers)
         surfaces = coarse.lung_surface(), fine.emphysema_surface()
-        return cls(analysis, layers, segments, coarse, surfaces)
+        kept = {name: Voxels.of(image) for name, image in kept_images(analysis).items()}
+        return cls(analysis, layers, kept, segments, coarse, surfaces)
 
     def add_to_scene(self, scan: Node) -> dict[str, Node]:
         """Return the new nodes by role."""
         analysis, test = self.analysis, self.analysis.emphysema
         labelmaps = {
-            "emphysema": (level_segments(test.significance, test.null_model), _("Emphysema")),
+            "emphysema": (level_segments(test.significance, test.null_model), _("Certainty")),
             "subtypes": (list(map(_abbreviated, subtype_segments())), _("Subtype")),
             "density mask": (DENSITY_MASK_SEGMENTS, _("Density mask")),
             "anatomy map": (self.anatomy_segments, _("Anatomy")),
@@ -88,15 +93,12 @@ class Drawing:
             outputs.model("lung surface", self.surfaces[0], _LUNG_COLOUR, 0.25)
             outputs.model("emphysema surface", self.surfaces[1], _EMPHYSEMA_COLOUR, 1)
             fill_scores(outputs.table("scores", []), analysis, self.survey)
+            keep(outputs.nodes["scores"], self.kept)
             outputs.chart("lung histogram", ("HU", _("% of voxels")), series)
         return outputs.nodes
 
 
-REDRAWN = ("emphysema", "subtypes", "anatomy map", "scores")
-"""The outputs without which `redraw` cannot work."""
-
-
-def redraw(nodes: Mapping[str, Node], analysis: Analysis) -> None:
+def redraw(nodes: Mapping[str, Node], analysis: Findings) -> None:
     """Bring a run's outputs up to date with the same analysis at another significance."""
     test = analysis.emphysema
     for role, values_in in (("emphysema", test.levels_in), ("subtypes", test.subtypes_in)):
@@ -107,7 +109,9 @@ def redraw(nodes: Mapping[str, Node], analysis: Analysis) -> None:
         nodes["emphysema"].GetDisplayNode().GetColorNode(),
         level_segments(test.significance, test.null_model),
     )
-    coarse, fine = _surveys({role: Voxels.held_by(nodes[role]) for role in REDRAWN[:3]})
+    coarse, fine = _surveys(
+        {role: Voxels.held_by(nodes[role]) for role in ("emphysema", "anatomy map")}
+    )
     if "emphysema surface" in nodes:
         nodes["emphysema surface"].SetAndObservePolyData(fine.emphysema_surface())
     for node in nodes.values():

@@ -43,7 +43,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     logicClass: ClassVar[type]
     options: ClassVar[tuple[Option[Any], ...]]
-    """Each goes into the layout named after it, if there is one, and else under Advanced."""
+    optionForms: ClassVar[Mapping[str, str]] = {}
+    """The widget that holds an option, for those that are not at the top of Advanced."""
     tables: ClassVar[Mapping[str, tuple[str, ...]]]
     """The roles of the module's tables, each with the roles of its plots."""
 
@@ -67,9 +68,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic = self.logicClass()
         self._loadForms()
         self.controls["input"] = node_control(self.ui.inputSelector)
-        for option in self._shownOptions():
-            form = getattr(self.ui, f"{option.name}Holder", self.ui.optionsHolder).layout()
-            self.controls[option.name] = option_control(option, form)
+        for option in reversed(self._shownOptions()):
+            form = getattr(self.ui, self.optionForms.get(option.name, "advanced")).layout()
+            row = form.rowCount() if option.name in self.optionForms else 0
+            self.controls[option.name] = option_control(option, form, row)
             setattr(self.ui, option.name, self.controls[option.name].widget)
         self.addAction(self.ui.applyButton, self.apply)
         self.setupModule()
@@ -118,6 +120,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         charts = [self.outputs[role] for role in plots if role in self.outputs]
         self.results.show(table, [chart for chart in charts if chart.GetNumberOfPlotSeriesNodes()])
         self.refresh()
+
+    def showWithSegmentation(self, name: str) -> None:
+        """Show a segment selector's row only while there is a segmentation to choose from."""
+        selector, label = getattr(self.ui, f"{name}Selector"), getattr(self.ui, f"{name}Label")
+        selector.visible = label.visible = self.value("segmentation") is not None
+        for ownLabel in slicer.util.findChildren(selector, name="label_Segment"):
+            ownLabel.maximumWidth = 0
 
     def addAction(
         self,
@@ -253,6 +262,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         views.refresh_legends()
         if self._newcomer and layers.GetBackgroundVolumeID() == self._newcomer.GetID():
             newcomer, self._newcomer = self._newcomer, None
+            views.hide_other_scans(newcomer)
             if self._progress is None:
                 self.controls["input"].set(newcomer)
 

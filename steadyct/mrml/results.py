@@ -55,6 +55,7 @@ class ResultsView:
         self.table, self.sheet = table, Sheet.of(table) if table else Sheet()
         self.ui.results.visible = table is not None
         _setText(self.ui.figuresLabel, _figures(self.sheet))
+        _setText(self.ui.findingLabel, self.sheet.finding)
         self._showLimits()
         self._showTable()
         _setText(self.ui.factsLabel, _facts(self.sheet))

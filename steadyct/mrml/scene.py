@@ -17,6 +17,7 @@ Node = Any
 SOURCE = "SteadyCT.Source"
 OWNS = "SteadyCT.Owns"
 ROLE = "SteadyCT.Role"
+KEPT = "SteadyCT.Kept"
 RUN = "SteadyCT.Run"
 GIVEN_NAME = "SteadyCT.Name"
 RECORD = "SteadyCT.Record"

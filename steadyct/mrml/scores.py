@@ -8,19 +8,23 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.dictionary import REGION_SCORES
+from steadyct.analysis.findings import Findings
 from steadyct.mrml.scene import RECORD
 from steadyct.mrml.sheet import Sheet, limits_of
 from steadyct.mrml.survey import Survey
 from steadyct.mrml.tables import Column, fill_table
 from steadyct.report.table import flattened
 from steadyct.report.wording import (
+    HEALTHY_RANGES,
     SCORE_COLUMNS,
+    WHAT_TO_QUOTE,
+    lobe_lines,
     main_regions,
+    pattern_sentence,
     quality_lines,
     region_title,
-    subtype_sentence,
+    scan_line,
 )
 
 Node = Any
@@ -34,7 +38,7 @@ _HEADINGS = {
 }
 
 
-def fill_scores(table: Node, analysis: Analysis, survey: Survey) -> None:
+def fill_scores(table: Node, analysis: Findings, survey: Survey) -> None:
     """Write the main regions' scores into a table, with the panel's sheet and the whole record."""
     names = sorted(
         main_regions(analysis.regions), key=lambda name: _SIDES.index(name.split("_")[0])
@@ -43,7 +47,7 @@ def fill_scores(table: Node, analysis: Analysis, survey: Survey) -> None:
     rows = [
         {
             "Region": region_title(name),
-            **{column: round(scores[key], 2) for column, (key, _style) in SCORE_COLUMNS.items()},
+            **{column: scores[key] for column, (key, _style) in SCORE_COLUMNS.items()},
         }
         for name, scores in regions.items()
     ]
@@ -55,15 +59,32 @@ def fill_scores(table: Node, analysis: Analysis, survey: Survey) -> None:
     table.SetAttribute(RECORD, json.dumps(analysis.results))
     by_key = {key: (column, style) for column, (key, style) in SCORE_COLUMNS.items()}
     shown = [(by_key[key][0], heading, by_key[key][1]) for key, heading in _HEADINGS.items()]
-    pattern = subtype_sentence(analysis.regions["whole_lung"]).removeprefix("Pattern: ")
     Sheet(
         figures=_figures(regions["whole_lung"]),
+        finding=pattern_sentence(analysis.regions),
         limits=limits_of(analysis.warnings),
         columns=[("Region", "", ""), *shown],
         labels=list(map(_label, regions)),
         places=[survey.focus(name) for name in regions],
-        facts={_("Pattern"): pattern.rstrip("."), **quality_lines(analysis.results)},
+        facts=_facts(analysis.results),
     ).attach(table)
+
+
+def _facts(results: Mapping[str, Any]) -> dict[str, str]:
+    names = (_("Emphysema"), _("LAA-950"), _("Perc15"))
+    healthy = [f"{name} {HEALTHY_RANGES[key]}" for name, key in zip(names, _HEADINGS, strict=False)]
+    supplied = [
+        region_title(name).lower() for name, how in results["anatomy"].items() if how == "supplied"
+    ]
+    facts = {
+        _("Healthy"): ", ".join(healthy),
+        _("Lobes"): "\n".join(lobe_lines(results)),
+        _("Supplied"): ", ".join(supplied),
+        _("Scan"): scan_line(results),
+        **quality_lines(results),
+        _("Quoting"): WHAT_TO_QUOTE,
+    }
+    return {topic: text for topic, text in facts.items() if text}
 
 
 def _label(region: str) -> str:

@@ -17,83 +17,74 @@ from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.errors import InputError
 from steadyct.io.metadata import Segment, name_segments
 from steadyct.mrml.anatomy import segment_names
-from steadyct.mrml.images import Voxels, ijk_to_ras
+from steadyct.mrml.images import Voxels
+from steadyct.mrml.source import frame_of
 from steadyct.parallel import map_in_threads
 
 Node = Any
+
+_WHOLE_EXTENT = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY
 
 LOBE_OFFSET = max(Structure).value
 """In the anatomy's labelmap, the lobes' values follow those of the structures."""
 
 
 def supplied_anatomy(
-    segmentation: Node, grid: sitk.Image, frame: Node, roles: Mapping[str, str] | None = None
+    segmentation: Node, scan: Node, roles: Mapping[str, str] | None = None
 ) -> sitk.Image | None:
     """Return the segments that the package can use, for it to interpret. `roles` is by ID."""
     if segmentation is None:
         return None
     names, roles = segment_names(segmentation), roles or {}
     useful = [key for key, name in names.items() if key in roles or meaning_of_name(name)]
-    return segments_image(segmentation, useful or names, grid, frame, roles)
+    return segments_image(segmentation, useful or names, scan, roles)
 
 
 def segments_image(
-    segmentation: Node,
-    keys: Collection[str],
-    grid: sitk.Image,
-    frame: Node,
-    roles: Mapping[str, str] | None = None,
+    segmentation: Node, keys: Collection[str], scan: Node, roles: Mapping[str, str] | None = None
 ) -> sitk.Image:
-    """Return named segments on a grid that lies under the transform `frame`.
+    """Return named segments on their own grid, in a scan's coordinates.
 
     The image has a component for each of Slicer's layers, so segments may overlap.
     """
     if not keys:
         raise InputError(f'"{segmentation.GetName()}" has no segments.')
     segmentation.CreateBinaryLabelmapRepresentation()
-    names, by_layer = segment_names(segmentation), dict[int, list[str]]()
+    content, names = segmentation.GetSegmentation(), segment_names(segmentation)
+    layers: dict[int, list[str]] = {}
     for key in keys:
-        by_layer.setdefault(segmentation.GetSegmentation().GetLayerIndex(key), []).append(key)
-    layers, segments = [], []
-    for layer, members in enumerate(by_layer.values()):
-        labels = _merged(segmentation, members, grid, frame)
-        for value, key in enumerate(members, 1):
-            if not any((plane == value).any() for plane in labels) and _is_drawn(segmentation, key):
-                raise InputError(f'The segment "{names[key]}" lies outside the scan.')
-            segments.append(
-                Segment(names[key], value, layer=layer, role=(roles or {}).get(key, ""))
-            )
-        layers.append(sitk.GetImageFromArray(labels.astype(np.uint8)))
-        layers[-1].CopyInformation(grid)
-    return name_segments(sitk.Compose(layers) if len(layers) > 1 else layers[0], segments)
-
-
-def _merged(segmentation: Node, keys: list[str], grid: sitk.Image, frame: Node) -> Any:
-    """Return an array on the grid that holds 1 for the first segment, 2 for the second, ..."""
-    wanted, merged = vtk.vtkStringArray(), slicer.vtkOrientedImageData()
-    for key in keys:
-        wanted.InsertNextValue(key)
-    extent = slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS
-    segmentation.GenerateMergedLabelmapForAllSegments(merged, extent, None, wanted)
-    if merged.IsEmpty():
-        return np.zeros(grid.GetSize()[::-1], np.uint8)
-    target, to_frame = slicer.vtkOrientedImageData(), vtk.vtkGeneralTransform()
-    target.SetDimensions(grid.GetSize())
-    target.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(grid)))
+        layers.setdefault(content.GetLayerIndex(key), []).append(key)
+    segments = [
+        Segment(names[key], value, layer=layer, role=(roles or {}).get(key, ""))
+        for layer, members in enumerate(layers.values())
+        for value, key in enumerate(members, 1)
+    ]
+    grid, to_scan = slicer.vtkOrientedImageData(), vtk.vtkGeneralTransform()
+    geometry = content.DetermineCommonLabelmapGeometry(_WHOLE_EXTENT, _strings(keys))
+    slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, grid, False)
+    if grid.IsEmpty():
+        raise InputError(f'The segments of "{segmentation.GetName()}" are empty.')
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
-        segmentation.GetParentTransformNode(), frame, to_frame
+        segmentation.GetParentTransformNode(), frame_of(scan), to_scan
     )
-    placed = slicer.vtkOrientedImageData()
-    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
-        merged, target, placed, False, False, to_frame
-    )
-    return Voxels(placed, ijk_to_ras(grid)).array
+    images = [_merged(segmentation, members, grid, to_scan) for members in layers.values()]
+    return name_segments(sitk.Compose(images) if len(images) > 1 else images[0], segments)
 
 
-def _is_drawn(segmentation: Node, key: str) -> bool:
-    labelmap = slicer.vtkOrientedImageData()
-    segmentation.GetBinaryLabelmapRepresentation(key, labelmap)
-    return bool(slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(labelmap, [0, -1] * 3))
+def _merged(segmentation: Node, keys: list[str], grid: Any, transform: Any) -> sitk.Image:
+    """Return an image that holds 1 for the first segment, 2 for the second, and so on."""
+    labels, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    segmentation.GenerateMergedLabelmapForAllSegments(labels, _WHOLE_EXTENT, grid, _strings(keys))
+    slicer.vtkOrientedImageDataResample.TransformOrientedImage(labels, transform)
+    labels.GetImageToWorldMatrix(matrix)
+    return Voxels(labels, slicer.util.arrayFromVTKMatrix(matrix)).to_image()
+
+
+def _strings(texts: Collection[str]) -> Any:
+    array = vtk.vtkStringArray()
+    for text in texts:
+        array.InsertNextValue(text)
+    return array
 
 
 def draw_anatomy(anatomy: Anatomy) -> tuple[Voxels, list[Segment]]:

@@ -24,6 +24,8 @@ class Sheet:
 
     figures: Sequence[Sequence[str]] = ()
     """The headline numbers: name, value and a remark."""
+    finding: str = ""
+    """A sentence that sums them up."""
     limits: Sequence[Sequence[str]] = ()
     """What limits them: in a few words, and in full."""
     columns: Sequence[Sequence[str]] = ()

@@ -64,12 +64,17 @@ def show_scan(scan: Node, labelmap: Node = None, models: Collection[Node] = ()) 
     slicer.util.setSliceViewerLayers(
         background=scan, foreground=None, label=labelmap, labelOpacity=0.5, fit=is_other
     )
-    for node in slicer.util.getNodesByClass("vtkMRMLDisplayableNode"):
-        if node.GetAttribute(ROLE) and node.IsA("vtkMRMLModelNode"):
-            node.SetDisplayVisibility(node in models)
-        elif node.GetAttribute(ROLE) and node.IsA("vtkMRMLSegmentationNode") and is_other:
-            node.SetDisplayVisibility(root_of(node) is root_of(scan))
+    hide_other_scans(scan)
+    for node in _our("vtkMRMLModelNode"):
+        node.SetDisplayVisibility(node in models)
     refresh_legends()
+
+
+def hide_other_scans(scan: Node) -> None:
+    """Hide the surfaces and outlines made from other scans, which could pass for this one's."""
+    for node in (*_our("vtkMRMLModelNode"), *_our("vtkMRMLSegmentationNode")):
+        if root_of(node) is not root_of(scan):
+            node.SetDisplayVisibility(False)
 
 
 def refresh_legends() -> None:
@@ -163,9 +168,13 @@ def current_slice(volume: Node) -> tuple[slice, ...]:
 
 def _keep_outlines_off_the_pair() -> None:
     others = [*_usual_views(), *slicer.util.getNodesByClass("vtkMRMLViewNode")]
-    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if node.GetAttribute(ROLE) and node.GetDisplayNode():
-            node.GetDisplayNode().SetViewNodeIDs([view.GetID() for view in others])
+    for node in _our("vtkMRMLSegmentationNode"):
+        node.GetDisplayNode().SetViewNodeIDs([view.GetID() for view in others])
+
+
+def _our(kind: str) -> list[Node]:
+    nodes = slicer.util.getNodesByClass(kind)
+    return [node for node in nodes if node.GetAttribute(ROLE) and node.GetDisplayNode()]
 
 
 def _slice_on_view(volume: Node) -> list[float]:

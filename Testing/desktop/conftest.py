@@ -1,0 +1,2 @@
+# It imports what only the desktop application has.
+collect_ignore = ["inside.py"]

@@ -1,0 +1,50 @@
+"""Keeping an analysis in the scene, so that a reopened scene needs no second run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import slicer
+
+from steadyct.analysis.findings import Findings
+from steadyct.analysis.stored import restore
+from steadyct.io.metadata import Segment, name_segments
+from steadyct.mrml.background import run_in_background
+from steadyct.mrml.images import Voxels, image_of
+from steadyct.mrml.scene import KEPT, OWNS, SOURCE, record_of, referenced
+from steadyct.mrml.source import read_scan
+from steadyct.progress import Progress
+
+Node = Any
+
+
+def keep(scores: Node, volumes: Mapping[str, Voxels]) -> None:
+    """Add the volumes that only `restore_findings` reads. No selector lists them."""
+    for name, voxels in volumes.items():
+        node = slicer.vtkMRMLScalarVolumeNode()
+        node.SetName(f"{scores.GetName()} {name}")
+        node.SetHideFromEditors(True)
+        node.SetAttribute(KEPT, name)
+        voxels.give_to(node)
+        scores.AddNodeReferenceID(OWNS, slicer.mrmlScene.AddNode(node).GetID())
+
+
+def restore_findings(nodes: Mapping[str, Node], progress: Progress | None) -> Findings:
+    """Return what a run found, from its outputs by role."""
+    scores, labelmap = nodes["scores"], nodes["anatomy map"]
+    image, results = read_scan(scores.GetNodeReference(SOURCE), progress), record_of(scores)
+    kept = {node.GetAttribute(KEPT): node for node in referenced(scores, OWNS)}
+    images = {
+        name: image_of(node)
+        for name, node in {"harmonized": nodes["harmonized scan"], **kept}.items()
+    }
+    colours = labelmap.GetDisplayNode().GetColorNode()
+    values = filter(colours.GetColorDefined, range(1, colours.GetNumberOfColors()))
+    labels = name_segments(
+        image_of(labelmap), [Segment(colours.GetColorName(value), value) for value in values]
+    )
+    return run_in_background(
+        lambda part: restore(image, segmentation=labels, results=results, progress=part, **images),
+        progress,
+    )
