@@ -30,7 +30,7 @@ def test_a_shallower_breath_on_another_scanner_is_no_change():
     # A tenth of the lungs' 140 HU above air is what the shallower breath alone explains.
     assert whole["perc15_hu"] - whole["adjusted_perc15_hu"] == pytest.approx(14, abs=2)
     assert verdicts(change) == {"no measurable change"}
-    assert "noise_hu" in change["acquisition_differences"]
+    assert "edge_width_mm" in change["acquisition_differences"]
     assert change["limit_hu"] == pytest.approx(14, abs=0.5)
 
 

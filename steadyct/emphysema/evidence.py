@@ -2,7 +2,7 @@
 
 The evidence is in HU: how far the voxel lies below -900 HU, plus 1.5 times how far it lies below
 the lung around it. Some is taken off where healthy lung is dark for other reasons: inside a tube,
-beside the moving heart and diaphragm, and in noise. Some is added beside a sure hole, so that a
+in a streak, beside the moving heart and in noise. Some is added beside a sure hole, so that a
 lesion is marked out to its edge and confluent holes join.
 """
 
@@ -39,6 +39,7 @@ _ENCLOSURES, _TUBE_HU = (0.2, 0.6), 160
 _SURE_HU, _CONFLUENCE_MM, _CONFLUENT_SHARE, _CONFLUENCE_HU = (115, 150), 3.5, 0.1, 65
 # Noise moves the tail of healthy lung out in proportion to its variance.
 _USUAL_NOISE_HU, _NOISE_VARIANCE_PER_HU = 5, 55
+_STREAK_MM, _STREAK_THICKNESS_MM, _USUAL_STREAK_HU, _STREAK_WEIGHT = 5, 5, 22, 10
 _MOTION_MM, _MOTION_HU = 9, 200
 
 
@@ -97,6 +98,7 @@ class Evidence:
         context = cells.smoothed(np.minimum(hu, _VESSEL_HU), _NEIGHBOURS_MM)
         context *= -(1 + _CONTRAST_WEIGHT) * (1 - _OWN_SHARE)
         context += _ZERO_HU + _CONTRAST_WEIGHT * around - wide.enlarged(doubt_hu)
+        context -= _STREAK_WEIGHT * _streaks(cells, hu)
         own = -(1 + _CONTRAST_WEIGHT) * _OWN_SHARE * hu
         around += _WALL_ABOVE_SURROUNDINGS_HU
         closed = enclosure(hu, around, context + own > 0, cells.spacing_mm)
@@ -113,6 +115,19 @@ class Evidence:
         evidence = self.cells.plane_of(self.context, index)
         evidence -= np.float32((1 + _CONTRAST_WEIGHT) * _OWN_SHARE) * own
         return evidence
+
+
+def _streaks(cells: Cells, hu: Floats) -> Floats:
+    """Return how much darker a wide patch of each slice is than both slices near it.
+
+    Streaks from contrast or bone lie flat in one slice. A hole that is so wide is also tall.
+    """
+    step = max(round(_STREAK_THICKNESS_MM / cells.spacing_mm[0]), 1)
+    darker = np.zeros(hu.shape, np.float32)
+    if len(hu) > 2 * step:
+        patch = cells.smoothed(np.minimum(hu, _SURROUNDINGS_HU[1]), (0, _STREAK_MM, _STREAK_MM))
+        darker[step:-step] = np.minimum(patch[: -2 * step], patch[2 * step :]) - patch[step:-step]
+    return np.maximum(darker - np.float32(_USUAL_STREAK_HU), 0)
 
 
 def _between_lungs(anatomy: Anatomy, cells: Cells, place: Place) -> NDArray[np.bool_]:

@@ -29,7 +29,7 @@ _COMPARED = {
     "Noise, HU": ("quality_noise_hu", ".0f"),
     "Edge width, mm": ("quality_edge_width_mm", ".1f"),
     "Slice thickness, mm": ("acquisition_slice_thickness_mm", ".3g"),
-    "Scanner's offset, HU": ("calibration_scanner_offset_hu", "+.0f"),
+    "Scanner's offset, HU": ("calibration_scanner_offset_hu", "+z.0f"),
     "Aorta, HU": ("calibration_aorta_on_scale_hu", ".0f"),
     "Lung volume, mL": ("regions_whole_lung_volume_ml", ".0f"),
     "Perc15, harmonized, HU": ("regions_whole_lung_harmonized_perc15_hu", ".0f"),
@@ -50,7 +50,7 @@ def write_change_page(follow_up: FollowUp, path: Path, title: str = "") -> None:
         _matching_slices(sheet, findings, top - 0.137)
 
     sheet.heading(0.535, "Later less earlier, by region")
-    columns = {**CHANGE_COLUMNS, "Perc15 a year, HU": ("per_year_adjusted_perc15_hu", "+.1f")}
+    columns = {**CHANGE_COLUMNS, "Perc15 a year, HU": ("per_year_adjusted_perc15_hu", "+z.1f")}
     rows = {
         region_title(name): [*_cells(flattened(region), columns), region["verdict"]]
         for name in main_regions(change["regions"])

@@ -26,7 +26,7 @@ _OPACITY = 0.55
 _MARGIN_MM = 20
 _LESION_MM = 4
 _LUNG_WEIGHT = 0.01
-_BORDER_COLOUR = (255, 214, 64)
+_BORDER_COLOUR = (90, 235, 170)
 
 
 @dataclass(frozen=True)

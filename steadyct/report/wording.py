@@ -18,10 +18,10 @@ SCORE_COLUMNS = {
 """The scores that a reader sees first: heading, key in a flattened region, number format."""
 
 CHANGE_COLUMNS = {
-    "Volume, mL": ("volume_ml", "+.0f"),
-    "Perc15 adjusted, HU": ("adjusted_perc15_hu", "+.1f"),
-    "LAA-950, points": ("laa950_percent", "+.1f"),
-    "Emphysema, points": ("affected_percent", "+.1f"),
+    "Volume, mL": ("volume_ml", "+z.0f"),
+    "Perc15 adjusted, HU": ("adjusted_perc15_hu", "+z.1f"),
+    "LAA-950, points": ("laa950_percent", "+z.1f"),
+    "Emphysema, points": ("affected_percent", "+z.1f"),
 }
 """The same for the change between two visits."""
 
@@ -119,7 +119,7 @@ def lobe_lines(results: Mapping[str, Any]) -> list[str]:
     ]
     differences = [
         f"{name.replace('_', ' ').replace('minus right', '−').replace('minus left', '−')} "
-        f"{scores['laa950_percent']:+.1f} and {scores['laa910_percent']:+.1f}"
+        f"{scores['laa950_percent']:+z.1f} and {scores['laa910_percent']:+z.1f}"
         for name, scores in results["lobe_differences"].items()
     ]
     lines = {"Fissures seen": seen, "LAA-950 and LAA-910 between lobes, points": differences}
@@ -204,7 +204,7 @@ def change_headline(change: Mapping[str, Any]) -> str:
         not in (lungs["verdict"], "not comparable")
     ]
     return (
-        f"{lungs['verdict'].capitalize()}: at the same lung volume, Perc15 changed by "
-        f"{lungs['adjusted_perc15_hu']:+.0f} HU, against a limit of {change['limit_hu']:.0f} HU."
-        + (f" Unlike the whole, {'; '.join(changed)}." if changed else "")
+        f"{lungs['verdict'].capitalize()} overall: at the same lung volume, Perc15 changed by "
+        f"{lungs['adjusted_perc15_hu']:+z.0f} HU, against a limit of {change['limit_hu']:.0f} HU."
+        + (f" But in the {'; '.join(changed)}." if changed else "")
     )
