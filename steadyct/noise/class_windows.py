@@ -1,17 +1,28 @@
-"""Sums over a sliding window, class by class, at a cost that hardly depends on the window's size.
+"""Sums over a sliding window, class by class.
 
-A voxel can belong to two classes only: `lower` and the one above it. So each voxel adds to two
-classes' column sums when it enters the window, and needs only two classes' totals.
+A voxel can belong to two classes only: `lower` and the one above it. Each has two terms, and the
+classes lie side by side in memory, so one vector instruction adds a voxel's four terms to its
+column, and one more for each column gives the window's four sums.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from steadyct.compiled import inlined, kernel
 
 Doubles = NDArray[np.float64]
+
+TERMS = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), TERMS)
 
 
 @kernel
@@ -25,44 +36,67 @@ def slide_window(
 ) -> None:
     """Move the window down to `row`, and put the sums around each of its voxels in `sums`.
 
-    Each voxel has four terms: two for its lower class, then two for its upper. `ring[y % len]`
-    holds those of row y, as `sums` holds the results: in four rows. `columns[class, x + radius]`
-    carries the two column sums from one call to the next, and starts at zero.
+    `ring[y % len]` holds the terms of row y, as `sums` holds the results: `TERMS` for each voxel
+    in turn. `columns[x + radius, class]` carries the two column sums from one call to the next,
+    and starts at zero.
     """
     entering, leaving = row + radius[0], row - radius[0] - 1
     if entering < len(lower):
         _add_row(lower[entering], ring[entering % len(ring)], 1.0, radius[1], columns)
     if leaving >= 0:
         _add_row(lower[leaving], ring[leaving % len(ring)], -1.0, radius[1], columns)
-    if row < 0:
-        return
-    one, span = np.uint64(1), np.uint64(2 * radius[1])
-    previous = np.uint64(len(columns))
-    a = b = c = d = 0.0
-    for x in range(np.uint64(lower.shape[1])):
-        j = np.uint64(lower[row, x])
-        k = j + one
-        if j != previous:
-            a = b = c = d = 0.0
-            for i in range(x, x + span):
-                a, b = a + columns[j, i, 0], b + columns[j, i, 1]
-                c, d = c + columns[k, i, 0], d + columns[k, i, 1]
-            previous = j
-        a, b = a + columns[j, x + span, 0], b + columns[j, x + span, 1]
-        c, d = c + columns[k, x + span, 0], d + columns[k, x + span, 1]
-        sums[0, x], sums[1, x], sums[2, x], sums[3, x] = a, b, c, d
-        a, b = a - columns[j, x, 0], b - columns[j, x, 1]
-        c, d = c - columns[k, x, 0], d - columns[k, x, 1]
+    if row >= 0:
+        stride, span = 2 * columns.shape[1], 2 * radius[1] + 1
+        for x in range(lower.shape[1]):
+            _sum_vectors(sums, TERMS * x, columns, x * stride + 2 * lower[row, x], stride, span)
 
 
 @inlined
 def _add_row(
     lower: NDArray[np.uint8], terms: Doubles, sign: float, radius: int, columns: Doubles
 ) -> None:
-    for x in range(np.uint64(len(lower))):
-        j, i = np.uint64(lower[x]), x + np.uint64(radius)
-        k = j + np.uint64(1)
-        columns[j, i, 0] += sign * terms[0, x]
-        columns[j, i, 1] += sign * terms[1, x]
-        columns[k, i, 0] += sign * terms[2, x]
-        columns[k, i, 1] += sign * terms[3, x]
+    stride = 2 * columns.shape[1]
+    for x in range(len(lower)):
+        _add_vector(columns, (x + radius) * stride + 2 * lower[x], terms, TERMS * x, sign)
+
+
+# numba vectorizes only along loops, so these two spell their vectors out. Places are flat indices.
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_vector(_: Any, target: Any, place: Any, source: Any, start: Any, sign: Any) -> Any:
+    """target[place:][:TERMS] += sign * source[start:][:TERMS]"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        to, own = (
+            _pointer(context, builder, signature.args[i], *values[i : i + 2]) for i in (0, 2)
+        )
+        signs = ir.Constant(_VECTOR, None)
+        for lane in range(TERMS):
+            signs = builder.insert_element(signs, values[4], ir.IntType(32)(lane))
+        step = builder.fmul(builder.load(own, align=8), signs)
+        builder.store(builder.fadd(builder.load(to, align=8), step), to, align=8)
+
+    return types.none(target, types.intp, source, types.intp, types.float64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _sum_vectors(
+    _: Any, target: Any, place: Any, source: Any, start: Any, stride: Any, count: Any
+) -> Any:
+    """target[place:][:TERMS] = the sum of `count` vectors of `source`, `stride` apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        total = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
+        with cgutils.for_range(builder, values[5]) as loop:
+            index = builder.add(values[3], builder.mul(loop.index, values[4]))
+            own = builder.load(_pointer(context, builder, source, values[2], index), align=8)
+            builder.store(builder.fadd(builder.load(total), own), total)
+        builder.store(builder.load(total), _pointer(context, builder, target, *values[:2]), align=8)
+
+    return types.none(target, types.intp, source, types.intp, types.intp, types.intp), generate
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())

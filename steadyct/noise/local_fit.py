@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from steadyct.filters import Floats, gaussian_taps, masked_mean
 from steadyct.io.padding import PADDING
-from steadyct.noise.class_windows import Doubles
+from steadyct.noise.class_windows import TERMS, Doubles
 from steadyct.noise.global_fit import CLASS_MEANS_HU, GlobalMixture, fit_global
 from steadyct.noise.local_kernels import expectations, look_up, update_posterior
 from steadyct.noise.texture import NoiseTexture
@@ -102,9 +102,9 @@ class LocalMixture:
     def _windows(self, count: int, width: int) -> tuple[Doubles, Doubles, Doubles]:
         classes = len(self.start.means_hu) + 2
         return (
-            np.empty((count, 2 * self.radius[0] + 2, 4, width)),
-            np.zeros((count, classes, width + 2 * self.radius[1], 2)),
-            np.empty((count, 4, width)),
+            np.empty((count, 2 * self.radius[0] + 2, TERMS * width)),
+            np.zeros((count, width + 2 * self.radius[1], classes, 2)),
+            np.empty((count, TERMS * width)),
         )
 
 

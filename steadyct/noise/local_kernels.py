@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from steadyct.compiled import inlined, kernel
 from steadyct.filters import Floats
 from steadyct.io.padding import PADDING
-from steadyct.noise.class_windows import Doubles, slide_window
+from steadyct.noise.class_windows import TERMS, Doubles, slide_window
 from steadyct.noise.gamma import MAX_MEAN_DEVIANCE, ORIGIN_HU, shape_for, weighted_density
 
 MIN_CLASS_SD_HU = 2.0
@@ -65,10 +65,10 @@ def update_posterior(
         if new < len(lower):
             terms = ring[new % len(ring)]
             for x in range(lower.shape[1]):
-                terms[0, x] = f32(1) - upper[new, x]
-                terms[1, x] = (f32(1) - upper[new, x]) * below[new, x]
-                terms[2, x] = upper[new, x]
-                terms[3, x] = upper[new, x] * above[new, x]
+                terms[TERMS * x] = f32(1) - upper[new, x]
+                terms[TERMS * x + 1] = (f32(1) - upper[new, x]) * below[new, x]
+                terms[TERMS * x + 2] = upper[new, x]
+                terms[TERMS * x + 3] = upper[new, x] * above[new, x]
         slide_window(lower, ring, y, radius, columns, sums)
         if y >= 0:
             _update_row(guide[y], sums, below[y], above[y], upper[y])
@@ -78,12 +78,11 @@ def update_posterior(
 def _update_row(
     guide: NDArray[np.int16], sums: Doubles, below: Floats, above: Floats, upper: Floats
 ) -> None:
-    mass_below, spread_below, mass_above, spread_above = sums[0], sums[1], sums[2], sums[3]
     for x in range(len(guide)):
         level = max(f32(guide[x]) - f32(ORIGIN_HU), f32(8))
         floor = f32(MIN_CLASS_SD_HU**2 / 2) / (level * level)
-        first = _local_density(f32(mass_below[x]), f32(spread_below[x]), floor, below[x])
-        second = _local_density(f32(mass_above[x]), f32(spread_above[x]), floor, above[x])
+        first = _local_density(f32(sums[TERMS * x]), f32(sums[TERMS * x + 1]), floor, below[x])
+        second = _local_density(f32(sums[TERMS * x + 2]), f32(sums[TERMS * x + 3]), floor, above[x])
         upper[x] = max(second / (first + second), f32(_NEGLIGIBLE))
 
 
@@ -121,18 +120,24 @@ def expectations(
                     root = np.float64(_root(values[new, x]))
                     first = 1.0 if window == 0 else value * value if window == 1 else root * root
                     second = value if window == 0 else root
-                    terms[0, x], terms[1, x] = (1 - share) * first, (1 - share) * second
-                    terms[2, x], terms[3, x] = share * first, share * second
+                    terms[TERMS * x], terms[TERMS * x + 1] = (
+                        (1 - share) * first,
+                        (1 - share) * second,
+                    )
+                    terms[TERMS * x + 2], terms[TERMS * x + 3] = share * first, share * second
             slide_window(lower, ring[window], y, radius, columns[window], sums[window])
         if y < 0:
             continue
         plain = sums[0]
         for x in range(width):
             share = np.float64(upper[y, x])
-            # From here on, these two rows hold the weights of each class's sums.
-            plain[0, x] = (1 - share) / max(plain[0, x], MIN_MASS)
-            plain[2, x] = share / max(plain[2, x], MIN_MASS)
-            moments[0, y, x] = plain[0, x] * plain[1, x] + plain[2, x] * plain[3, x]
+            # From here on, these two terms hold the weights of each class's sums.
+            plain[TERMS * x] = (1 - share) / max(plain[TERMS * x], MIN_MASS)
+            plain[TERMS * x + 2] = share / max(plain[TERMS * x + 2], MIN_MASS)
+            moments[0, y, x] = (
+                plain[TERMS * x] * plain[TERMS * x + 1]
+                + plain[TERMS * x + 2] * plain[TERMS * x + 3]
+            )
         if windows > 1:
             _spread_row(values[y], sums, moments[1, y], moments[2, y])
 
@@ -140,11 +145,13 @@ def expectations(
 @inlined
 def _spread_row(values: NDArray[np.int16], sums: Doubles, noise: Floats, detail: Floats) -> None:
     for x in range(len(values)):
-        below, above = sums[0, 0, x], sums[0, 2, x]
-        mean = below * sums[0, 1, x] + above * sums[0, 3, x]
-        variance = below * sums[1, 0, x] + above * sums[1, 2, x] - mean * mean
-        root_mean = below * sums[1, 1, x] + above * sums[1, 3, x]
-        root_variance = below * sums[2, 0, x] + above * sums[2, 2, x] - root_mean * root_mean
+        below, above = sums[0, TERMS * x], sums[0, TERMS * x + 2]
+        mean = below * sums[0, TERMS * x + 1] + above * sums[0, TERMS * x + 3]
+        variance = below * sums[1, TERMS * x] + above * sums[1, TERMS * x + 2] - mean * mean
+        root_mean = below * sums[1, TERMS * x + 1] + above * sums[1, TERMS * x + 3]
+        root_variance = (
+            below * sums[2, TERMS * x] + above * sums[2, TERMS * x + 2] - root_mean * root_mean
+        )
         root = _root(values[x])
         rounding = f32(ROUNDING_VARIANCE / 4) / (root * root)
         noise[x] = np.sqrt(max(f32(variance), f32(0)))

@@ -35,8 +35,30 @@ class Stabilization:
     measured_noise_hu: float
     """Standard deviation of the original's noise in uniform soft tissue."""
     hu: NDArray[np.int16]
-    signal_hu: Floats
-    noise_hu: Floats
+    progress: Progress
+    """Cancels what is made on demand, with the run."""
+
+    @property
+    def signal_hu(self) -> Floats:
+        """`signal`, laid out like `hu`."""
+        return np.asarray(self._maps[0])
+
+    @property
+    def noise_hu(self) -> Floats:
+        """`noise`, laid out like `hu`."""
+        return np.asarray(self._maps[1])
+
+    @cached_property
+    def _maps(self) -> Floats:
+        """Made again on demand: few ask for them, and they take four times the scan's memory."""
+        maps = np.empty((2, *self.hu.shape), np.float32)
+
+        def fill(index: int) -> None:
+            moments = self.mixture.moments(self.scan.hu[index])
+            maps[:, index] = moments.signal, moments.noise
+
+        map_in_threads(fill, range(len(self.hu)), self.progress)
+        return maps
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -57,8 +79,10 @@ class Stabilization:
         """Return levels of local noise in HU, and the % of voxels at each, before and after."""
         slices = spread_over(len(self.hu), 3)
         valid = self.hu[slices] != PADDING
-        after = np.array([self.mixture.moments(self.hu[index]).noise for index in slices])
-        samples = [noise[valid] for noise in (self.noise_hu[slices], after)]
+        samples = [
+            np.array([self.mixture.moments(hu[index]).noise for index in slices])[valid]
+            for hu in (self.scan.hu, self.hu)
+        ]
         edges = np.linspace(
             0, 1.3 * max(1.0, *(np.percentile(sample, 90) for sample in samples)), 61
         )
@@ -107,17 +131,16 @@ def stabilize(
         scan.hu, scan.pixel_mm, texture, window=window, iterations=iterations, means_hu=class_means
     )
     hu = np.empty_like(scan.hu)
-    signal, noise = np.empty(hu.shape, np.float32), np.empty(hu.shape, np.float32)
 
     def fill(index: int) -> None:
         moments = mixture.moments(scan.hu[index])
-        signal[index], noise[index] = moments.signal, moments.noise
         detail = scaled_detail(moments, noise_level, mixture, texture)
-        hu[index] = to_whole_hu(moments.signal + detail, scan.hu[index])
+        detail += moments.signal
+        hu[index] = to_whole_hu(detail, scan.hu[index])
 
     progress = (progress or Progress()).part(0, 1, "Stabilizing the noise")
     map_in_threads(fill, range(len(hu)), progress)
-    return Stabilization(scan, mixture, texture.sd_hu, hu, signal, noise)
+    return Stabilization(scan, mixture, texture.sd_hu, hu, progress.silent())
 
 
 def scaled_detail(
@@ -129,7 +152,11 @@ def scaled_detail(
     as the level itself, so that part is taken off.
     """
     kept = texture.share_passing(box_taps(min(mixture.radius)))
-    local_variance = np.minimum(moments.noise, _MAX_LOCAL_NOISE * texture.sd_hu) ** 2
-    in_signal = local_variance * np.float32(kept / max(1 - kept, 0.5))
-    variance = np.maximum(level**2 - in_signal, (_MIN_DETAIL_SHARE * level) ** 2)
-    return moments.detail * np.sqrt(variance)
+    variance = np.square(np.minimum(moments.noise, _MAX_LOCAL_NOISE * texture.sd_hu))
+    variance *= -kept / max(1 - kept, 0.5)
+    variance += level**2
+    scale = np.sqrt(
+        np.maximum(variance, (_MIN_DETAIL_SHARE * level) ** 2, out=variance), out=variance
+    )
+    scale *= moments.detail
+    return scale
