@@ -7,8 +7,9 @@ default threading layer aborts the process when two callers enter it at once.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from steadyct.options import THREADS
@@ -54,6 +55,23 @@ def map_in_threads(
     finally:
         pool.shutdown(cancel_futures=True)
     return outcomes
+
+
+@contextmanager
+def meanwhile(work: Callable[[], Outcome]) -> Iterator[Callable[[], Outcome]]:
+    """Start `work` beside the block, and yield a function that waits for its outcome.
+
+    Each then fills the moments in which the other uses one thread only. With one thread, the
+    work is done when its outcome is asked for.
+    """
+    if thread_count() == 1:
+        yield work
+        return
+    pool = ThreadPoolExecutor(1, thread_name_prefix="steadyct")
+    try:
+        yield pool.submit(work).result
+    finally:
+        pool.shutdown(wait=False)
 
 
 def spread_over(count: int, most: int) -> list[int]:

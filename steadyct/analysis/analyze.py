@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import SimpleITK as sitk
 
@@ -24,6 +25,7 @@ from steadyct.options import (
     SIGNIFICANCE,
     checked,
 )
+from steadyct.parallel import meanwhile
 from steadyct.progress import Progress
 
 _RELIABLE_VOLUME_RATIOS = (0.7, 1.3)
@@ -61,10 +63,13 @@ def analyze(
     options = checked(ANALYSIS_OPTIONS, locals())
     progress = progress or Progress()
     anatomy = original_anatomy(image, segmentation, label_scheme, progress.part(0, 0.25))
-    anatomy = with_lobes(anatomy, progress.part(0.25, 0.42))
-    standard = standardize(
-        anatomy, progress.part(0.42, 0.8), detail=detail, keep_resolution=keep_resolution
-    )
+    with meanwhile(partial(with_lobes, anatomy, progress.silent())) as lobed:
+        standard = standardize(
+            anatomy, progress.part(0.25, 0.7), detail=detail, keep_resolution=keep_resolution
+        )
+        progress.part(0.7, 0.8, "Finding the lobes").report(0)
+        anatomy = lobed()
+    standard = replace(standard, anatomy=anatomy)
     emphysema = map_emphysema(standard, significance, null_model, progress.part(0.8, 0.95))
     counts = count_regions(
         anatomy, standard.signal_hu, emphysema, progress.part(0.95, 1, "Scoring")
