@@ -11,7 +11,8 @@ LOW_ATTENUATION_HU = (-950, -925, -910, -856)
 HIGH_ATTENUATION_HU = (-700, -600, -500, -250)
 PERCENTILES = (10, 15)
 
-LOWEST_HU = -2048
+LOWEST_HU, HIGHEST_HU = -2048, 6143
+"""Values beyond these, such as metal on an extended scale, count as these."""
 
 
 @dataclass(frozen=True, eq=False)

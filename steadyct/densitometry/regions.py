@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import groupby, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
-from steadyct.densitometry.histogram import LOWEST_HU, Histogram
+from steadyct.compiled import kernel
+from steadyct.densitometry.histogram import HIGHEST_HU, LOWEST_HU, Histogram
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.emphysema.result import MAX_STEP, EmphysemaMap
 from steadyct.parallel import map_in_threads
@@ -22,7 +24,10 @@ WHOLE_LUNG = "whole_lung"
 
 _THIRDS = ("lower", "middle", "upper")
 _SIDES = {"": LUNGS, "right_": (Structure.RIGHT_LUNG,), "left_": (Structure.LEFT_LUNG,)}
-_SLAB = 8
+_SLAB = 24
+_LUNG_PARTS, _SUBTYPE_COUNT = len(LUNGS), len(SUBTYPES)
+_BINS = HIGHEST_HU - LOWEST_HU + 1
+_LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * _SUBTYPE_COUNT)
 # A part is a lobe, or what of a lung has no lobe.
 _PART_SIDES = np.array([*LUNGS, *(lobe.lung for lobe in Lobe)])
 
@@ -53,39 +58,25 @@ def count_regions(
     ]
     parts = len(_PART_SIDES) if anatomy.lobes is not None else len(LUNGS)
 
-    def count(run: list[int]) -> list[Counts]:
+    def count(run: list[int]) -> list[NDArray[np.int32]]:
         slab = slice(run[0], run[-1] + 1)
-        voxels = np.flatnonzero(anatomy.lungs(slab))
+        lobes = anatomy.labels if anatomy.lobes is None else anatomy.lobes
+        volumes = anatomy.scan.hu, harmonized, emphysema.steps, emphysema.candidate_subtypes
+        tables = [np.zeros((parts, length), np.int32) for length in _LENGTHS]
+        flat: list[Any] = [volume[slab].ravel() for volume in (anatomy.labels, lobes, *volumes)]
+        _count(*flat, *tables)
+        return tables
 
-        def at(volume: NDArray[np.integer]) -> Counts:
-            return np.asarray(volume[slab].ravel()[voxels], np.intp)
-
-        part = at(anatomy.labels) - 1
-        if anatomy.lobes is not None:
-            lobe = at(anatomy.lobes)
-            part = np.where(lobe > 0, lobe + len(LUNGS) - 1, part)
-        bins = [np.maximum(at(volume) - LOWEST_HU, 0) for volume in (anatomy.scan.hu, harmonized)]
-        bins.append(
-            np.maximum(at(emphysema.steps), 0) * len(SUBTYPES) + at(emphysema.candidate_subtypes)
-        )
-        return [
-            np.bincount(b * parts + part, minlength=(b.max() + 1) * parts).reshape(-1, parts)
-            for b in bins
-        ]
-
-    counted = map_in_threads(count, runs, progress)
-    lengths = [max(len(tables[i]) for tables in counted) for i in (0, 1)] + [
-        (MAX_STEP + 1) * len(SUBTYPES)
+    by_run = [
+        np.array(tables) for tables in zip(*map_in_threads(count, runs, progress), strict=True)
     ]
     run_thirds = thirds[[run[0] for run in runs]]
     everywhere = np.ones(len(runs), bool)
 
     def region(in_runs: NDArray[np.bool_], in_parts: NDArray[np.bool_]) -> Region:
-        totals = [np.zeros(length, np.intp) for length in lengths]
-        for run in np.flatnonzero(in_runs):
-            for total, table in zip(totals, counted[run], strict=True):
-                for column in np.flatnonzero(in_parts[:parts]):
-                    total[: len(table)] += table[:, column]
+        totals = [
+            table[in_runs][:, in_parts[:parts]].sum(axis=(0, 1), dtype=np.intp) for table in by_run
+        ]
         return Region(
             Histogram(totals[0]), Histogram(totals[1]), totals[2].reshape(-1, len(SUBTYPES))
         )
@@ -103,6 +94,28 @@ def count_regions(
             everywhere, np.arange(len(_PART_SIDES)) == lobe + len(LUNGS) - 1
         )
     return {name: region for name, region in regions.items() if region.original.counts.any()}
+
+
+@kernel
+def _count(
+    labels: NDArray[Any],
+    lobes: NDArray[Any],
+    original: NDArray[Any],
+    harmonized: NDArray[Any],
+    steps: NDArray[Any],
+    subtypes: NDArray[Any],
+    by_original: NDArray[np.int32],
+    by_harmonized: NDArray[np.int32],
+    by_test: NDArray[np.int32],
+) -> None:
+    """Add each lung voxel to its part's row of three tables. With two rows, lobes do not count."""
+    for i in range(len(labels)):
+        if 0 < labels[i] <= _LUNG_PARTS:
+            in_lobe = len(by_test) > _LUNG_PARTS and lobes[i] > 0
+            part = lobes[i] + _LUNG_PARTS - 1 if in_lobe else labels[i] - 1
+            by_original[part, min(max(original[i] - LOWEST_HU, 0), _BINS - 1)] += 1
+            by_harmonized[part, min(max(harmonized[i] - LOWEST_HU, 0), _BINS - 1)] += 1
+            by_test[part, max(steps[i], 0) * _SUBTYPE_COUNT + subtypes[i]] += 1
 
 
 def lobe_region(lobe: Lobe) -> str:

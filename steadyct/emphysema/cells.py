@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.compiled import kernel
-from steadyct.filters import Floats, discrete_gaussian, enlarge
+from steadyct.filters import Floats, discrete_gaussian, enlarge, filter_plane
 from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads
 
@@ -69,10 +68,20 @@ class Cells:
         return means
 
     def smoothed(self, values: Floats, sigma_mm: float | tuple[float, ...]) -> Floats:
-        """Blur values by a Gaussian."""
-        for axis, sigma in enumerate(np.divide(sigma_mm, self.spacing_mm)):
-            values = ndimage.correlate1d(values, discrete_gaussian(sigma), axis, mode="nearest")
-        return values
+        """Blur values by a Gaussian. At the grid's edge, only what lies inside counts."""
+        along, down, across = map(discrete_gaussian, np.divide(sigma_mm, self.spacing_mm))
+        inside = filter_plane(np.ones(values.shape[1:], np.float32), down, across)
+        smooth = np.empty_like(values)
+
+        def blur(z: int) -> None:
+            levels = np.arange(z - len(along) // 2, z + len(along) // 2 + 1).clip(
+                0, len(values) - 1
+            )
+            plane = np.einsum("i,ijk", along, values[levels])
+            np.divide(filter_plane(plane, down, across), inside, out=smooth[z])
+
+        map_in_threads(blur, range(len(values)))
+        return smooth
 
     def coarser(self) -> Cells:
         """Return cells for what varies only over centimetres. Their "scan" is this grid."""

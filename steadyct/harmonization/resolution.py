@@ -77,34 +77,31 @@ class Resolution:
     def matched(self, hu: NDArray[np.int16], index: int, box: Box = WHOLE) -> Floats:
         """Return part of a slice at the standard resolution. Padding is left out, and kept."""
         own = hu[index][box]
-        valid = own != PADDING
-        plane = own.astype(np.float32)
+        response, shape = _response(self, own.shape)
+        framed, valid = np.zeros(shape, np.float32), own != PADDING
         for place, weight in enumerate(self.slice_taps, index - len(self.slice_taps) // 2):
-            if place != index:
-                # Mirrored at the ends, where the slices are then no thinner than they must be.
-                other = hu[min(abs(place), 2 * len(hu) - 2 - abs(place))][box]
-                _mix(plane, own, other, weight)
-        plane *= valid
-        plane = _convolve(self, plane)
-        plane *= _scale(self, plane.shape, valid.tobytes())
+            # Mirrored at the ends, where the slices are then no thinner than they must be.
+            other = hu[min(abs(place), 2 * len(hu) - 2 - abs(place))][box]
+            _mix(framed, np.ascontiguousarray(own), np.ascontiguousarray(other), weight)
+        plane = _convolve(framed, response)[: own.shape[0], : own.shape[1]]
+        plane = plane * _scale(self, own.shape, valid.tobytes())
         np.copyto(plane, own, where=~valid)
         return plane
 
 
 @kernel
-def _mix(plane: Floats, own: NDArray[np.int16], other: NDArray[np.int16], weight: float) -> None:
-    for y in range(plane.shape[0]):
-        for x in range(plane.shape[1]):
-            if other[y, x] != PADDING:
-                plane[y, x] += weight * (np.float32(other[y, x]) - np.float32(own[y, x]))
+def _mix(framed: Floats, own: NDArray[np.int16], other: NDArray[np.int16], weight: float) -> None:
+    """Add a share of another slice or, where that is padding, of the slice itself."""
+    for y in range(own.shape[0]):
+        for x in range(own.shape[1]):
+            value = own[y, x] if other[y, x] == PADDING else other[y, x]
+            framed[y, x] += weight * np.float32(0 if own[y, x] == PADDING else value)
 
 
-def _convolve(resolution: Resolution, plane: Floats) -> Floats:
-    response, shape = _response(resolution, plane.shape)
-    spectrum = fft.rfft2(plane, shape)
+def _convolve(framed: Floats, response: Floats) -> Floats:
+    spectrum = fft.rfft2(framed)
     spectrum *= response
-    whole = fft.irfft2(spectrum, shape, overwrite_x=True)
-    return np.asarray(whole[: plane.shape[0], : plane.shape[1]])
+    return np.asarray(fft.irfft2(spectrum, framed.shape, overwrite_x=True))
 
 
 @functools.lru_cache(maxsize=4)
@@ -122,5 +119,7 @@ def _response(own: Resolution, plane_shape: tuple[int, ...]) -> tuple[Floats, li
 # All slices of a scan usually have the same padding.
 @functools.lru_cache(maxsize=4)
 def _scale(own: Resolution, shape: tuple[int, ...], valid: bytes) -> Floats:
-    mask = np.frombuffer(valid, bool).reshape(shape)
-    return 1 / np.maximum(_convolve(own, mask.astype(np.float32)), np.float32(0.01))
+    response, framed_shape = _response(own, shape)
+    framed, inside = np.zeros(framed_shape, np.float32), np.s_[: shape[0], : shape[1]]
+    framed[inside] = np.frombuffer(valid, bool).reshape(shape)
+    return 1 / np.maximum(_convolve(framed, response)[inside], np.float32(0.01))
