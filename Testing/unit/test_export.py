@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import json
 
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 import steadyct
 from steadyct import InputError
+from steadyct.analysis.findings import Findings
 from steadyct.cli.main import app
 from steadyct.io.provenance import processing_of
 from steadyct.io.scan import same_grid
@@ -104,7 +106,8 @@ def test_results_go_only_into_the_study_of_their_own_scan(exported, tmp_path):
     files, scan, _ = exported
     image = steadyct.read_ct(scan)
     analysis = steadyct.analyze(sitk.DICOMOrient(image, "LPI"))
-    steadyct.save_dicom(analysis, files, tmp_path / "same")
+    reopened = Findings(*(getattr(analysis, field.name) for field in dataclasses.fields(Findings)))
+    steadyct.save_dicom(reopened, files, tmp_path / "same")
     written = steadyct.read_ct(tmp_path / "same")
     assert np.array_equal(array(written), array(analysis.harmonization.image)[::-1])
     write_series(tmp_path / "ct", array(image) + 5, image.GetSpacing())

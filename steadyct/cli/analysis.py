@@ -16,6 +16,7 @@ from steadyct.cli.common import (
     SeriesChoice,
     command,
     given,
+    importing,
     print_table,
     print_warnings,
     read_inputs,
@@ -102,19 +103,19 @@ def _run(
 
     inputs = given(scan, segmentation)
     check_folder(output, files, inputs)
-    writer = "steadyct.report.page" if "report.pdf" in files else "steadyct.report.save"
+    writers = ["steadyct.report.page", "matplotlib.backends.backend_pdf"] * ("report.pdf" in files)
+    writers += ["steadyct.export.measurements"] * dicom
     with showing_progress() as progress:
-        source, labels = read_inputs(
-            scan, series, segmentation, progress.part(0, 0.1), preload=writer
-        )
+        source, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
         from steadyct.export.save import check_source, write_dicom
         from steadyct.report.save import saving_analysis
 
         if dicom:
             check_source(source)
-        analysis = steadyct.analyze(
-            source.image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
-        )
+        with importing(*writers):
+            analysis = steadyct.analyze(
+                source.image, segmentation=labels, progress=progress.part(0.1, 0.8), **options
+            )
         writing = progress.part(0.8, 0.9 if dicom else 1)
         with saving_analysis(analysis, output, files, inputs=inputs, progress=writing) as stage:
             if dicom:

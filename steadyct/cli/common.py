@@ -131,26 +131,26 @@ def given(*paths: Path | None) -> list[Path]:
     return [path for path in paths if path]
 
 
-def read_inputs(
-    scan: Path,
-    series: str | None,
-    segmentation: Path | None,
-    progress: Progress,
-    *,
-    preload: str = "steadyct.analysis.analyze",
-) -> tuple[Any, Any]:
-    """Read a scan and, if one is named, its segmentation. Meanwhile, import `preload`."""
-    from steadyct.io.read import read_segmentation, read_source
-
-    # Unpacking a scan leaves a core idle, which is time enough to load numba and the pipeline.
-    loader = threading.Thread(target=importlib.import_module, args=(preload,))
+@contextmanager
+def importing(*modules: str) -> Iterator[None]:
+    """Import what the next step needs while this one leaves a core idle."""
+    loader = threading.Thread(target=lambda: list(map(importlib.import_module, modules)))
     loader.start()
     try:
-        with _library_messages_hidden():
-            source = read_source(scan, series=series, progress=progress)
-            return source, read_segmentation(segmentation, scan=source) if segmentation else None
+        yield
     finally:
         loader.join()
+
+
+def read_inputs(
+    scan: Path, series: str | None, segmentation: Path | None, progress: Progress
+) -> tuple[Any, Any]:
+    """Return a scan's `Source` and, if one is named, its segmentation."""
+    from steadyct.io.read import read_segmentation, read_source
+
+    with importing("steadyct.analysis.analyze"), _library_messages_hidden():
+        source = read_source(scan, series=series, progress=progress)
+        return source, read_segmentation(segmentation, scan=source) if segmentation else None
 
 
 def print_table(rows: list[dict[str, str]]) -> None:

@@ -15,6 +15,7 @@ from steadyct.cli.common import (
     SeriesChoice,
     command,
     given,
+    importing,
     print_table,
     print_warnings,
     read_inputs,
@@ -66,13 +67,14 @@ def follow_up(
             images.append(source.image)
             masks.append(labels)
             visits.append(replace(source.visit, date=dates[date]) if date else source.visit)
-        result = steadyct.follow_up(
-            *images,
-            visits=(visits[0], visits[1]),
-            segmentations=(masks[0], masks[1]),
-            progress=progress.part(0.1, 0.9),
-            **options,
-        )
+        with importing("steadyct.report.change_page"):
+            result = steadyct.follow_up(
+                *images,
+                visits=(visits[0], visits[1]),
+                segmentations=(masks[0], masks[1]),
+                progress=progress.part(0.1, 0.9),
+                **options,
+            )
         steadyct.save_follow_up(result, output, inputs=inputs, progress=progress.part(0.9, 1))
     _summarize(result.change)
     for name, findings in (("Earlier", result.earlier), ("Later", result.later)):

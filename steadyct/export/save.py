@@ -6,24 +6,28 @@ import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
 
-from steadyct.analysis.analyze import Analysis
+from steadyct.analysis.findings import Findings
 from steadyct.errors import InputError
 from steadyct.io.provenance import mark
 from steadyct.io.read import Source, read_source
 from steadyct.io.scan import same_grid
+from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.report.save import save_report, saving_analysis
+from steadyct.report.save import harmonized_image, save_report, saving_analysis
+
+if TYPE_CHECKING:
+    from steadyct.io.dicom_series import Series
 
 DICOM_FOLDER = "dicom"
 
 
 def save_dicom(
-    analysis: Analysis,
+    analysis: Findings,
     source: Source | str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     folder: str | os.PathLike[str],
     *,
@@ -41,54 +45,57 @@ def save_dicom(
         return [folder / file.relative_to(stage) for file in sorted(stage.rglob("*.dcm"))]
 
 
-def check_source(source: Source) -> None:
-    """Refuse a scan that has no study to join."""
+def check_source(source: Source) -> Series:
+    """Return a scan's series, and refuse one that has no study to join."""
     if source.series is None:
         raise InputError(
             "DICOM results join the study of the scan, but this scan did not come from DICOM. "
             "Analyse its DICOM folder."
         )
+    return source.series
 
 
-def write_dicom(analysis: Analysis, source: Source, stage: Path, progress: Progress) -> None:
+def write_dicom(analysis: Findings, source: Source, stage: Path, progress: Progress) -> None:
     """Write the files of `save_dicom` into a stage."""
     from steadyct.export.document import document_of, title_of
     from steadyct.export.measurements import report_of
     from steadyct.export.segmentation import parts_of, segmentation_of
     from steadyct.export.slices import source_slices, write_harmonized
-    from steadyct.export.study import Study
+    from steadyct.export.study import Study, new_uid
 
-    check_source(source)
-    assert source.series is not None
+    series = check_source(source)
     anatomy, scan, folder = analysis.anatomy, source.image, stage / DICOM_FOLDER
     analysed = _stored_like(scan, anatomy.scan.source)
     if not same_grid(analysed, scan, 0.25) or not _are_equal(analysed, scan):
         raise InputError("These DICOM files do not hold the scan that was analysed.")
+    lungs, emphysema = (_stored_like(scan, i) for i in (anatomy.image, analysis.emphysema.image))
+    lobes = anatomy.lobes_image and _stored_like(scan, anatomy.lobes_image)
+    parts = list(parts_of(analysis.regions, lungs, lobes, emphysema))
+    harmonized = mark(_stored_like(scan, harmonized_image(analysis)), "harmonized")
+    progress = progress.part(0, 1, "Writing DICOM")
+    (folder / "harmonized").mkdir(parents=True)
 
-    def voxels(image: sitk.Image) -> NDArray[np.uint8]:
-        return sitk.GetArrayFromImage(_stored_like(scan, image))
-
-    labels, emphysema = voxels(anatomy.image), voxels(analysis.emphysema.image)
-    lobes = None if anatomy.lobes_image is None else voxels(anatomy.lobes_image)
-    harmonized = mark(_stored_like(scan, analysis.harmonization.image), "harmonized")
-    folder.mkdir()
-    with warnings.catch_warnings(action="ignore"):  # the source's identifiers stay as they are
-        study = Study.of(source.series)
-        originals = source_slices(study, source.series, scan)
-        writing = progress.part(0, 0.4, "Writing DICOM")
-        derived = write_harmonized(
-            study, harmonized, scan, originals, folder / "harmonized", writing
+    def write_series() -> None:
+        write_harmonized(
+            study, harmonized, scan, derived, originals, folder / "harmonized", progress.silent()
         )
+
+    def write_findings() -> None:
         # Results lie on the harmonized series' grid, which is not always the scanner's.
         slices = originals or derived
-        parts = list(parts_of(analysis.regions, labels, lobes, emphysema))
         seg = segmentation_of(study, slices, parts, supplied=bool(anatomy.supplied))
         seg.save_as(folder / "segmentation.dcm")
-        progress.part(0, 1, "Writing DICOM").report(0.8)
         report_of(study, slices, seg, parts, analysis.results).save_as(folder / "measurements.dcm")
-        page = folder / "report.dcm"
-        save_report(analysis, page, title=title_of(study, source.series))
+
+    def write_page() -> None:
+        save_report(analysis, page := folder / "report.dcm", title=title_of(study, series))
         document_of(study, page.read_bytes()).save_as(page)
+
+    with warnings.catch_warnings(action="ignore"):  # the source's identifiers stay as they are
+        study = Study.of(series)
+        originals = source_slices(study, series, scan)
+        derived = study.slices(scan, new_uid(), [new_uid() for _ in range(scan.GetDepth())])
+        map_in_threads(lambda write: write(), [write_series, write_findings, write_page], progress)
 
 
 def _stored_like(scan: sitk.Image, image: sitk.Image) -> sitk.Image:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import highdicom
 import numpy as np
 import pydicom
+import SimpleITK as sitk
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 from pydicom.sr.codedict import codes
@@ -31,14 +33,22 @@ if highdicom.__version__.startswith("0.22."):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A segment: the voxels of `labels` that have its `value`. `region` is its key in results."""
+    """A segment: the voxels of `image` with its `value`, or with any. `region` has its scores."""
 
     name: str
     region: str | None
     colour: tuple[float, float, float]
-    labels: NDArray[np.uint8]
-    value: int
+    image: sitk.Image
+    value: int | None
     tracking_uid: str
+
+    @cached_property
+    def _planes(self) -> NDArray[np.uint8]:
+        return sitk.GetArrayViewFromImage(self.image)
+
+    def mask_in(self, index: int) -> NDArray[np.bool_]:
+        """Return its voxels in one slice."""
+        return self._planes[index] == self.value if self.value else self._planes[index] > 0
 
     @property
     def kind(self) -> tuple[Code, Code, Code | None]:
@@ -50,10 +60,7 @@ class Part:
 
 
 def parts_of(
-    regions: Collection[str],
-    anatomy: NDArray[np.uint8],
-    lobes: NDArray[np.uint8] | None,
-    emphysema: NDArray[np.uint8],
+    regions: Collection[str], anatomy: sitk.Image, lobes: sitk.Image | None, emphysema: sitk.Image
 ) -> Iterator[Part]:
     """Yield each lung and lobe that has scores, then the emphysema, even if there is none."""
     for labels, members in ((anatomy, LUNGS), (lobes, Lobe)):
@@ -61,7 +68,7 @@ def parts_of(
             region = member.label.lower().replace(" ", "_")
             if labels is not None and region in regions:
                 yield Part(member.label, region, member.colour, labels, member.value, new_uid())
-    yield Part("Emphysema", None, _EMPHYSEMA_COLOUR, emphysema.clip(max=1), 1, new_uid())
+    yield Part("Emphysema", None, _EMPHYSEMA_COLOUR, emphysema, None, new_uid())
 
 
 def segmentation_of(
@@ -70,7 +77,7 @@ def segmentation_of(
     """Return a binary SEG on these slices. With `supplied`, a person drew the anatomy or some."""
     # highdicom would check a byte for each voxel of each segment, for longer than the analysis
     # takes. So it lays out the frames of a one-pixel image, and the bits are put in afterwards.
-    present = np.array([[(plane == p.value).any() for plane in p.labels] for p in parts]).T
+    present = np.array([[part.mask_in(z).any() for part in parts] for z in range(len(slices))])
     stand_ins = [pydicom.Dataset({**dict(each.items()), **_ONE_PIXEL}) for each in slices]
     seg = highdicom.seg.Segmentation(
         stand_ins,
@@ -83,7 +90,7 @@ def segmentation_of(
         content_creator_name=f"{MAKER}^",
         transfer_syntax_uid=pydicom.uid.ExplicitVRLittleEndian,
     )  # fmt: skip
-    seg.Rows, seg.Columns = parts[0].labels.shape[1:]
+    seg.Rows, seg.Columns = slices[0].Rows, slices[0].Columns
     seg.PixelData = _bits(seg, slices, parts)
     seg.BodyPartExamined = "CHEST"
     study.sign(seg, 2, "lungs and emphysema")
@@ -96,7 +103,7 @@ def _bits(seg: pydicom.Dataset, slices: list[pydicom.Dataset], parts: list[Part]
     def mask_of(frame: pydicom.Dataset) -> NDArray[np.bool_]:
         part = parts[frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1]
         source = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        return part.labels[places[source.ReferencedSOPInstanceUID]] == part.value
+        return part.mask_in(places[source.ReferencedSOPInstanceUID])
 
     # Frames follow each other bit by bit, and any eight end on a whole byte.
     frames = list(seg.PerFrameFunctionalGroupsSequence)

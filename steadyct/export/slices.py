@@ -8,7 +8,7 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.uid import CTImageStorage
 
-from steadyct.export.study import Study, decimals, new_uid, reference_to
+from steadyct.export.study import Study, decimals, reference_to
 from steadyct.io.dicom_series import Series
 from steadyct.io.dicom_volume import in_order
 from steadyct.io.flags import InputFlag
@@ -37,11 +37,12 @@ def write_harmonized(
     study: Study,
     harmonized: sitk.Image,
     source: sitk.Image,
+    headers: list[pydicom.Dataset],
     originals: list[pydicom.Dataset],
     folder: Path,
     progress: Progress,
-) -> list[pydicom.Dataset]:
-    """Write a file for each slice, and return their headers."""
+) -> None:
+    """Write a file for each slice, with the identity and the geometry in its `headers`."""
     header = Header.of(source)
     file = study.sign(study.new_file(CTImageStorage, "CT"), 1, "harmonized")
     file.ImageType = ["DERIVED", "SECONDARY", "AXIAL"]
@@ -55,16 +56,11 @@ def write_harmonized(
     file.BitsAllocated, file.BitsStored, file.HighBit, file.PixelRepresentation = 16, 16, 15, 1
     file.RescaleSlope, file.RescaleIntercept, file.RescaleType = 1, 0, "HU"
     file.WindowCenter, file.WindowWidth = _LUNG_WINDOW_HU
-    folder.mkdir()
-    written = study.slices(
-        source, file.SeriesInstanceUID, [new_uid() for _ in range(source.GetDepth())]
-    )
     for index, plane in enumerate(sitk.GetArrayViewFromImage(harmonized)):
         progress.report(index / harmonized.GetDepth())
-        file.update(written[index])
+        file.update(headers[index])
         file.file_meta.MediaStorageSOPInstanceUID = file.SOPInstanceUID
         if originals:
             file.SourceImageSequence = [reference_to(originals[index])]
         file.add_new("PixelData", "OW", plane.astype("<i2").tobytes())
         pydicom.dcmwrite(folder / f"{index + 1:04}.dcm", file)
-    return written

@@ -14,6 +14,7 @@ import SimpleITK as sitk
 
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
+from steadyct.io.provenance import mark
 from steadyct.io.staging import staged_file, staged_folder
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
@@ -21,8 +22,17 @@ from steadyct.progress import Progress
 from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
 
-_VOLUMES: dict[str, Callable[[Analysis], sitk.Image | None]] = {
-    "harmonized.nrrd": lambda analysis: analysis.harmonization.image,
+
+def harmonized_image(analysis: Findings) -> sitk.Image:
+    """Return the harmonized scan. Findings from a saved scene have it without added detail."""
+    if isinstance(analysis, Analysis):
+        return analysis.harmonization.image
+    image = analysis.anatomy.scan.to_image(analysis.standard_hu, restore_padding=True)
+    return mark(image, "harmonized")
+
+
+_VOLUMES: dict[str, Callable[[Findings], sitk.Image | None]] = {
+    "harmonized.nrrd": harmonized_image,
     "anatomy.seg.nrrd": lambda analysis: analysis.anatomy.image,
     LOBES_FILE: lambda analysis: analysis.anatomy.lobes_image,
     "statistic.nrrd": lambda analysis: analysis.emphysema.statistic,
@@ -34,7 +44,7 @@ _VOLUMES: dict[str, Callable[[Analysis], sitk.Image | None]] = {
 
 
 def save_analysis(
-    analysis: Analysis,
+    analysis: Findings,
     folder: str | os.PathLike[str],
     *,
     files: Collection[str] = ANALYSIS_FILES,
@@ -52,7 +62,7 @@ def save_analysis(
 
 @contextmanager
 def saving_analysis(
-    analysis: Analysis,
+    analysis: Findings,
     folder: Path,
     files: Collection[str],
     *,
@@ -75,7 +85,7 @@ def save_report(analysis: Findings, path: str | os.PathLike[str], *, title: str 
         _write_report(analysis, staged, title)
 
 
-def _identity(analysis: Analysis) -> str:
+def _identity(analysis: Findings) -> str:
     """The same for the same scan, grid, options and scores, whose files may stand together."""
     scan = analysis.anatomy.scan
     grid = scan.source.GetSize(), scan.source.GetOrigin(), scan.source.GetDirection()
@@ -83,7 +93,7 @@ def _identity(analysis: Analysis) -> str:
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
-def _write_file(analysis: Analysis, path: Path, title: str) -> None:
+def _write_file(analysis: Findings, path: Path, title: str) -> None:
     if path.name in _VOLUMES:
         if (image := _VOLUMES[path.name](analysis)) is not None:
             write_staged(image, path)
