@@ -1,10 +1,13 @@
 import hypothesis
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
+import steadyct
 from steadyct import InputError
+from steadyct.cohort.case import Job
 from steadyct.cohort.cases import Case, read_cases
 from Testing.dicom_files import write_series
 
@@ -137,3 +140,14 @@ def test_a_doubtful_date_is_refused_only_where_it_is_needed(tmp_path, date, caus
     with pytest.raises(InputError, match=f'"{date}" .*{cause}'):
         cases_in(tmp_path, f"id,scan,subject,date\na,x,007,{date}\n")
     assert cases_in(tmp_path, f"id,scan,date\na,x,{date}\n")[0].columns == {"date": date}
+
+
+@pytest.mark.parametrize("suffix", [".nhdr", ".mhd"])
+def test_a_reason_names_no_file_that_a_header_points_to(tmp_path, suffix):
+    header = tmp_path / "Zebedee" / f"Zebedee Q{suffix}"
+    header.parent.mkdir()
+    sitk.WriteImage(sitk.Image(4, 4, 4, sitk.sitkInt16), header)
+    header.with_suffix(".raw").unlink()
+    job = Job(Case("a", header), tmp_path / "out", {}, True, steadyct.__version__)
+    assert job.run(1).reason.startswith("Cannot read")
+    assert "Zebedee" not in job.run(1).reason

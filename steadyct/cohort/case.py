@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -128,4 +129,8 @@ class Job:
         reason = printable(reason)
         for path in sorted(names, key=lambda path: -len(str(path))):
             reason = reason.replace(printable(str(path)), names[path])
+        for path in self.case.inputs:  # such as the voxels' file that a header points to
+            reason = re.sub(
+                rf"{re.escape(printable(str(path.parent)))}[/\\][^\"]*", "<file>", reason
+            )
         return " ".join(reason.split())

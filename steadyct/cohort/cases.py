@@ -112,7 +112,7 @@ def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
     for entry in sorted(folder.absolute().iterdir()):
         if (
             entry.is_dir()
-            and not entry.name.startswith(".")
+            and not entry.name.startswith((".", "__MACOSX"))
             and not output.resolve().is_relative_to(entry.resolve())
         ):
             volumes = list(_volume_cases(entry).values())

@@ -12,7 +12,7 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.dataelem import RawDataElement
 
-from steadyct.errors import InputError
+from steadyct.errors import InputError, PrivateInputError
 from steadyct.io.checks import check_size
 from steadyct.io.contours import filled, grid_around
 from steadyct.io.dicom_series import read_files
@@ -129,9 +129,8 @@ def _chest_structures(names: dict[int, str], path: Path) -> list[int]:
     if numbers := [number for number, name in names.items() if may_name_chest_structure(name)]:
         return numbers
     listed = ", ".join(f'"{name}"' for name in list(names.values())[:8])
-    raise InputError(
-        f"Nothing in {path} is named as a lung, a lobe, the trachea or the aorta: found {listed}."
-    )
+    cause = f"Nothing in {path} is named as a lung, a lobe, the trachea or the aorta"
+    raise PrivateInputError(f"{cause}: found {listed}.", f"{cause}.")
 
 
 def _check_space(spaces: Collection[str | None], scans_space: str, path: Path) -> None:
