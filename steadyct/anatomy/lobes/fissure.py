@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadyct.anatomy.lobes.evidence import Evidence
-from steadyct.anatomy.lobes.lung import Lung
-from steadyct.anatomy.lobes.search import FACET, best_facets, facet_sums
+from steadyct.anatomy.lobes.lung import STEP_MM, Lung
+from steadyct.anatomy.lobes.search import FACET, STRIDE, best_facets, facet_sums
 from steadyct.anatomy.lobes.sheet import Sheet
 from steadyct.filters import Floats
 from steadyct.progress import Progress
@@ -16,6 +16,7 @@ from steadyct.progress import Progress
 _CLEAR_WEIGHT = 0.7
 _BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5
 _SLOPE_COSTS = (0.01, 0.02)
+_BESIDE_HEART_COST = 0.15
 _SURE_SCORES = (1.8, 2.8, 1.2)
 """A facet's mean for a faint line in a clear zone, for a bold line, and for a clear zone alone.
 
@@ -37,12 +38,14 @@ class Course:
     """How far it may slope from the plane, in quarters: from side to side, and front to back."""
     toll: float
     """What each facet costs. Without it, a surface would wander to gather chance evidence."""
+    heart: int = 0
+    """For an oblique fissure, 1 if the heart is to the lung's left, and -1 if to its right."""
 
 
 COURSES = {
-    "right_oblique": Course(45, (-76, 76), (5, 3), 0.3),
+    "right_oblique": Course(45, (-76, 76), (5, 3), 0.3, heart=1),
     "right_horizontal": Course(0, (-90, 50), (4, 4), 1.1),
-    "left_oblique": Course(55, (-76, 76), (5, 3), 0.3),
+    "left_oblique": Course(55, (-76, 76), (5, 3), 0.3, heart=-1),
 }
 
 
@@ -60,6 +63,9 @@ def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
     area = facet_sums(evidence.valid)[:, :, 0, 0] / FACET
     subtle = evidence.faint + np.float32(_CLEAR_WEIGHT) * evidence.clear
     scores = _facet_scores(subtle, evidence.bold, area, course)
+    if course.heart:
+        beside_heart = area * _beside_heart(lung, plane, course, area.shape)
+        scores -= (_BESIDE_HEART_COST * beside_heart.cumsum(axis=2))[:, :, None, None]
     progress.report(0.5)
     *_, heights = best_facets(scores)
     progress.report(0.9)
@@ -84,6 +90,19 @@ def part_above(lung: Lung, fissure: Sheet) -> Lung:
         np.minimum(clearance[:, z], 0, out=clearance[:, z], where=over_mm < _CLEAR_ZONE_MM)
         clearance[:, z][over_mm < _GAP_MM] = np.nan
     return replace(lung, clearance=clearance)
+
+
+def _beside_heart(lung: Lung, plane: Sheet, course: Course, shape: tuple[int, ...]) -> Floats:
+    """Return 1 for facets in the front, inner corner of the lung, which is never lower lobe."""
+    inside = np.isfinite(lung.clearance[:, ::3])
+    x, y = (np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 1)))
+    rows, columns, heights = np.ix_(*map(np.arange, shape))
+    along, up = columns * STRIDE * STEP_MM, course.heights_mm[0] + heights
+    y_mm = plane.origin[1] + along * np.cos(plane.tilt) - up * np.sin(plane.tilt)
+    backward = (y_mm / lung.coarse_mm[2] - y[0]) / (np.ptp(y) + 1)
+    inward = course.heart * (rows * STRIDE - x.mean()) / (np.ptp(x) + 1)
+    corner = np.interp(backward, (0.15, 0.35), (1, 0)) * np.interp(inward, (-0.15, 0.1), (0, 1))
+    return np.asarray(corner, np.float32)
 
 
 def _facet_scores(subtle: Floats, bold: Floats, area: Floats, course: Course) -> Floats:
