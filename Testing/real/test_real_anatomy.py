@@ -93,3 +93,11 @@ def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
     image.SetSpacing([0.5 * step for step in image.GetSpacing()])
     anatomy = without_lobes(image)
     assert 20 < anatomy.scan.hu[anatomy.labels == 4].mean() < 50
+
+
+@pytest.mark.parametrize(
+    ("name", "bronchi", "trachea"), [("pair-ge-soft", (2, 8, 14, 20), 46), (THICK, (30, 34), 47)]
+)
+def test_a_bronchus_in_a_single_slice_is_not_the_trachea(name, bronchi, trachea):
+    for z in (*bronchi, trachea):
+        assert without_lobes(real_scan(name)[:, :, z : z + 1]).has(3) == (z == trachea)

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 import steadyct
 from steadyct.anatomy.structures import Structure
-from Testing.chests import array, dice, like
+from Testing.chests import a_small_chest, array, dice, like
 
 
 def found_in(chest, hu):
@@ -111,3 +111,10 @@ def test_a_scan_without_lungs_is_refused(a_chest, hu, truth):
     hu[truth > 0] = 40
     with pytest.raises(steadyct.InputError, match="No lungs were found"):
         found_in(a_chest, hu)
+
+
+def test_a_darker_lung_keeps_its_volume():
+    chest = a_small_chest(emphysema=False)
+    hu, left = array(chest.image), array(chest.anatomy) == 2
+    before, after = (found_in(chest, hu - np.int16(drop) * left)[0] == 2 for drop in (0, 20))
+    assert after.sum() == pytest.approx(before.sum(), rel=0.005)

@@ -2,7 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -49,7 +49,7 @@ def test_a_plain_chest_has_every_structure_and_no_warning(chest):
     assert anatomy.pleural_air_ml == 0
 
 
-@settings(max_examples=3)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.integers(-20, 80).filter(bool))
 def test_a_scanner_offset_changes_no_label(offset):
     hu = a_lobed_chest().hu[60:110]

@@ -12,6 +12,8 @@ from scipy import ndimage
 from steadyct.anatomy.coarse import Coarse, Mask
 
 _ABOVE_AIR_HU = 150
+_WIDE_ABOVE_AIR_HU = 40
+_BLURRED_VOXELS = 2
 _WALL_HU = -600
 _WIDE_MM2 = 35
 _MAX_GROWTH = 2.5
@@ -26,7 +28,8 @@ def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
     # With a border two voxels wide, no neighbour's neighbour falls off the array.
     hu = np.pad(coarse.levelled, 2)
     tree = np.pad(seeds, 2)
-    lumen = np.pad(inner_air, 2) & (hu < np.percentile(coarse.levelled[seeds], 25) + _ABOVE_AIR_HU)
+    air_hu = np.percentile(coarse.levelled[seeds], 25)
+    lumen = np.pad(inner_air, 2) & (hu < air_hu + _ABOVE_AIR_HU)
     strides = np.array(tree.strides)
     steps = np.array(list(product((-1, 0, 1), repeat=3))) @ strides
     in_plane_steps = steps[9:18]
@@ -44,6 +47,10 @@ def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
             around = (branch[:, None] + in_plane_steps).ravel()
             wall = around[~flat_lumen[around]]
             if len(branch) > _MAX_GROWTH * calibre + _GROWTH_SLACK or not wall.size:
+                continue
+            # Only its wall's blur makes an airway denser than air, and a wide one has none of it.
+            blur_hu = _ABOVE_AIR_HU * np.sqrt(_BLURRED_VOXELS / len(branch))
+            if flat_hu[branch].min() > air_hu + max(blur_hu, _WIDE_ABOVE_AIR_HU):
                 continue
             # A leak is bounded by parenchyma, an airway by its wall.
             # Only wide airways may find it in the next slice; small ones would take any vessel.

@@ -80,7 +80,11 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
         return aorta
     y, x = np.ogrid[: fine.shape[1], : fine.shape[2]]
     radius = ndimage.median_filter([radii[place] for place in track], 5, mode="nearest")
+    usual = np.median([blood[place] for place in track])
     for (slab, row, column), size in zip(track, radius, strict=True):
+        # Above the arch, a track can run on into a vertebra.
+        if abs(blood[slab, row, column] - usual) > _EVEN_HU + abs(usual) / 3:
+            continue
         distance = np.hypot((y - row) * dy, (x - column) * dx)
         level = blood[slab, row, column]
         # Plaque, bone and streaks are not blood.

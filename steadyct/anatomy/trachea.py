@@ -19,6 +19,10 @@ _MAX_OFFSET_MM = 35
 _AREA_MM2 = (70, 900)
 _MAX_ELONGATION = 2.3
 _MIN_LENGTH_MM = 8
+_SURE_LENGTH_MM = 20
+_SURE_AREA_MM2 = 125
+_SURE_OFFSET_MM = 25
+_FELLOW_SHARE = 0.45
 _MAX_WIDENING = 1.3
 _MIN_FILL = 0.8
 _MAX_MEAN_HU = -880
@@ -68,6 +72,8 @@ def find_trachea(coarse: Coarse, body: Body) -> tuple[Mask, Mask]:
     alone &= areas[best] <= _MAX_WIDENING * np.median(areas[best][areas[best] > 0])
     if alone.sum() < min(_MIN_LENGTH_MM / dz, len(lumen)):
         alone[:] = False
+    elif alone.sum() * dz < _SURE_LENGTH_MM:
+        alone &= not _may_be_a_bronchus(tube[alone], lumen[alone], coarse, midline)
     trachea[band] = tube & alone[:, None, None]
     seeds[band] = trachea[band] if alone.any() else tubes.labels > 0
     return trachea, seeds
@@ -90,6 +96,18 @@ def deep_lumen(
         depth = ndimage.distance_transform_edt(np.pad(air, 1), pixel_mm)[1:-1, 1:-1] * trachea[box]
         deep[box] = depth > min(_CLEAR_OF_WALL_MM, 0.6 * depth.max())
     return deep
+
+
+def _may_be_a_bronchus(tube: Mask, lumen: Mask, coarse: Coarse, midline: float) -> bool:
+    """A bronchus is narrower, lies to one side, and has a fellow, which the slice may cut at any angle."""
+    area = np.count_nonzero(tube) / len(tube) * coarse.pixel_mm2
+    others = Pieces.of(lumen & ~tube, by_slice=True)
+    offsets = np.abs(others.mean(others.voxels % lumen.shape[2]) - midline) * coarse.adult_mm[2]
+    areas = others.sizes() * coarse.pixel_mm2
+    fellows = (offsets < _MAX_OFFSET_MM) & (areas > _FELLOW_SHARE * area) & (areas < _AREA_MM2[1])
+    offset = abs(np.nonzero(tube)[2].mean() - midline) * coarse.adult_mm[2]
+    unlike = area < _SURE_AREA_MM2 or offset > _SURE_OFFSET_MM
+    return bool(unlike or np.count_nonzero(fellows) > len(tube) / 2)
 
 
 def _round_pockets(

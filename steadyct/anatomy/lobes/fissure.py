@@ -16,7 +16,8 @@ from steadyct.progress import Progress
 _CLEAR_WEIGHT = 0.7
 _BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5
 _SLOPE_COSTS = (0.01, 0.02)
-_BESIDE_HEART_COST = 0.15
+_BESIDE_HEART_COST, _MOST_COST = 0.15, 2.0
+"""For each mm of that corner given to the lower lobe, and in all: a clear line still wins."""
 _SURE_SCORES = (1.8, 2.8, 1.2)
 """A facet's mean for a faint line in a clear zone, for a bold line, and for a clear zone alone.
 
@@ -65,7 +66,8 @@ def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
     scores = _facet_scores(subtle, evidence.bold, area, course)
     if course.heart:
         beside_heart = area * _beside_heart(lung, plane, course, area.shape)
-        scores -= (_BESIDE_HEART_COST * beside_heart.cumsum(axis=2))[:, :, None, None]
+        costs = (_BESIDE_HEART_COST * beside_heart.cumsum(axis=2)).clip(None, _MOST_COST)
+        scores -= costs[:, :, None, None]
     progress.report(0.5)
     *_, heights = best_facets(scores)
     progress.report(0.9)
