@@ -155,3 +155,9 @@ def test_the_search_finds_a_plane_that_is_fainter_than_the_noise(across, along, 
     samples[rows, columns, heights] += 0.25
     *_, found = best_facets(facet_sums(samples, 3, 2))
     assert np.mean(np.abs(found - heights[::5, ::5]) <= 1) > 0.9
+
+
+def test_the_demos_chest_has_five_lobes():
+    anatomy = steadyct.segment(steadyct.generate_chest().image)
+    assert len(anatomy.lobe_segments) == 5
+    assert anatomy.warnings == ()

@@ -27,6 +27,8 @@ _UNIFORM_MARGIN = 4
 _CARINA_MM = 15
 _GRAVITY_HU_PER_MM = 0.4
 _WALL_MM = 1.0
+_FISSURE_HU_MM = 140
+"""The density that a fissure adds, times the thickness that it is spread over."""
 
 Point = tuple[float, float, float]
 
@@ -55,7 +57,7 @@ class Chest:
 def generate_chest(
     *, noise: float = 25, emphysema: bool = True, slices: int = 80, seed: int = 0
 ) -> Chest:
-    """Draw a chest with lungs, airways, vessels, heart, aorta and spine.
+    """Draw a chest with five lobes, airways, vessels, heart, aorta and spine.
 
     `noise` is the mean standard deviation in HU; it is larger in the middle of the body. The lungs
     are denser towards the back, and bronchi run beside their arteries. The right upper lung has
@@ -66,20 +68,23 @@ def generate_chest(
     (384, 288, 10)
     """
     spacing = (_HEIGHT_MM / slices, _PIXEL_MM, _PIXEL_MM)
-    sharp, structures = _Drawing((slices, *_PLANE), spacing).chest(emphysema)
+    drawing = _Drawing((slices, *_PLANE), spacing)
+    sharp, structures = drawing.chest(emphysema)
+    is_lung, fissures = sharp == TISSUES_HU["lung"], drawing.fissures(spacing[0])
     taps = gaussian_taps(_BLUR_MM / _PIXEL_MM)
     air = TISSUES_HU["air"]
     rows_mm = (np.arange(_PLANE[0], dtype=np.float32) - _PLANE[0] / 2) * _PIXEL_MM
     gravity = _GRAVITY_HU_PER_MM * rows_mm[:, None]
     truth = np.array(
         [
-            filter_plane(plane - air + gravity * (plane == TISSUES_HU["lung"]), taps, taps) + air
-            for plane in sharp
+            filter_plane(plane - air + (gravity + lines) * lung, taps, taps) + air
+            for plane, lines, lung in zip(sharp, fissures, is_lung, strict=True)
         ]
     )
 
     size = (1, 2 * _UNIFORM_MARGIN + 1, 2 * _UNIFORM_MARGIN + 1)
     uniform = ndimage.minimum_filter(sharp, size) == ndimage.maximum_filter(sharp, size)
+    uniform &= ~ndimage.maximum_filter(is_lung & (fissures > 0), size)
     tissues = np.zeros(sharp.shape, np.uint8)
     for label, hu in enumerate(TISSUES_HU.values(), 1):
         tissues[uniform & (sharp == hu)] = label
@@ -169,6 +174,18 @@ class _Drawing:
             self.tube(hu, start, end, radius, TISSUES_HU["air"])
             self.tube(structures, start, end, radius, structure)
         return hu, structures
+
+    def fissures(self, slice_mm: float) -> Floats:
+        """Return the HU that the two oblique fissures and the right horizontal one add."""
+        z, y, x = np.ix_(*(axis.astype(np.float32) for axis in self.axes))
+        width = max(slice_mm, 1.5)
+        over_oblique = (z - y + 26 + (y / 16) ** 2) / np.float32(np.sqrt(2))
+        over_horizontal = z + 3 + ((x + 64) / 22) ** 2
+        oblique, horizontal = (
+            (1 - np.abs(over) / width).clip(0) for over in (over_oblique, over_horizontal)
+        )
+        lines = np.maximum(oblique, horizontal * (x < 0) * (over_oblique > 0))
+        return np.asarray(lines * (_FISSURE_HU_MM / width), np.float32)
 
     def lesions(self) -> NDArray[np.bool_]:
         destroyed, random = self.ellipsoid((30, 0, -70), (30, 34, 26)), np.random.default_rng(2016)
