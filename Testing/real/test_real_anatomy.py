@@ -96,7 +96,7 @@ def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
 
 
 @pytest.mark.parametrize(
-    ("name", "bronchi", "trachea"), [("pair-ge-soft", (2, 8, 14, 20), 46), (THICK, (30, 34), 47)]
+    ("name", "bronchi", "trachea"), [("pair-ge-soft", (2, 8, 14, 18), 46), (THICK, (30, 34), 47)]
 )
 def test_a_bronchus_in_a_single_slice_is_not_the_trachea(name, bronchi, trachea):
     for z in (*bronchi, trachea):

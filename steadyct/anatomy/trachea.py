@@ -99,7 +99,7 @@ def deep_lumen(
 
 
 def _may_be_a_bronchus(tube: Mask, lumen: Mask, coarse: Coarse, midline: float) -> bool:
-    """A bronchus is narrower, lies to one side, and has a fellow, which the slice may cut at any angle."""
+    """A bronchus is narrower, lies to one side, or has a fellow of any shape."""
     area = np.count_nonzero(tube) / len(tube) * coarse.pixel_mm2
     others = Pieces.of(lumen & ~tube, by_slice=True)
     offsets = np.abs(others.mean(others.voxels % lumen.shape[2]) - midline) * coarse.adult_mm[2]
