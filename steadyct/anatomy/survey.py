@@ -55,7 +55,8 @@ def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
     if soft.any():
         even = soft & (spread <= np.median(spread[soft]))
         fat, muscle = np.percentile(hu[even], (15, 95), method="lower")
-        level = int(min(level, fat - _FAT_ABOVE_AIR_HU, muscle - _MUSCLE_ABOVE_AIR_HU))
+        highest = min(fat - _FAT_ABOVE_AIR_HU, muscle - _MUSCLE_ABOVE_AIR_HU)
+        level = int(min(level, max(highest, AIR_HU)))
     return level if _AIR_READS_HU[0] <= level <= _AIR_READS_HU[1] else AIR_HU
 
 
