@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -27,13 +29,11 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import node_control
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel import Panel
+from steadyct.mrml.run import SEGMENTS, Run
 from steadyct.mrml.scene import (
-    OWNS,
     newest_output,
     original_of,
-    other_version,
     record_of,
-    referenced,
     root_of,
     run_of,
 )
@@ -45,7 +45,6 @@ Node = Any
 
 # In the order of the panel's "Show" list.
 _LAYERS = ("emphysema", "subtypes", "density mask", "anatomy map", "statistic", "harmonized scan")
-_NEEDED = {"emphysema", "subtypes", "anatomy map", "harmonized scan"}
 _SURFACES = ("lung surface", "emphysema surface")
 
 
@@ -66,137 +65,147 @@ class EmphysemaTest(ScriptedLoadableModule):
 
 
 class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
-    """Works on one run at a time: its last, or the one that `recall` names."""
+    """Works on one run at a time: its last, the one that `recall` names, or the scene's newest."""
 
     def __init__(self) -> None:
         ScriptedLoadableModuleLogic.__init__(self)
-        self._scores: Node = None
-        self._analysis: Any = None
+        self._run: Run | None = None
 
     def process(
         self,
         volume: Node,
         segmentation: Node = None,
         *,
+        earlier: Node = None,
         progress: Progress | None = None,
+        onOverlay: Callable[[], object] = lambda: None,
         **options: Any,
     ) -> dict[str, Node]:
         """Run `steadyct.analyze` with its options, and return the new nodes by role.
 
-        Given a volume that SteadyCT stabilized or harmonized, this analyses its original.
+        Given a volume that SteadyCT stabilized or harmonized, this analyses its original. An
+        `earlier` scan is analysed too, with the segments of its last run, and the result gains a
+        table of the "change". `onOverlay` is called as soon as there is something to show.
         """
         ensure_libraries()
-        from steadyct.mrml.maps import Drawing
-        from steadyct.mrml.segments import supplied_anatomy
-        from steadyct.mrml.source import read_scan
+        from steadyct.mrml.analyses import analyse, analyse_two_visits
 
-        volume = original_of(volume)
-        image = read_scan(volume, progress)
-        labels = supplied_anatomy(segmentation, volume)
-
-        def work(part: Progress) -> Drawing:
-            analysis = steadyct.analyze(
-                image, segmentation=labels, progress=part.part(0, 0.9), **options
-            )
-            return Drawing.of(analysis, part.part(0.9, 1, _("Drawing")))
-
-        drawing = run_in_background(work, progress)
-        nodes = drawing.add_to_scene(volume)
-        self._scores, self._analysis = nodes["scores"], drawing.analysis
-        return nodes
+        volume, progress = original_of(volume), progress or Progress()
+        if earlier is None:
+            self._run = analyse(volume, segmentation, options, progress, onOverlay)
+        else:
+            scans = original_of(earlier), volume
+            self._run = analyse_two_visits(scans, segmentation, options, progress, onOverlay)
+        return self._run.nodes
 
     def recall(self, scores: Node) -> None:
         """Turn to the run that made this table of scores; with None, let go of the last one."""
-        if scores is not self._scores:
-            self._scores, self._analysis = scores, None
+        if self._run is None or self._run.scores is not scores:
+            self._run = Run(scores) if scores else None
 
-    def whyNoAnalysis(self) -> str:
-        """Say why the run's significance cannot change, nor its report be saved; "" if they can."""
-        nodes = self._outputs()
-        if not nodes:
-            return str(_("Press Apply first."))
-        if version := other_version(nodes["scores"]):
-            return str(_("These results are from SteadyCT {}. Press Apply.").format(version))
-        kept = [node for node in referenced(nodes["scores"], OWNS) if node.GetImageData()]
-        if not (nodes.keys() >= _NEEDED and len(kept) >= 2 and root_of(nodes["scores"])):
-            return str(_("Some of this run's volumes are missing. Press Apply."))
-        return ""
-
-    def isRestored(self) -> bool:
-        """Whether the run is in memory. Taking it up from a reopened scene takes some seconds."""
-        return self._analysis is not None
+    @property
+    def run(self) -> Run:
+        """The run that the other methods work on."""
+        if not (self._run and slicer.mrmlScene.IsNodePresent(self._run.scores)):
+            self.recall(newest_output(["scores"]))
+        if self._run is None:
+            raise InputError(_("Run the test first."))
+        return self._run
 
     @property
     def analysis(self) -> Any:
         """The run's `steadyct.Analysis`; from a reopened scene, all of it but `harmonization`."""
-        return self._findings(None)
+        return self.run.findings()
 
     def setSignificance(self, significance: float, *, progress: Progress | None = None) -> None:
-        """Redraw the run's overlays and scores."""
-        self._analysis = self._findings(progress).at_significance(significance)
-        from steadyct.mrml.maps import redraw
+        """Redraw the run's overlays, scores and changes."""
+        ensure_libraries()
+        from steadyct.mrml.analyses import set_significance
 
-        redraw(self._outputs(), self._analysis)
+        set_significance(self.run, significance, progress)
 
     def writeReport(self, path: str, *, progress: Progress | None = None) -> None:
         """Write the run's one-page PDF."""
-        findings = self._findings(progress)
+        findings = self.run.findings(progress)
         from steadyct.report.save import save_report
 
         # Once begun, the file is written, so this part does not pretend to be cancellable.
         run_in_background(lambda _part: save_report(findings, path), None)
+
+    def writeChangeReport(self, path: str, *, progress: Progress | None = None) -> None:
+        """Write the one-page PDF of the change since the earlier scan."""
+        ensure_libraries()
+        from steadyct.mrml.analyses import follow_up_in
+        from steadyct.report.follow_up import save_change_page
+
+        follow_up = follow_up_in(self.run, progress)
+        run_in_background(lambda _part: save_change_page(follow_up, path), None)
+
+    def dicomFiles(self) -> list[str]:
+        """Return the files of the run's scan, which DICOM results refer to."""
+        ensure_libraries()
+        from steadyct.mrml.source import dicom_files
+
+        if not (files := dicom_files(original_of(self.run.scores))):
+            raise InputError(
+                _(
+                    "DICOM results join the study of the scan, but this scan is not in Slicer's "
+                    "DICOM database. Load it through the DICOM module."
+                )
+            )
+        return files
+
+    def writeDicom(self, folder: str, *, progress: Progress | None = None) -> list[Path]:
+        """Write the run as `steadyct.save_dicom` does. The files name the patient."""
+        files = self.dicomFiles()
+        ensure_libraries("highdicom")
+        findings = self.run.findings(progress)
+        return run_in_background(
+            lambda part: steadyct.save_dicom(findings, files, folder, progress=part), progress
+        )
 
     def makeSegments(self) -> Node:
         """Return the run's lungs or lobes, airways and aorta as segments to correct."""
         ensure_libraries()
         from steadyct.mrml.outputs import adding_outputs
 
-        labelmap = self._outputs().get("anatomy map")
-        if labelmap is None:
-            raise InputError(_("Press Apply first."))
+        if (labelmap := self.run.nodes.get("anatomy map")) is None:
+            raise InputError(_("This run has no map of the anatomy. Run the test again."))
         with adding_outputs(original_of(labelmap), {}) as outputs:
             return outputs.segmentation("anatomy", labelmap)
-
-    def _findings(self, progress: Progress | None) -> Any:
-        if reason := self.whyNoAnalysis():
-            raise InputError(reason)
-        if self._analysis is None:
-            ensure_libraries()
-            from steadyct.mrml.saved import restore_findings
-
-            self._analysis = restore_findings(self._outputs(), progress)
-        # Another Logic may have changed it since.
-        significance = record_of(self._scores)["options"]["significance"]
-        if significance != self._analysis.options["significance"]:
-            self._analysis = self._analysis.at_significance(significance)
-        return self._analysis
-
-    def _outputs(self) -> dict[str, Node]:
-        if not (self._scores and slicer.mrmlScene.IsNodePresent(self._scores)):
-            self.recall(newest_output(["scores"]))
-        return run_of(self._scores) if self._scores else {}
 
 
 class EmphysemaTestWidget(Panel):
     logicClass = EmphysemaTestLogic
     options = ANALYSIS_OPTIONS
     optionForms: ClassVar = {"significance": "resultControls"}
-    tables: ClassVar = {"scores": ("lung histogram",)}
+    tables: ClassVar = {"scores": ("lung histogram",), "change": ()}
+    scanControls = ("segmentation", "earlier")
 
     def setupModule(self) -> None:
-        self._reportFolder = Path(slicer.app.defaultScenePath)
+        self._lastFolder = Path(slicer.app.defaultScenePath)
         self.results.addAboveTable(self.ui.resultControls)
-        self.results.addBelowTable(self.ui.correctButton)
+        self.results.addBelowTable(self.ui.resultButtons)
+        self.controls["earlier"] = node_control(self.ui.earlierSelector)
         self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
         self.ui.significance.connect("valueChanged(double)", self.changeSignificance)
         self.ui.layerChoice.connect("currentIndexChanged(int)", self.showLayer)
         for signal in ("cellClicked(int,int)", "cellActivated(int,int)"):
             self.ui.table.connect(signal, self.goToRegion)
         self.addAction(self.ui.reportButton, self.saveReport, self.whyNoReport)
+        self.addAction(self.ui.dicomButton, self.saveDicom, self.whyNoReport)
         self.addAction(self.ui.correctButton, self.correctAnatomy, self.whyNoCorrection)
 
     def scan(self) -> Node:
         return root_of(self.value("input"))
+
+    def tableToShow(self) -> Node:
+        """Return the change since the earlier scan that is chosen, or else the scores."""
+        scores = newest_output(["scores"], self.scan())
+        earlier = scores and Run(scores).earlier
+        if earlier and earlier.scan is not None and earlier.scan is root_of(self.value("earlier")):
+            return run_of(scores)["change"]
+        return scores
 
     def refreshResults(self, *_event: object) -> None:
         super().refreshResults()
@@ -210,7 +219,7 @@ class EmphysemaTestWidget(Panel):
         self.ui.resultControls.enabled = self.ui.inputs.enabled
 
     def whyNoReport(self) -> str:
-        return str(self.logic.whyNoAnalysis() if self.outputs else _("Press Apply first."))
+        return str(self.logic.run.obstacle() if self.outputs else _("Press Apply first."))
 
     def whyNoCorrection(self) -> str:
         return "" if "anatomy map" in self.outputs else _("Press Apply first.")
@@ -219,15 +228,23 @@ class EmphysemaTestWidget(Panel):
         self.logic.process(
             self.value("input"),
             self.value("segmentation"),
+            earlier=self.value("earlier"),
             progress=progress,
+            onOverlay=self.showResults,
             **self.optionValues(),
         )
-        self.showScan()
+        self.showLayer()
 
     def showScan(self) -> None:
+        """With a scan that has results, bring back what they were made with."""
         if not self.outputs:
             super().showScan()
             return
+        if self.value("segmentation") is None:
+            self.controls["segmentation"].set(self.outputs["scores"].GetNodeReference(SEGMENTS))
+        self.showResults()
+
+    def showResults(self) -> None:
         views.set_lung_window(self.scan())
         self.showLayer()
         if "lung surface" in self.outputs:
@@ -251,9 +268,9 @@ class EmphysemaTestWidget(Panel):
     def changeSignificance(self, significance: float) -> None:
         if self.isChangingControls or not self.outputs:
             return
-        if reason := self.logic.whyNoAnalysis():
+        if reason := self.whyNoReport():
             self.results.say(reason)
-        elif self.logic.isRestored():
+        elif self.logic.run.is_in_memory:
             with slicer.util.WaitCursor():
                 self.logic.setSignificance(significance)
         else:
@@ -261,7 +278,7 @@ class EmphysemaTestWidget(Panel):
         views.refresh_legends()
 
     def saveReport(self, progress: Progress) -> None:
-        suggestion = str(self._reportFolder / "report.pdf")
+        suggestion = str(self._lastFolder / "report.pdf")
         typed = qt.QFileDialog.getSaveFileName(
             self.parent, _("Save report"), suggestion, "PDF (*.pdf)"
         )
@@ -273,9 +290,23 @@ class EmphysemaTestWidget(Panel):
             question = _("{name} already exists. Replace it?").format(name=path.name)
             if not slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText):
                 return
-        self.logic.writeReport(str(path), progress=progress)
-        self._reportFolder = path.parent
+        showsChange = self.results.table is self.outputs.get("change")
+        write = self.logic.writeChangeReport if showsChange else self.logic.writeReport
+        write(str(path), progress=progress)
+        self._lastFolder = path.parent
         self.results.say(_("Saved {path}.").format(path=path))
+
+    def saveDicom(self, progress: Progress) -> None:
+        # Refuse a scan that is not from DICOM before asking for a folder.
+        self.logic.dicomFiles()
+        title = _("Save as DICOM. These files name the patient.")
+        if chosen := qt.QFileDialog.getExistingDirectory(self.parent, title, str(self._lastFolder)):
+            # A folder holds one analysis, so a second one must not go where the first is.
+            folders = (Path(chosen, f"SteadyCT {number}") for number in count(1))
+            folder = next(folder for folder in folders if not folder.exists())
+            self.logic.writeDicom(str(folder), progress=progress)
+            self._lastFolder = Path(chosen)
+            self.results.say(_("Saved in {path}.").format(path=folder))
 
     def correctAnatomy(self, _progress: Progress) -> None:
         if self.value("segmentation") is None:

@@ -1,5 +1,6 @@
 """What the tests and the manual's pictures do within the desktop application."""
 
+import functools
 import json
 import time
 from pathlib import Path
@@ -46,16 +47,74 @@ def apply_each_module(scan, folder):
         np.save(Path(folder, role), slicer.util.arrayFromVolume(output(role)))
 
 
+def compare_visits_and_export(earlier, later, folder):
+    """Load two series, compare them, reopen the scene, and save the change and DICOM results."""
+    widget = open_module("EmphysemaTest")
+    first = load(earlier)
+    load(later)
+    widget.ui.earlierSelector.setCurrentNode(first)
+    press("EmphysemaTest", "applyButton")
+    assert slicer.util.saveScene(str(Path(folder, "scene.mrb")))
+    slicer.mrmlScene.Clear()
+    slicer.util.loadScene(str(Path(folder, "scene.mrb")))
+    widget.ui.significance.value = 0.01
+    Path(folder, "change.json").write_text(json.dumps(record_of(widget.results.table)))
+    widget.logic.writeDicom(folder)
+
+
 def check_the_laptop_layout(scan):
     load(scan)
     widget = open_module("EmphysemaTest")
     width = widget.parent.parent().parent().parent().width
     press("EmphysemaTest", "applyButton")
     area = widget.parent.parent().parent().parent()
-    assert area.width == width <= 420
+    assert area.width == width <= 367
+    assert widget.ui.limitsLabel.visible
     assert area.verticalScrollBar().value == 0
-    for part in (widget.ui.applyButton, widget.ui.figuresLabel, widget.ui.limitsLabel):
+    for part in (widget.ui.applyButton, widget.ui.headline):
         assert part.visibleRegion().boundingRect() == part.rect, part.name
+
+
+def time_the_modules(scan, result):
+    """Save the least wall and CPU time of three runs; the first also loads the compiled code."""
+    import SimpleITK as sitk
+
+    import steadyct
+    from steadyct.mrml.source import read_scan
+
+    volume = load(scan)
+    image, widget = read_scan(volume), open_module("EmphysemaTest")
+    red, drawn = slicer.app.layoutManager().sliceWidget("Red"), {}
+    red.sliceView().renderWindow().AddObserver(
+        "EndEvent",
+        lambda *_: drawn.setdefault(red.mrmlSliceCompositeNode().GetLabelVolumeID(), now()),
+    )
+
+    def now():
+        return np.array([time.perf_counter(), time.process_time()])
+
+    def timed(work):
+        start = now()
+        work()
+        return now() - start
+
+    def until_the_overlay():
+        start = now()
+        widget.ui.applyButton.click()
+        settle()
+        return drawn[output("emphysema").GetID()] - start
+
+    jobs = {
+        "Median 3 x 3 x 3": lambda: timed(lambda: sitk.Median(image)),
+        "analyze, in memory": lambda: timed(lambda: steadyct.analyze(image)),
+        "Apply, until the overlay is on screen": until_the_overlay,
+        "Apply, until the panel is ready": lambda: timed(widget.ui.applyButton.click),
+    }
+    for module in MODULES:
+        logic = slicer.util.getModuleWidget(module).logic
+        jobs[f"{module}Logic"] = lambda logic=logic: timed(lambda: logic.process(volume))
+    times = {name: np.min([job() for _ in range(3)], axis=0).tolist() for name, job in jobs.items()}
+    Path(result).write_text(json.dumps(times))
 
 
 def take_pictures(scan, folder):
@@ -77,14 +136,21 @@ def load(scan):
 
 
 def load_dicom(folder):
-    """Import a folder into a new database, and load it as the DICOM module does."""
+    """Import a folder into a temporary database, and load it as the DICOM module does."""
+    from DICOMLib import DICOMUtils
+
+    open_empty_database()
+    DICOMUtils.importDicom(folder)
+    a_file = next(file for file in Path(folder).rglob("*") if file.is_file())
+    (volume,) = DICOMUtils.loadSeriesByUID([slicer.dicomDatabase.seriesForFile(str(a_file))])
+    return slicer.mrmlScene.GetNodeByID(volume)
+
+
+@functools.cache
+def open_empty_database():
     from DICOMLib import DICOMUtils
 
     DICOMUtils.openTemporaryDatabase()
-    DICOMUtils.importDicom(folder)
-    (patient,) = slicer.dicomDatabase.patients()
-    (volume,) = DICOMUtils.loadPatientByUID(patient)
-    return slicer.mrmlScene.GetNodeByID(volume)
 
 
 def open_module(module):

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import psutil
+import pydicom
 import pypdf
 import pytest
 import SimpleITK as sitk
@@ -242,7 +243,13 @@ def test_libraries_are_installed_only_after_asking(slicer, monkeypatch, agreed):
     else:
         with pytest.raises(steadyct.InputError, match="numba and matplotlib"):
             ensure_libraries()
-    wheels = ["--only-binary=:all:", "numba", "matplotlib", f"numpy=={np.__version__}"]
+    wheels = [
+        "--only-binary=:all:",
+        "numba",
+        "matplotlib",
+        f"numpy=={np.__version__}",
+        f"pydicom=={pydicom.__version__}",
+    ]
     assert installed == wheels * agreed
 
 
@@ -251,14 +258,20 @@ def test_an_intel_mac_gets_wheels_and_the_numpy_that_its_last_numba_needs(slicer
 
     installed, answers = [], iter([True, False])
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    monkeypatch.setattr("importlib.metadata.version", lambda name: "2.4.6")
+    monkeypatch.setattr("importlib.metadata.version", {"numpy": "2.4.6", "pydicom": "3.0.2"}.get)
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda _text: next(answers))
     monkeypatch.setattr(slicer.util, "pip_install", installed.extend)
     with pytest.raises(steadyct.Cancelled, match="Restart"):
         ensure_libraries()
-    assert installed == ["--only-binary=:all:", "numba", "matplotlib", "numpy<2.4"]
+    assert installed == [
+        "--only-binary=:all:",
+        "numba",
+        "matplotlib",
+        "numpy<2.4",
+        "pydicom==3.0.2",
+    ]
 
 
 def test_the_manuals_console_examples_run(a_volume_node, tmp_path, monkeypatch):

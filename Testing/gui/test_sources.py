@@ -3,6 +3,7 @@
 import types
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 
@@ -117,3 +118,28 @@ def test_a_series_with_a_gap_gets_the_commands_refusal(hu, from_dicom, read_scan
     volume = from_dicom(hu, np.delete(np.arange(14) * 2.0, [4, 5, 6, 7]))
     with pytest.raises(steadyct.InputError, match="missing"):
         read_scan(volume)
+
+
+def test_dicom_results_join_the_study_and_never_replace_earlier_ones(
+    hu, from_dicom, panel, tmp_path_factory, monkeypatch
+):
+    folder = tmp_path_factory.mktemp("export")
+    monkeypatch.setattr("qt.QFileDialog.getExistingDirectory", lambda *_: str(folder))
+    widget = panel("EmphysemaTest", from_dicom(hu, np.arange(10) * 2.0))
+    widget.ui.applyButton.click()
+    study = pydicom.dcmread(widget.logic.dicomFiles()[0]).StudyInstanceUID
+    for number in (1, 2):
+        widget.ui.dicomButton.click()
+        files = [pydicom.dcmread(file) for file in (folder / f"SteadyCT {number}").rglob("*.dcm")]
+        assert {file.Modality for file in files} == {"SEG", "SR", "DOC", "CT"}
+        assert {file.StudyInstanceUID for file in files} == {study}
+        # The second is written as from a reopened scene.
+        widget.logic.recall(None)
+
+
+def test_dicom_results_need_a_dicom_scan(a_volume_node, panel, monkeypatch):
+    monkeypatch.setattr("qt.QFileDialog.getExistingDirectory", None)
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.applyButton.click()
+    widget.ui.dicomButton.click()
+    assert "Load it through the DICOM module" in widget.ui.statusLabel.text

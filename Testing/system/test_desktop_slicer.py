@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 
-from steadyct.report.table import flattened
 from Testing.chests import array
 from Testing.desktop import MODULES, SLICER, run_in_slicer
 from Testing.dicom_files import write_series
@@ -16,15 +16,24 @@ from Testing.dicom_files import write_series
 pytestmark = pytest.mark.skipif(not SLICER, reason="set SLICER_EXECUTABLE to test in 3D Slicer")
 
 
+def run_command(*arguments):
+    subprocess.run([sys.executable, "-m", "steadyct", *arguments], check=True, capture_output=True)
+
+
+def assert_alike(from_slicer, from_command):
+    def nearly(number):
+        return pytest.approx(float(number), rel=1e-9)
+
+    ours = json.loads(from_slicer.read_text())
+    assert ours == json.loads(from_command.read_text(), parse_float=nearly)
+    return ours
+
+
 def assert_slicer_equals_the_command(scan, folder):
     run_in_slicer("apply_each_module", scan, folder)
-    for command, target in (("analyze", "command"), ("stabilize", "command/stabilized.nrrd")):
-        arguments = [sys.executable, "-m", "steadyct", command, scan, "-o", folder / target]
-        subprocess.run(arguments, check=True, capture_output=True)
-    ours, commands = (
-        json.loads((each / "results.json").read_text()) for each in (folder, folder / "command")
-    )
-    assert flattened(ours) == pytest.approx(flattened(commands), rel=1e-9)
+    run_command("analyze", scan, "-o", folder / "command")
+    run_command("stabilize", scan, "-o", folder / "command" / "stabilized.nrrd")
+    assert_alike(folder / "results.json", folder / "command" / "results.json")
     for name in ("stabilized", "harmonized", "emphysema"):
         expected = array(sitk.ReadImage(folder / "command" / f"{name}.nrrd"))
         assert np.array_equal(np.load(folder / f"{name}.npy"), expected), name
@@ -55,6 +64,21 @@ def test_a_tilted_series_gives_the_commands_numbers(a_chest, tmp_path):
         ConvolutionKernel="B31f",
     )
     assert_slicer_equals_the_command(tmp_path / "tilted", tmp_path)
+
+
+def test_two_visits_from_a_reopened_scene_give_the_commands_change(a_chest, tmp_path):
+    hu, spacing = array(a_chest.image), a_chest.image.GetSpacing()
+    visits = {"20200301": hu + 30 * (array(a_chest.anatomy) == 1), "20220901": hu}
+    for date, voxels in visits.items():
+        study = {"StudyDate": date, "StudyInstanceUID": f"2.25.{date}", "PatientID": date}
+        write_series(tmp_path / date, voxels, spacing, **study)
+    scans, ours = [tmp_path / date for date in visits], tmp_path / "slicer"
+    ours.mkdir()
+    run_in_slicer("compare_visits_and_export", *scans, ours)
+    run_command("follow-up", *scans, "--significance=0.01", "-o", tmp_path / "command")
+    change = assert_alike(ours / "change.json", tmp_path / "command" / "change.json")
+    assert (round(change["years"], 1), change["flags"]) == (2.5, ["different_patients"])
+    assert pydicom.dcmread(ours / "dicom" / "segmentation.dcm").StudyDate == "20220901"
 
 
 def test_the_numbers_and_their_limits_are_in_sight_on_a_laptop(real_data):

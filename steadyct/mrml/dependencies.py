@@ -1,4 +1,4 @@
-"""Installing, after asking, the two libraries that Slicer does not bundle."""
+"""Installing, after asking, the libraries that Slicer does not bundle."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ _LIBRARIES = ("numba", "matplotlib")
 _INTEL_MAC_NUMPY = (2, 4)
 
 
-def ensure_libraries() -> None:
-    """Return once numba and matplotlib can be imported."""
-    missing = [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]
+def ensure_libraries(*others: str) -> None:
+    """Return once numba, matplotlib and any `others` can be imported."""
+    missing = [name for name in (*_LIBRARIES, *others) if importlib.util.find_spec(name) is None]
     if not missing:
         return
     numpy_version = importlib.metadata.version("numpy")
@@ -39,11 +39,12 @@ def ensure_libraries() -> None:
         ).format(version=numpy_version)
     if not slicer.util.confirmOkCancelDisplay(question):
         raise InputError(
-            _("SteadyCT cannot run without {names}.").format(names=" and ".join(missing))
+            _("SteadyCT cannot do this without {names}.").format(names=" and ".join(missing))
         )
     numpy = "numpy<2.4" if replaces_numpy else f"numpy=={numpy_version}"
+    pydicom = f"pydicom=={importlib.metadata.version('pydicom')}"
     # Where the newest numba has no wheel, as on Intel Macs, pip would try to compile it.
-    slicer.util.pip_install(["--only-binary=:all:", *missing, numpy])
+    slicer.util.pip_install(["--only-binary=:all:", *missing, numpy, pydicom])
     importlib.invalidate_caches()
     if replaces_numpy:
         if slicer.util.confirmOkCancelDisplay(_("Restart Slicer now? Unsaved work will be lost.")):

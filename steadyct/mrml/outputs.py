@@ -19,12 +19,12 @@ from steadyct.mrml.legends import add_legend, name_colours
 from steadyct.mrml.scene import (
     GIVEN_NAME,
     RECORD,
-    RESULTS_CHANGED,
     ROLE,
     RUN,
     SOURCE,
     add_helper,
     all_nodes,
+    announce_results,
     other_version,
     remove_node,
 )
@@ -77,6 +77,7 @@ class Outputs:
         node.CreateDefaultDisplayNodes()
         # Outlines leave the scan and its overlays in sight.
         node.GetDisplayNode().SetVisibility2DFill(False)
+        node.GetDisplayNode().SetSliceIntersectionThickness(2)
         node.SetReferenceImageGeometryParameterFromVolumeNode(labelmap)
         node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), self._source.GetID())
         slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(labelmap, node)
@@ -113,6 +114,8 @@ class Outputs:
         return node
 
     def _add(self, kind: str, role: str) -> Node:
+        if not slicer.mrmlScene.IsNodePresent(self._source):
+            raise InputError("The scan was removed from the scene during the run.")
         name, node = f"{self._source.GetName()} {role}", getattr(slicer, kind)()
         node.SetName(name)
         marks = {ROLE: role, RUN: self._run, GIVEN_NAME: name, RECORD: self._record}
@@ -137,15 +140,12 @@ def adding_outputs(source: Node, record: Mapping[str, Any]) -> Iterator[Outputs]
 
     An earlier output is kept if the user has renamed it, or if another version made it.
     """
-    if not slicer.mrmlScene.IsNodePresent(source):
-        raise InputError("The scan was removed from the scene during the run.")
     earlier, outputs = all_nodes(), Outputs(source, record)
     try:
         yield outputs
     except BaseException:
-        for node in set(all_nodes()) - set(earlier):
-            if not node.GetSingletonTag():
-                remove_node(node)
+        for node in outputs.nodes.values():
+            remove_node(node)
         raise
     for node in earlier:
         same_output = (
@@ -156,4 +156,4 @@ def adding_outputs(source: Node, record: Mapping[str, Any]) -> Iterator[Outputs]
                 node.SetName(f"{node.GetName()} (SteadyCT {version})")
             else:
                 remove_node(node)
-    slicer.mrmlScene.InvokeEvent(RESULTS_CHANGED)
+    announce_results()

@@ -45,6 +45,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     options: ClassVar[tuple[Option[Any], ...]]
     optionForms: ClassVar[Mapping[str, str]] = {}
     """The widget that holds an option, for those that are not at the top of Advanced."""
+    scanControls: ClassVar[tuple[str, ...]] = ("segmentation",)
+    """The selectors that are emptied when another scan is chosen."""
     tables: ClassVar[Mapping[str, tuple[str, ...]]]
     """The roles of the module's tables, each with the roles of its plots."""
 
@@ -97,6 +99,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Return the volume whose results the panel shows."""
         return self.value("input")
 
+    def tableToShow(self) -> Node:
+        """Return one of the scan's tables, or None."""
+        return newest_output(self.tables, self.scan())
+
     def showScan(self) -> None:
         """Bring the scan that was just chosen into the views."""
         views.show_scan(self.value("input"))
@@ -114,7 +120,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def refreshResults(self, *_event: object) -> None:
         """Show what the scene holds for the chosen scan."""
-        table = self.scan() and newest_output(self.tables, self.scan())
+        table = self.scan() and self.tableToShow()
         self.outputs = run_of(table) if table else {}
         plots = self.tables[table.GetAttribute(ROLE)] if table else ()
         charts = [self.outputs[role] for role in plots if role in self.outputs]
@@ -293,7 +299,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if earlier is not None and root_of(earlier) is not root_of(scan):
             # One patient's segments must not be laid over the next.
             with self.changingControls():
-                self.controls["segmentation"].set(None)
+                for name in self.scanControls:
+                    self.controls[name].set(None)
         with slicer.util.NodeModify(self._settings):
             for name, control in self.controls.items():
                 if control.holds_node:

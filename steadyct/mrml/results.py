@@ -52,6 +52,8 @@ class ResultsView:
 
     def show(self, table: Node, charts: Sequence[Node]) -> None:
         """Show a run's table and plots, or nothing."""
+        if table is not self.table:
+            self.ui.table.clearSelection()
         self.table, self.sheet = table, Sheet.of(table) if table else Sheet()
         self.ui.results.visible = table is not None
         _setText(self.ui.figuresLabel, _figures(self.sheet))

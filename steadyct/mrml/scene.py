@@ -26,6 +26,11 @@ RESULTS_CHANGED = vtk.vtkCommand.UserEvent + 7950
 """The scene sends this event when outputs were added or redrawn, by a panel or in the console."""
 
 
+def announce_results() -> None:
+    """Have the panels look at the scene's results again."""
+    slicer.mrmlScene.InvokeEvent(RESULTS_CHANGED)
+
+
 def all_nodes() -> list[Node]:
     """Return every node of the scene, oldest first."""
     return list(slicer.mrmlScene.GetNodes())

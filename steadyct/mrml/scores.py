@@ -40,9 +40,7 @@ _HEADINGS = {
 
 def fill_scores(table: Node, analysis: Findings, survey: Survey) -> None:
     """Write the main regions' scores into a table, with the panel's sheet and the whole record."""
-    names = sorted(
-        main_regions(analysis.regions), key=lambda name: _SIDES.index(name.split("_")[0])
-    )
+    names = regions_by_side(analysis.regions)
     regions = {name: flattened(analysis.regions[name]) for name in names}
     rows = [
         {
@@ -64,7 +62,7 @@ def fill_scores(table: Node, analysis: Findings, survey: Survey) -> None:
         finding=pattern_sentence(analysis.regions),
         limits=limits_of(analysis.warnings),
         columns=[("Region", "", ""), *shown],
-        labels=list(map(_label, regions)),
+        labels=list(map(region_label, regions)),
         places=[survey.focus(name) for name in regions],
         facts=_facts(analysis.results),
     ).attach(table)
@@ -87,7 +85,12 @@ def _facts(results: Mapping[str, Any]) -> dict[str, str]:
     return {topic: text for topic, text in facts.items() if text}
 
 
-def _label(region: str) -> str:
+def regions_by_side(regions: Mapping[str, Any]) -> list[str]:
+    """Return the whole lung, then each lung with its lobes or thirds."""
+    return sorted(main_regions(regions), key=lambda name: _SIDES.index(name.split("_")[0]))
+
+
+def region_label(region: str) -> str:
     """Name a lung in full, and its parts indented below it."""
     if region.endswith("lung"):
         return region_title(region)

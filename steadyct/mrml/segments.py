@@ -104,6 +104,11 @@ def draw_anatomy(anatomy: Anatomy) -> tuple[Voxels, list[Segment]]:
     structures = [
         each for each in anatomy.segments if each.value in whole or each.value not in LUNGS
     ]
+    # The airways' own colour is a lobe's too.
+    structures = [
+        replace(each, colour=Structure.TRACHEA.colour) if each.value == Structure.AIRWAYS else each
+        for each in structures
+    ]
     lobes = [replace(each, value=each.value + LOBE_OFFSET) for each in anatomy.lobe_segments]
     return voxels, [*structures, *lobes]
 

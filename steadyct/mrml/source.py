@@ -37,7 +37,7 @@ def check_volume(volume: Node) -> None:
 def read_scan(volume: Node, progress: Progress | None = None) -> sitk.Image:
     """Return a scan with its header fields, on its true grid, as it lies under `frame_of`."""
     check_volume(volume)
-    frame, files = frame_of(volume), _dicom_files(volume)
+    frame, files = frame_of(volume), dicom_files(volume)
     if frame is not None and not frame.IsTransformToWorldLinear():
         raise InputError(
             f'"{volume.GetName()}" is under the non-linear transform "{frame.GetName()}", which '
@@ -82,7 +82,7 @@ def _displacement_mm(volume: Node) -> float:
     return float(np.abs(slicer.util.arrayFromGridTransform(transform)).max()) if transform else 0
 
 
-def _dicom_files(volume: Node) -> list[str]:
+def dicom_files(volume: Node) -> list[str]:
     """Return the files that the DICOM module loaded a volume from, if all are still there."""
     database = getattr(slicer, "dicomDatabase", None)
     if database is None or not database.isOpen:
