@@ -25,7 +25,7 @@ from steadyct.evaluation.sampling import Places, Sample
 from steadyct.harmonization.harmonize import harmonize
 from steadyct.io.padding import PADDING
 from steadyct.io.read import read_ct
-from steadyct.options import AS_GIVEN
+from steadyct.options import AS_GIVEN, LABEL_SCHEME
 from steadyct.progress import Progress
 
 Source = sitk.Image | str | os.PathLike[str] | Callable[[], sitk.Image]
@@ -162,6 +162,7 @@ def compare(
     *,
     truth: Source | None = None,
     segmentation: sitk.Image | None = None,
+    label_scheme: str = LABEL_SCHEME.default,
     factors: Mapping[str, tuple[str, str]] | None = None,
     as_given: bool = AS_GIVEN.default,
     progress: Progress | None = None,
@@ -192,7 +193,9 @@ def compare(
     for subject in range(count):
         own = {name: each[subject] for name, each in scans.items()}
         part = progress.part(subject / count, (subject + 1) / count)
-        for version, name, sample, reference in _measure(own, truth, segmentation, as_given, part):
+        for version, name, sample, reference in _measure(
+            own, truth, segmentation, label_scheme, as_given, part
+        ):
             samples.setdefault(version, {}).setdefault(name, []).append(sample)
             errors = {
                 **_errors(sample.body, reference.body, ""),
@@ -226,12 +229,14 @@ def _measure(
     scans: Mapping[str, Any],
     truth: Source | None,
     segmentation: sitk.Image | None,
+    label_scheme: str,
     as_given: bool,
     progress: Progress,
 ) -> Iterator[tuple[str, str, Sample, Sample]]:
     places = Places(
         _load(next(iter(scans.values())) if truth is None else truth),
         segmentation,
+        label_scheme,
         progress.part(0, 0.1),
     )
     references: dict[str, Sample] = {}
@@ -245,7 +250,11 @@ def _measure(
         versions = {"original": places.sample(places.aligned(image, f'"{name}"'))}
         if places.anatomy is not None and not as_given:
             result = harmonize(
-                image, segmentation=segmentation, detail=_KS_DETAIL_HU, progress=part
+                image,
+                segmentation=segmentation,
+                label_scheme=label_scheme,
+                detail=_KS_DETAIL_HU,
+                progress=part,
             )
             signal = result.anatomy.scan.to_image(result.signal_hu, fill=PADDING)
             versions["harmonized"] = replace(

@@ -48,12 +48,16 @@ class Places:
     """Voxels and windows chosen, with a fixed seed, in a subject's reference scan."""
 
     def __init__(
-        self, reference: sitk.Image, segmentation: sitk.Image | None, progress: Progress
+        self,
+        reference: sitk.Image,
+        segmentation: sitk.Image | None,
+        label_scheme: str,
+        progress: Progress,
     ) -> None:
         self.scan = scan = Scan.from_image(reference)
         self.anatomy: Anatomy | None = None
         try:
-            self.anatomy = find_anatomy(scan, segmentation, progress)
+            self.anatomy = find_anatomy(scan, segmentation, progress, label_scheme=label_scheme)
         except InputError:
             # A phantom has no lungs, and is compared without them.
             if segmentation is not None:
