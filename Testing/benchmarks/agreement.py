@@ -70,13 +70,9 @@ METHODS = {
 }
 
 
-def laa(method, name, values):
-    threshold = (
-        real_analysis(name).harmonization.calibration.threshold(-950)
-        if method == "SteadyCT"
-        else -950
-    )
-    return 100 * np.mean(np.rint(values) < threshold)
+def laa(values):
+    """Every method is counted alike: below -950 HU, in the same lungs."""
+    return 100 * np.mean(np.rint(values) < -950)
 
 
 def against_other_methods(table):
@@ -108,7 +104,7 @@ def against_other_methods(table):
                     *map(
                         float,
                         (
-                            laa(method, pair[1], sharp) - laa(method, pair[0], soft),
+                            laa(sharp) - laa(soft),
                             perc15,
                             rms,
                             change,
@@ -142,13 +138,38 @@ def against_other_methods(table):
 
 
 def preserved_disease(table):
-    lungs = real_analysis(EMPHYSEMA).anatomy.lungs(SLICES)
     rows = [
-        [method, float(laa(method, EMPHYSEMA, METHODS[method](EMPHYSEMA)[lungs]))]
-        for method in METHODS
+        [
+            method,
+            *(
+                float(laa(process(name)[real_analysis(name).anatomy.lungs(SLICES)]))
+                for name in (EMPHYSEMA, "moderate-siemens")
+            ),
+        ]
+        for method, process in METHODS.items()
         if "paper" not in method and "point" not in method
     ]
-    table("LAA-950 in severe emphysema", ["Method", "%"], rows)
+    table("LAA-950 in emphysema, %", ["Method", "Severe", "Moderate"], rows)
+
+
+def single_slices(table):
+    rows = []
+    for pair in PAIRS:
+        area = real_analysis(pair[0]).anatomy.counts[:, 1:3].sum(axis=1)
+        differences = []
+        for level in np.flatnonzero(area > 0.3 * area.max())[::3].tolist():
+            soft, sharp = (
+                scores(steadyct.analyze(real_scan(n)[:, :, level : level + 1])) for n in pair
+            )
+            differences.append(
+                [sharp[key] - soft[key] for key in ("original_perc15_hu", "harmonized_perc15_hu")]
+            )
+        before, after = np.abs(differences).T
+        rows.append(
+            [pair[0].removesuffix("-soft"), len(after), before.mean(), after.mean(), after.max()]
+        )
+    headings = ["Pair", "Slices", "As scanned, mean", "Harmonized, mean", "Harmonized, worst"]
+    table("Each slice on its own: how far Perc15 differs, HU", headings, rows)
 
 
 def whole_scans(table):
@@ -161,21 +182,9 @@ def whole_scans(table):
     rows, doses = [], []
     for name in CHEST_SCANS:
         analysis = real_analysis(name)
-        hu, anatomy = analysis.harmonization.hu, analysis.anatomy
-        lungs, original = anatomy.lungs(SLICES), unpadded(name)[SLICES]
-        changes = (
-            float(np.std((volume - original)[lungs])) for volume in (hu[SLICES], gaussian(1, name))
-        )
-        rows.append(
-            [
-                name,
-                *(scores(analysis)[key] for key in keys),
-                *(hu[anatomy.labels == label].mean() for label in (3, 4)),
-                *changes,
-            ]
-        )
+        rows.append([name, *(scores(analysis)[key] for key in keys)])
         if "sharp" not in name:
-            top = anatomy.slices_with(3)[0] + 16
+            top = analysis.anatomy.slices_with(3)[0] + 16
             slab = real_scan(name)[:, :, top - 32 : top]
             full = steadyct.analyze(slab)
             added = np.sqrt(3) * full.harmonization.quality.noise_hu
@@ -183,11 +192,7 @@ def whole_scans(table):
                 steadyct.simulate(slab, model="projection", noise=added, add_noise=True).image
             )
             doses.append([name, *(scores(quarter)[key] - scores(full)[key] for key in keys)])
-    table(
-        "Whole scans",
-        ["Scan", *keys, "Trachea", "Aorta", "Change", "Change by 1 mm Gaussian"],
-        rows,
-    )
+    table("Whole scans", ["Scan", *keys], rows)
     table("A quarter dose minus the full dose, 32 slices", ["Scan", *keys], doses)
 
 
@@ -196,3 +201,4 @@ if __name__ == "__main__":
     whole_scans(add_table)
     against_other_methods(add_table)
     preserved_disease(add_table)
+    single_slices(add_table)

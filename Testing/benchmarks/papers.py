@@ -14,6 +14,7 @@ from steadyct.noise.global_fit import CLASS_MEANS_HU
 from Testing.benchmarks.common import begin
 from Testing.benchmarks.patches import published_confusion
 from Testing.chests import array
+from Testing.oracle import oracle_for
 from Testing.real_data import PAIRS, real_scan
 
 GRID = list(product((1, 10, 20, 30, 40, 50, 60, 70), (0, 0.3, 0.4, 0.5)))
@@ -37,7 +38,8 @@ def grid_2019(table, name, truth, regions):
         return image
 
     protocols = {f"s={s} k={k}": functools.partial(scan, s, k) for s, k in GRID}
-    summary = steadyct.compare(protocols, truth=truth).summary
+    factors = {name: (f"k={k}", f"s={s}") for name, (s, k) in zip(protocols, GRID, strict=True)}
+    summary = steadyct.compare(protocols, truth=truth, factors=factors).summary
     rows = [
         [
             row["version"],
@@ -58,6 +60,9 @@ def grid_2019(table, name, truth, regions):
         *(f"Worst bias: {part}" for part in ("trachea", "lung", "emphysema")),
     ]
     table(f"2019 grid on {name}", ["Scans", *headings], rows)
+    terms = ("kernel", "dose", "interaction")
+    ranges = [[row["version"], *(row[f"{term}_range_hu"] for term in terms)] for row in summary]
+    table(f"Eq. 14 on {name}: range of each term, HU", ["Scans", *terms], ranges)
 
 
 def generated_truth():
@@ -153,10 +158,27 @@ def wrong_class_means_2017(table):
     )
 
 
+def full_mixture_2017(table):
+    rows = []
+    for name in ("pair-ge-soft", "pair-philips-sharp"):
+        result = steadyct.stabilize(real_scan(name)[:, :, 30:31])
+        plane = result.scan.hu[0]
+        for guided in (True, False):
+            full = oracle_for(plane, result.mixture, guided=guided)[0]
+            error = np.abs(result.signal_hu[0] - full)[plane > -1500]
+            rows.append([name, guided, np.median(error), np.sqrt(np.mean(error**2))])
+    table(
+        "2017: our signal against the full mixture's, HU",
+        ["Scan", "Classed on the smoothed copy", "Median", "rms"],
+        rows,
+    )
+
+
 if __name__ == "__main__":
     add_table = begin("papers")
     grid_2019(add_table, "the generated chest", *generated_truth())
     grid_2019(add_table, "a real chest", *real_truth())
     stabilization_2017(add_table)
     wrong_class_means_2017(add_table)
+    full_mixture_2017(add_table)
     published_confusion(add_table)
