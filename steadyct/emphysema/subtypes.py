@@ -10,7 +10,7 @@ from steadyct.emphysema.cells import Cells
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.filters import Floats
 
-GRADE_SHARES = (0.36, 0.65, 0.94)
+GRADE_SHARES = (0.33, 0.64, 0.96)
 """The marked share of a window that best parts the labelled patches: CL1, CL2, CL3 and PL."""
 
 _GRADES = np.array([list(SUBTYPES).index(code) for code in ("CL1", "CL2", "CL3", "PL")], np.uint8)

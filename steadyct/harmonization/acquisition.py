@@ -24,6 +24,7 @@ from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration
 from steadyct.harmonization.clipping import Clipping, measure_clipping, unclip
 from steadyct.harmonization.edges import edge_width_mm, measure_transfer
 from steadyct.harmonization.grain import Grain, fit_grain
+from steadyct.harmonization.ladder import Slice
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import Resolution
 from steadyct.harmonization.scatter import Surroundings
@@ -98,13 +99,12 @@ def measure_acquisition(
     )
     resolution = Resolution.of(scan, transfer, slicing)
     chosen = [levels[index] for index in spread_over(len(levels), _GRAIN_SLICES)]
-    planes = map_in_threads(
-        lambda z: resolution.matched(hu, z) - np.float32(offset), chosen, progress.part(0.6, 0.7)
+    sample = map_in_threads(
+        lambda z: Slice(resolution.matched(hu, z) - np.float32(offset), hu[z], anatomy.lungs(z)),
+        chosen,
+        progress.part(0.6, 0.7),
     )
-    lungs = [anatomy.lungs(index) for index in chosen]
-    grain = fit_grain(
-        planes, lungs, scan.pixel_mm, resolution.blur_mm, resolution.thickness_mm, noise.sd_hu
-    )
+    grain = fit_grain(sample, resolution, noise.sd_hu)
     progress.report(0.9)
 
     signal_in = functools.partial(resolution.matched, hu)
@@ -118,7 +118,7 @@ def measure_acquisition(
     if outer and inner and outer[0].hu > inner.hu + _FOAM_ABOVE_TRACHEA_HU:
         outer = []  # only the table's foam is in view
     side = max(round(_TISSUE_BLOCK_MM / max(scan.pixel_mm)), 1)
-    tissue = np.array([block_means(plane, side) + offset for plane in planes])
+    tissue = np.array([block_means(own.matched, side) + offset for own in sample])
 
     def water_under(model: AirModel) -> float | None:
         halo = [block_means(surroundings.mixed(z, model.shares), side) for z in chosen]

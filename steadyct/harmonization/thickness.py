@@ -19,7 +19,7 @@ _FLAT_HU = 40
 _MIN_PIXELS = 2000
 _UNCORRELATED = 0.03
 # Slices that only touch share some noise too, since a helical scanner's profile is no box.
-_TOUCHING_WIDTH = 1.75
+_TOUCHING_WIDTH, _TOUCHING_SPREAD = 1.75, 0.6
 # A header is overruled only where the scan was plainly resampled or averaged since.
 _HEADER_DOUBT = 1.6
 _REFORMAT_RATIO = 1.25
@@ -48,7 +48,8 @@ def measure_slicing(scan: Scan, header: Header) -> Slicing:
         thickness, source, doubt = spacings[axis], "spacing", 1.0
     if axis == 0:
         overlap = _slices_sharing_noise(scan) - _TOUCHING_WIDTH
-        if overlap > 0 and spacings[0] * (1 + overlap) > doubt * thickness:
+        overlap *= float(np.clip(overlap / _TOUCHING_SPREAD, 0, 1))
+        if overlap > 0.1 and spacings[0] * (1 + overlap) > doubt * thickness:
             thickness, source = round(spacings[0] * (1 + overlap), 2), "measured"
     return Slicing(("axial", "coronal", "sagittal")[axis], spacings[axis], thickness, source)
 
