@@ -132,8 +132,9 @@ def test_diffuse_emphysema_is_not_called_paraseptal_for_reaching_the_pleura():
     assert np.mean(subtypes[rim & (subtypes > 0)] == 1) < 0.15
 
 
-def test_a_quarter_dose_changes_no_score():
-    slab = real_scan("pair-ge-soft")[:, :, 24:44]
+@pytest.mark.parametrize(("name", "first"), [("pair-ge-soft", 24), ("chest-ge-standard", 170)])
+def test_a_quarter_dose_changes_no_score(name, first):
+    slab = real_scan(name)[:, :, first : first + 20]
     full = steadyct.analyze(slab)
     added = np.sqrt(3) * full.harmonization.quality.noise_hu
     quarter = steadyct.analyze(
@@ -211,3 +212,19 @@ def test_clothes_and_foam_do_not_pass_for_noise_bias(real_data):
     air = steadyct.harmonize(scan).acquisition.air
     # White Gamma noise lifts its mean by exactly variance / height.
     assert fit_bias(air, np.percentile(air.mean_hu, 20)).strength == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "first"), [("pair-philips-soft", 26), ("moderate-siemens", 70)])
+def test_noise_that_is_weaker_in_the_lungs_is_not_overcorrected(name, first):
+    slab = real_scan(name)[:, :, first : first + 8]
+    noisy = steadyct.simulate(slab, model="projection", noise=45, add_noise=True).image
+    before, after = (scores(steadyct.analyze(s))["harmonized_perc15_hu"] for s in (slab, noisy))
+    assert after == pytest.approx(before, abs=3)
+
+
+def test_a_doubtful_bronchus_cannot_move_a_single_slice():
+    soft, sharp = (steadyct.analyze(real_scan(name)[:, :, 27:28]) for name in PAIRS[1])
+    assert 0.02 < sharp.results["calibration"]["scatter_share"] < 0.07
+    assert scores(sharp)["harmonized_perc15_hu"] == pytest.approx(
+        scores(soft)["harmonized_perc15_hu"], abs=4
+    )

@@ -23,7 +23,7 @@ from steadyct.parallel import map_in_threads, spread_over
 SignalIn = Callable[[int, Box], Floats]
 
 _AIR_PLACES, _AIR_DEPTH = 12, 4
-_AORTA_SLICES = 16
+_AORTA_SLICES = 48
 _BLOCK_MM = 6
 _MIN_BLOCKS, _BLOCKS_ALIKE = 20, 10
 _FOAM_HU, _CLOTHES_HU = 12, 55

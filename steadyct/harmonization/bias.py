@@ -35,7 +35,7 @@ _MAX_ON_FLOOR = 0.04
 # Air with clothes in it can have half of Gamma's skew; Gamma noise itself has nine tenths.
 _SHARES_OF_GAMMA_SKEW = (0.6, 0.85)
 _VARIANCES_OVER_FINE = (6, 12)
-_LIFTS_HU = (1.5, 3)
+_LIFTS_HU = (0.6, 1.5)
 _SKEW_STANDARD_ERRORS = 3
 _OUTLYING_VARIANCE = 6
 # In and near tissue, noise is stronger than in the air around the patient, but not without limit.

@@ -24,12 +24,13 @@ EMPHYSEMA_HU = -950
 
 # Means and standard deviations over the real scans.
 _TYPICAL_SHARE = (0.04, 0.015)
-_TYPICAL_WIDE_SHARE = (0.01, 0.02)
-_TYPICAL_AIR_HU = (-999, 3.5)
+_TYPICAL_WIDE_PART, _WIDE_SHARE_SPREAD = 0.25, 0.02
+_TYPICAL_AIR_HU = (-999.5, 3.5)
 _TYPICAL_LUNG_SURROUNDINGS_HU = (270, 390)
 _EXTERNAL_ERROR_HU, _TRACHEA_ERROR_HU, _BRONCHUS_ERROR_HU = 0.5, 1.5, 10.0
 # What is cut off can be estimated from the rest, until little is left: longest in wide, even air.
 _CLIPPING_ERROR_HU = 150
+_MAX_SURPRISE_HU, _TRACHEA_SURROUNDINGS_HU = 60, 700
 _MOSTLY_CLIPPED = 0.5
 _TISSUE_ERROR_HU = 12
 # The aorta counts fully as plain blood between the inner two, and not at all beyond the outer two.
@@ -57,20 +58,29 @@ class AirModel:
             clipping = _CLIPPING_ERROR_HU * reading.clipped**clipping_power
             return math.hypot(least, reading.error_hu, clipping)
 
-        rows: list[Sequence[float]] = [(0, 1, 1, *_TYPICAL_SHARE), (0, 0, 1, *_TYPICAL_WIDE_SHARE)]
+        wide, spread = _TYPICAL_WIDE_PART, _WIDE_SHARE_SPREAD
+        rows: list[Sequence[float]] = [(0, 1, 1, *_TYPICAL_SHARE), (0, -wide, 1 - wide, 0, spread)]
         # The narrow halo does not reach the air beyond the clothes.
         rows += [
             (1, 0, air.around_hu[1] - air.hu, air.hu, error(air, _EXTERNAL_ERROR_HU, 8))
             for air in external
         ]
-        if inner:
-            least = _TRACHEA_ERROR_HU if in_trachea else _BRONCHUS_ERROR_HU
-            rows.append((1, *(inner.around_hu - inner.hu), inner.hu, error(inner, least, 3)))
         if not external:
             # An offset is rare, so the tissue is believed only as far as it plainly shows one.
             plain = tissue_offset**4 / (tissue_offset**4 + (2 * _TISSUE_ERROR_HU) ** 4)
             doubt = _TYPICAL_AIR_HU[1] + plain * _TISSUE_ERROR_HU
             rows.append((1, 0, 0, _TYPICAL_AIR_HU[0] + plain * tissue_offset, doubt))
+        if inner:
+            terms = (1, *(inner.around_hu - inner.hu))
+            surprise = abs(inner.hu - float(_least_squares(rows)[0] @ terms))
+            # A trachea is believed, and typical scatter doubted, as far as scatter can explain it.
+            believed = min(surprise, _MAX_SURPRISE_HU) if in_trachea else 0
+            least = math.hypot(
+                _TRACHEA_ERROR_HU if in_trachea else _BRONCHUS_ERROR_HU, surprise - believed
+            )
+            rows.append((*terms, inner.hu, error(inner, least, 3)))
+            doubt = math.hypot(_TYPICAL_SHARE[1], believed / (_TRACHEA_SURROUNDINGS_HU))
+            rows[0] = (0, 1, 1, _TYPICAL_SHARE[0], doubt)
         (air, *shares), covariance = _least_squares(rows)
         if shares[1] < 0:
             # A sharp kernel can undo the narrow halo, but nothing takes light from far away.
