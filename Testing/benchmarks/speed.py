@@ -1,4 +1,7 @@
-"""Every feature's time and peak memory through each interface, beside its peers. Linux only."""
+"""Every feature's time and peak memory, beside SimpleITK's median filter. Linux only.
+
+With SLICER_EXECUTABLE set and a display, the modules are timed in that application too.
+"""
 
 import json
 import os
@@ -10,29 +13,28 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from skimage.restoration import denoise_nl_means
 
-import steadyct
-from steadyct.parallel import map_in_threads, thread_count
+from steadyct.parallel import thread_count
 from Testing.benchmarks.common import begin
-from Testing.benchmarks.timing import LOGICS, REPEATS, seconds
+from Testing.benchmarks.timing import REPEATS
 from Testing.chests import array
-from Testing.oracle import oracle_for
-from Testing.real_data import real_scan, scan_path
+from Testing.dicom_files import write_series
+from Testing.real_data import DATA, at_hand, real_scan, scan_path
 
 USUAL = "chest-ge-standard"
+SCREENING = "lidc-0306"
 COMMANDS = {
     "stabilize": "out.nrrd",
     "segment": "out.nrrd",
     "harmonize": "out.nrrd",
     "analyze": "out",
 }
+CASES = 8
 
 
-def timed(interface, feature, path, threads=0):
-    arguments = [interface, feature, path, str(threads or thread_count())]
+def timed(feature, path):
     output = subprocess.check_output(
-        [sys.executable, "-m", "Testing.benchmarks.timing", *arguments], stderr=subprocess.DEVNULL
+        [sys.executable, "-m", "Testing.benchmarks.timing", feature, path]
     )
     return json.loads(output.splitlines()[-1])
 
@@ -50,23 +52,8 @@ def command(*arguments, **environment):
     return {"seconds": time.perf_counter() - start, "mb": usage.ru_maxrss / 1024}
 
 
-def slow_peers():
-    """Time slice-by-slice peers on a few slices, with the same threads, and scale to the scan."""
-    hu = array(real_scan(USUAL))
-    planes, mixture = (
-        list(hu[20::60][:4]),
-        steadyct.stabilize(real_scan(USUAL)[:, :, 130:131]).mixture,
-    )
-    peers = {
-        "non-local means": lambda plane: denoise_nl_means(
-            plane.astype(np.float32), 5, 6, 18, sigma=22
-        ),
-        "the NumPy oracle": lambda plane: oracle_for(plane, mixture),
-    }
-    return {
-        name: seconds(lambda peer=peer: map_in_threads(peer, planes), 2) * len(hu) / len(planes)
-        for name, peer in peers.items()
-    }
+def best_command(*arguments):
+    return min(command(*arguments)["seconds"] for _ in range(REPEATS))
 
 
 def write_large(path):
@@ -77,92 +64,98 @@ def write_large(path):
     sitk.WriteImage(large, path)
 
 
+def features(table, inputs, folder):
+    """Return the seconds and megabytes by input, then by feature and interface."""
+    found = {}
+    for name, path in inputs.items():
+        own = found[name] = {("median", "in memory"): timed("median", path)}
+        for feature, output in COMMANDS.items():
+            own[feature, "in memory"] = timed(feature, path)
+            own[feature, "command"] = {
+                "seconds": best_command(feature, path, "-o", folder / output)
+            }
+    rows = [[*key, *(own[key]["seconds"] for own in found.values())] for key in found["DICOM"]]
+    table(f"Seconds, {thread_count()} threads", ["Feature", "Through", *inputs], rows)
+    return found
+
+
+def cohort_seconds(scan, folder):
+    """Return what each further case takes, on all cores together."""
+    taken = []
+    for count in (thread_count(), thread_count() + CASES):
+        listing = folder / f"{count}.csv"
+        listing.write_text("id,scan\n" + "".join(f"{case},{scan}\n" for case in range(count)))
+        taken.append(command("cohort", listing, "-o", folder / f"cohort{count}", "--scores-only"))
+    return (taken[1]["seconds"] - taken[0]["seconds"]) / CASES
+
+
 def main(folder):
-    table = begin("speed")
-    one_slice, large = folder / "slice.nrrd", folder / "large.nrrd"
-    sitk.WriteImage(real_scan(USUAL)[:, :, 170:171], one_slice)
-    first, second = (
+    table, usual = begin("speed"), real_scan(USUAL)
+    dicom, one_slice, large = folder / "dicom", folder / "slice.nrrd", folder / "large.nrrd"
+    write_series(dicom, array(usual), usual.GetSpacing())
+    flat = folder / "flat"
+    flat.mkdir()
+    for number, file in enumerate(filter(Path.is_file, sorted(dicom.rglob("*")))):
+        (flat / str(number)).hardlink_to(file)
+    sitk.WriteImage(usual[:, :, 170:171], one_slice)
+    inputs = {"DICOM": dicom, "One slice": one_slice}
+    inputs.update({name: scan_path(name) for name in at_hand([SCREENING])})
+    own = features(table, inputs, folder)["DICOM"]
+    taken = {key: run["seconds"] for key, run in own.items()}
+    median, analyze = taken["median", "in memory"], own["analyze", "in memory"]
+    whole = taken["analyze", "command"]
+    write_large(large)
+    tenfold = timed("analyze", large)
+    readers = {"plain": timed("read", flat), "JPEG-LS": timed("read", DATA / "series/moderate-ge")}
+    cold, warm = (
         command("analyze", one_slice, "-o", folder / "out", NUMBA_CACHE_DIR=str(folder / "cache"))
         for _ in range(2)
     )
-    inputs = {
-        USUAL: scan_path(USUAL),
-        "one slice": one_slice,
-        "thick: pair-philips-soft": scan_path("pair-philips-soft"),
-        "sharp: pair-ge-sharp": scan_path("pair-ge-sharp"),
-    }
-    times = {}
-    for name, path in inputs.items():
-        own = times[name] = {("median", "package"): timed("package", "median", path)}
-        for feature, output in COMMANDS.items():
-            own[feature, "package"] = timed("package", feature, path)
-            own[feature, "command"] = min(
-                (command(feature, path, "-o", folder / output) for _ in range(REPEATS)),
-                key=lambda run: run["seconds"],
+    ratios = {
+        **{
+            f"{' '.join(key)}, times as fast as the median": median / taken[key]
+            for key in (
+                ("stabilize", "in memory"),
+                ("analyze", "in memory"),
+                ("analyze", "command"),
             )
-            if feature in LOGICS:
-                own[feature, "slicer"] = timed("slicer", feature, path)
-    cells = [
-        [*key, *(f"{own[key]['seconds']:.2f} s, {own[key]['mb']:.0f} MB" for own in times.values())]
-        for key in times[USUAL]
-    ]
-    table(f"Time and peak memory, {thread_count()} threads", ["Feature", "Through", *inputs], cells)
-    slab = scan_path("pair-ge-soft")
-    tools = {
-        "emphysema": [slab],
-        "noise": [slab],
-        "compare": [slab, scan_path("pair-ge-sharp")],
-        "demo": [],
+        },
+        "analyze command from NRRD, s": best_command(
+            "analyze", scan_path(USUAL), "-o", folder / "out"
+        ),
+        **{
+            f"Reading {kind} DICOM, over SimpleITK": times["ours"] / times["SimpleITK"]
+            for kind, times in readers.items()
+        },
+        "A cohort's case, over analyze in memory": cohort_seconds(dicom, folder)
+        / analyze["seconds"],
+        "follow-up, over the analyze command": best_command(
+            "follow-up", dicom, dicom, "-o", folder / "change"
+        )
+        / whole,
+        "--dicom, over the analyze command": best_command(
+            "analyze", dicom, "-o", folder / "out", "--dicom"
+        )
+        / whole,
+        "analyze, peak bytes a voxel": analyze["mb"] * 2**20 / usual.GetNumberOfPixels(),
+        **{
+            f"Ten times the voxels, times the {k}": tenfold[k] / analyze[k]
+            for k in ("seconds", "mb")
+        },
+        "steadyct --help, s": best_command("--help"),
+        "First compilation, s": cold["seconds"] - warm["seconds"],
     }
+    table(f"On {USUAL}", ["Measure", "Value"], ratios.items())
+    slab, sharp = scan_path("pair-ge-soft"), scan_path("pair-ge-sharp")
+    tools = {"emphysema": [slab], "noise": [slab], "compare": [slab, sharp], "demo": []}
     rows = [
         [name, *command(name, *scans, "-o", folder / name).values()]
         for name, scans in tools.items()
     ]
     rows.append(["simulate", *command("simulate", slab, "-o", folder / "out.nrrd").values()])
     table("The other commands, on the 64-slice GE pair", ["Command", "Seconds", "MB"], rows)
-
-    usual = times[USUAL]
-    stabilize, analyze, median = (
-        usual[feature, "package"] for feature in ("stabilize", "analyze", "median")
-    )
-    write_large(large)
-    tenfold, voxels = timed("package", "analyze", large), real_scan(USUAL).GetNumberOfPixels()
-    peers = {"the 3 x 3 x 3 median": median["seconds"], **slow_peers()}
-    in_slicer = {**usual["stabilize", "slicer"], **usual["analyze", "slicer"]}
-    ratios = [
-        *(
-            [f"stabilize, times as fast as {name}", taken / stabilize["seconds"]]
-            for name, taken in peers.items()
-        ),
-        ["analyze, times as fast as the median", median["seconds"] / analyze["seconds"]],
-        *(
-            [
-                f"analyze through the {way}, over in memory",
-                usual["analyze", way]["seconds"] / analyze["seconds"],
-            ]
-            for way in ("command", "slicer")
-        ),
-        *(
-            [
-                f"{name}, all threads against one",
-                timed("package", name, inputs[USUAL], 1)["seconds"]
-                / usual[name, "package"]["seconds"],
-            ]
-            for name in ("stabilize", "analyze")
-        ),
-        ["analyze, peak bytes a voxel", analyze["mb"] * 2**20 / voxels],
-        *(
-            [f"Ten times the voxels, times the {key}", tenfold[key] / analyze[key]]
-            for key in ("seconds", "mb")
-        ),
-        *(
-            [f"{name}, s", in_slicer[name]]
-            for name in ("Slice preview", "Change of significance", "Cancel")
-        ),
-        ["steadyct --help, s", min(command("--help")["seconds"] for _ in range(3))],
-        ["First compilation, s", first["seconds"] - second["seconds"]],
-    ]
-    table(f"Ratios on {USUAL}", ["Measure", "Value"], ratios)
+    if os.environ.get("SLICER_EXECUTABLE"):
+        subprocess.check_call([sys.executable, "-m", "Testing.desktop.speed"])
 
 
 if __name__ == "__main__":
