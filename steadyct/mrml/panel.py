@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -33,6 +34,7 @@ Node = Any
 
 # As wide as Slicer's panel starts out, in any font.
 _WIDTH_IN_DIGITS = 38
+_PROGRESS_SECONDS = 0.25
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -59,6 +61,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._scan: Node = None
         self._newcomer: Node = None
         self._progress: Progress | None = None
+        self._progressShownAt = 0.0
         # Without a parent, Slicer's own constructor already calls setup.
         VTKObservationMixin.__init__(self)
         ScriptedLoadableModuleWidget.__init__(self, parent)
@@ -326,5 +329,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.refreshResults()
 
     def _showProgress(self, fraction: float, step: str) -> None:
+        # Each repaint composes the whole window, and holds the GIL meanwhile.
+        if fraction and time.monotonic() - self._progressShownAt < _PROGRESS_SECONDS:
+            return
+        self._progressShownAt = time.monotonic()
         self.ui.progressBar.value = math.floor(100 * fraction)
         self.ui.progressBar.format = f"{step} %p%"
