@@ -1,5 +1,6 @@
 """What the modules compute, and what they leave in the scene."""
 
+import ctypes
 import gc
 import json
 import logging
@@ -8,7 +9,6 @@ import sys
 from dataclasses import replace
 
 import numpy as np
-import psutil
 import pydicom
 import pypdf
 import pytest
@@ -216,18 +216,30 @@ def test_a_renamed_output_is_kept(slicer, a_volume_node, panel, output):
     assert output("stabilized") is not kept
 
 
+def allocated_bytes():
+    """Ask glibc, because resident memory swings by tens of megabytes from run to run."""
+
+    class Statistics(ctypes.Structure):
+        _fields_ = (("values", ctypes.c_size_t * 10),)
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Statistics
+    mapped, in_use = (mallinfo2().values[index] for index in (4, 7))
+    return mapped + in_use
+
+
 def test_twenty_runs_leak_neither_nodes_nor_memory(slicer, a_chest, add_volume, panel):
     volume = add_volume(a_chest.image[:, :, 24:32], "Slab")
-    widgets, counts, resident = [panel(module, volume) for module in MODULES], set(), []
+    widgets, counts, allocated = [panel(module, volume) for module in MODULES], set(), []
     for _ in range(20):
         for widget in widgets:
             widget.ui.applyButton.click()
         gc.collect()
         counts.add(slicer.mrmlScene.GetNumberOfNodes())
-        resident.append(psutil.Process().memory_info().rss)
+        allocated.append(allocated_bytes())
     assert len(counts) == 1
     # One leaked int16 volume a run would be 1.8 MB.
-    assert np.median(np.diff(resident[5:])) < 1e6
+    assert np.median(np.diff(allocated[5:])) < 1e6
 
 
 @pytest.mark.parametrize("agreed", [True, False])
