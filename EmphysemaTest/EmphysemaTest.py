@@ -225,15 +225,19 @@ class EmphysemaTestWidget(Panel):
         return "" if "anatomy map" in self.outputs else _("Press Apply first.")
 
     def apply(self, progress: Progress) -> None:
-        self.logic.process(
-            self.value("input"),
-            self.value("segmentation"),
-            earlier=self.value("earlier"),
-            progress=progress,
-            onOverlay=self.showResults,
-            **self.optionValues(),
-        )
-        self.showLayer()
+        try:
+            self.logic.process(
+                self.value("input"),
+                self.value("segmentation"),
+                earlier=self.value("earlier"),
+                progress=progress,
+                onOverlay=self.showResults,
+                **self.optionValues(),
+            )
+        finally:
+            # After a late cancel, this brings back the last run's overlay.
+            if self.outputs:
+                self.showLayer()
 
     def showScan(self) -> None:
         """With a scan that has results, bring back what they were made with."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from Testing.chests import a_small_chest, array
-from Testing.gui.scenes import MODULES, cells, headings, translate
+from Testing.gui.scenes import MODULES, cells, headings, node_ids, translate
 
 
 @pytest.fixture
@@ -213,3 +213,29 @@ def test_the_example_chest_is_there_for_a_user_without_a_scan(slicer, panel):
     assert layers(slicer)[0] == widget.value("input").GetID()
     assert widget.ui.applyButton.enabled
     assert not widget.ui.exampleButton.visible
+
+
+def test_deleting_the_scores_takes_their_hidden_volumes_along(slicer, scored):
+    def hidden():
+        volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        return [volume for volume in volumes if volume.GetHideFromEditors()]
+
+    assert len(hidden()) == 2
+    slicer.mrmlScene.RemoveNode(scored.outputs["scores"])
+    assert (hidden(), scored.ui.results.visible) == ([], False)
+
+
+def test_a_cancel_after_the_overlay_is_up_brings_back_the_last_run(slicer, scored, monkeypatch):
+    before, overlay, show = node_ids(slicer), scored.outputs["emphysema"], scored.showResults
+    monkeypatch.setattr(scored, "showResults", lambda: (show(), scored.cancel()))
+    scored.ui.applyButton.click()
+    assert (node_ids(slicer), layers(slicer)[1]) == (before, overlay.GetID())
+
+
+def test_closing_the_scene_ends_a_run_without_a_trace(slicer, a_volume_node, panel, output):
+    from PySide6.QtCore import QTimer
+
+    widget = panel("EmphysemaTest", a_volume_node)
+    QTimer.singleShot(100, slicer.mrmlScene.Clear)
+    widget.ui.applyButton.click()
+    assert (widget.ui.statusLabel.text, widget.value("input"), output("scores")) == ("", None, None)

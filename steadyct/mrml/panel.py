@@ -26,7 +26,7 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import Control, node_control, option_control
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.results import ResultsView
-from steadyct.mrml.scene import RESULTS_CHANGED, ROLE, newest_output, root_of, run_of
+from steadyct.mrml.scene import RESULTS_CHANGED, ROLE, newest_output, remove_node, root_of, run_of
 from steadyct.options import LABEL_SCHEME, Option
 from steadyct.progress import Progress
 
@@ -263,7 +263,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _nodeRemoved(self, scene: Node, _event: str, node: Node) -> None:
         if node is self._newcomer:
             self._newcomer = None
-        if node in self.outputs.values() and not scene.IsBatchProcessing():
+        if scene.IsClosing():
+            return
+        if node.GetAttribute(ROLE):
+            # Nobody could delete its hidden helpers by hand.
+            remove_node(node)
+        if node in self.outputs.values():
             self.refreshResults()
 
     def _layersChanged(self, layers: Node, _event: str) -> None:

@@ -56,11 +56,17 @@ def add_helper(owner: Node, kind: str, name: str) -> Node:
 
 def remove_node(node: Node) -> None:
     """Remove a node with its display, storage and other helpers."""
-    helpers = [other for role in ("display", "storage", OWNS) for other in referenced(node, role)]
+    # By ID, because a node that has left the scene can no longer follow its references.
+    helpers = [
+        node.GetNthNodeReferenceID(role, n)
+        for role in ("display", "storage", OWNS)
+        for n in range(node.GetNumberOfNodeReferences(role))
+    ]
     if slicer.mrmlScene.IsNodePresent(node):
         slicer.mrmlScene.RemoveNode(node)
-    for helper in helpers:
-        remove_node(helper)
+    for key in filter(None, helpers):
+        if helper := slicer.mrmlScene.GetNodeByID(key):
+            remove_node(helper)
 
 
 def record_of(output: Node) -> dict[str, Any]:
