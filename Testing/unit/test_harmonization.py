@@ -178,3 +178,13 @@ def test_pixels_over_the_limit_are_refused(a_chest):
     assert steadyct.analyze(changes.resampled(a_chest.image, 2.0)).emphysema.affected_percent > 4
     with pytest.raises(steadyct.InputError, match=r"2\.4 mm wide.*limit is 2 mm"):
         steadyct.analyze(changes.resampled(a_chest.image, 2.4))
+
+
+def test_a_mostly_clipped_trachea_is_not_believed(a_chest):
+    hu = array(a_chest.image)
+    trachea = ndimage.binary_dilation(array(a_chest.anatomy) == 3, iterations=2) & (hu < -500)
+    hu[trachea] = np.maximum(hu[trachea] - 45, -1024)
+    result = steadyct.harmonize(like(a_chest.image, hu))
+    assert (result.calibration.air_hu, result.calibration.air_anchor) == (None, "typical")
+    assert result.calibration.scatter_share == pytest.approx(0.04, abs=0.01)
+    assert "clipped_air" in {notice.flag.code for notice in result.warnings}

@@ -31,7 +31,7 @@ _EXTERNAL_ERROR_HU, _TRACHEA_ERROR_HU, _BRONCHUS_ERROR_HU = 0.5, 1.5, 10.0
 # What is cut off can be estimated from the rest, until little is left: longest in wide, even air.
 _CLIPPING_ERROR_HU = 150
 _MAX_SURPRISE_HU, _TRACHEA_SURROUNDINGS_HU = 60, 700
-_MOSTLY_CLIPPED = 0.5
+_PARTLY_CLIPPED, _MOSTLY_CLIPPED = 0.4, 0.55
 _TISSUE_ERROR_HU = 12
 # The aorta counts fully as plain blood between the inner two, and not at all beyond the outer two.
 _PLAIN_BLOOD_HU = (10, 25, 70, 85)
@@ -74,7 +74,8 @@ class AirModel:
             terms = (1, *(inner.around_hu - inner.hu))
             surprise = abs(inner.hu - float(_least_squares(rows)[0] @ terms))
             # A trachea is believed, and typical scatter doubted, as far as scatter can explain it.
-            believed = min(surprise, _MAX_SURPRISE_HU) if in_trachea else 0
+            believed = min(surprise, _MAX_SURPRISE_HU) * in_trachea
+            believed *= float(np.interp(inner.clipped, (_PARTLY_CLIPPED, _MOSTLY_CLIPPED), (1, 0)))
             least = math.hypot(
                 _TRACHEA_ERROR_HU if in_trachea else _BRONCHUS_ERROR_HU, surprise - believed
             )
