@@ -27,6 +27,9 @@ _MIN_LUNG_SHARE = 0.15
 _VESSEL_HU = 110
 _MAX_VESSELS = 0.006
 _MAX_HOLES = 0.02
+_SEPTUM_HU = 25
+_MAX_SEPTA = 0.01
+_FEW_SLICES_MM = 10
 _MIN_STEP_HU = {_MIN_MM2: 65, 3000: 25}
 """From the air up to the lung beside it, by the air's area. Small bare spots are common."""
 _CRESCENT = 2.6
@@ -100,6 +103,8 @@ def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float)
     least_step = np.interp(areas.max(), list(_MIN_STEP_HU), list(_MIN_STEP_HU.values()))
     if vessels > _MAX_VESSELS or holes > _MAX_HOLES or step < least_step:
         return False
+    if _septa(hu > median + _SEPTUM_HU + 2 * (median - low), closed, chest.air[box]) > _MAX_SEPTA:
+        return False
     if not wraps:
         # The lung has collapsed entirely. In a few slices, a giant bulla looks the same.
         return bool(np.count_nonzero(areas) * dz > _HEMITHORAX_MM and lungs[void].mean() > 0.5)
@@ -110,10 +115,21 @@ def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float)
     # These are 1 for a disc and for a ball, and grow as a shape spreads out.
     in_slices = np.median(areas[widest] / (np.pi * depths**2))
     in_volume = areas.sum() * dz / (4 / 3 * np.pi * depths.max() ** 3)
-    return bool(
-        in_slices > _CRESCENT
-        or (in_volume > _SHEET and _indenting(void, lungs & ~around) < _MAX_INDENTING)
-    )
+    spares_lung = _indenting(void, lungs & ~around) < _MAX_INDENTING
+    if len(chest.hu) * dz < _FEW_SLICES_MM:
+        # One section of a bulla can have any shape, so both signs are needed.
+        return bool(in_slices > _CRESCENT and spares_lung)
+    return bool(in_slices > _CRESCENT or (in_volume > _SHEET and spares_lung))
+
+
+def _septa(bright: Mask, space: Mask, air: Mask) -> float:
+    """Return how much of a space's outer layer is faintly bright, as between bullae in a row.
+
+    Deeper down, the space may run on into emphysema. Next to the wall, the wall blurs into it.
+    """
+    blurred = dilate(dilate(~air), 1, ALL_AXES)
+    layer = erode(space, 1, ALL_AXES) & dilate(blurred, 3) & ~blurred
+    return np.count_nonzero(bright & layer) / max(np.count_nonzero(layer), 1)
 
 
 def _indenting(void: Mask, lungs: Mask) -> float:
