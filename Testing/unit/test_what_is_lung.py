@@ -126,6 +126,26 @@ def test_a_bullous_lung_in_a_single_slice_is_kept_and_flagged(chest, sides):
     assert "unusual_lung_density" in codes(anatomy)
 
 
+def test_a_row_of_paraseptal_bullae_in_a_single_slice_is_lung(chest):
+    row = pneumothorax(chest, "crescent")
+    hu = with_air(chest.hu, row)
+    assert anatomy_of(hu[MIDDLE]).pleural_air_ml > 0
+    hu[row & ((Y - X) % 27 < STEP_MM)] += 80
+    lungs, anatomy = lungs_in(hu[MIDDLE])
+    assert lungs[row[MIDDLE]].mean() > 0.95
+    assert anatomy.pleural_air_ml == 0
+
+
+def test_a_lobe_darker_than_the_next_in_a_single_slice_is_lung(chest):
+    front = chest.lungs & (Y < 8)
+    hu = np.where(front, chest.hu - 90, chest.hu)
+    hu[front & (X % 12 < STEP_MM) & (Y % 12 < STEP_MM)] = -500
+    hu[chest.lungs & (abs(Y - 8) < 2)] = -200
+    lungs, _ = lungs_in(hu[MIDDLE])
+    assert lungs[(front & (Y < 4))[MIDDLE]].mean() > 0.95
+    assert lungs[(chest.lungs & (Y > 12))[MIDDLE]].mean() > 0.95
+
+
 @pytest.mark.parametrize("apex_hu", [None, -970], ids=["normal", "emphysematous"])
 def test_an_apex_beyond_a_tumour_is_lung(chest, apex_hu):
     right = chest.labels == 1

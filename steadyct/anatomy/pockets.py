@@ -22,6 +22,8 @@ _MEDIASTINUM_MM = 18
 _GUTTER_MM = 35
 _JOINED_SHARE = 0.15
 _LOBE_SHARE = 0.03
+_LOBE_MM2 = 2000
+_FISSURE_MM = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,8 @@ def lung_pockets(pockets: Pieces, chest: Chest) -> Mask:
         return is_lung
     main = int(np.argmax(candidates * facts.sizes * np.where(facts.dark, 1, 3)))
     is_lung[main] = True
-    is_lung |= facts.partners_of(main)
     is_lung = facts.with_joined(is_lung)
+    is_lung = facts.with_joined(is_lung | facts.partners_of(is_lung, main))
     return facts.with_joined(is_lung | facts.islands_of(is_lung, main))
 
 
@@ -66,7 +68,9 @@ class _Facts:
         self.z, self.column = np.divmod(pockets.voxels, height * width)
         rows, x = np.divmod(self.column, width)
         self.across_mm = (pockets.mean(x) - chest.midline) * dx
-        self.widest_mm2 = self._table(self.z, depth).max(axis=1) * dy * dx
+        by_slice = self._table(self.z, depth)
+        self.widest_mm2 = by_slice.max(axis=1) * dy * dx
+        self.slice_count = np.count_nonzero(by_slice, axis=1)
         by_row = self._table(rows, height).cumsum(axis=1)
         self.front, self.back = (
             (by_row >= share * by_row[:, -1:]).argmax(axis=1) for share in (0.01, 0.99)
@@ -93,11 +97,12 @@ class _Facts:
         sized = (self.widest_mm2 > _MIN_LUNG_MM2) & (self.widest_mm2 < _MAX_LUNGS_MM2)
         return np.asarray(sized & self.is_deep & (~self.dark | destroyed))
 
-    def partners_of(self, main: int) -> Mask:
+    def partners_of(self, is_lung: Mask, main: int) -> Mask:
         """The other lung lies across the spine, as high and as far back."""
         heights = self.z[self.pockets.owners == main]
         level = self.pockets.mean(self.z) >= np.percentile(heights, 20)
-        as_far_back = np.abs(self.back - self.back[main]) * self.chest.spacing_mm[1] < _GUTTER_MM
+        back = self.back[is_lung].max()
+        as_far_back = np.abs(self.back - back) * self.chest.spacing_mm[1] < _GUTTER_MM
         opposite = self.across_mm * np.sign(self.across_mm[main]) < -_MEDIASTINUM_MM
         sized = (self.sizes > 0.2 * self.sizes[main]) & (self.widest_mm2 < _MAX_LUNGS_MM2)
         return np.asarray(opposite & level & as_far_back & sized & self.is_deep)
@@ -107,13 +112,15 @@ class _Facts:
 
         Only contact within slices counts: between them, the diaphragm can blur away.
         """
-        first, second = self.contacts
         while True:
-            shared = np.bincount(first[is_lung[second]], minlength=len(is_lung))
-            grown = is_lung | (shared > _JOINED_SHARE * self.outline)
+            grown = is_lung | (self._faces_shared(is_lung) > _JOINED_SHARE * self.outline)
             if (grown == is_lung).all():
                 return is_lung
             is_lung = grown
+
+    def _faces_shared(self, is_lung: Mask) -> NDArray[np.intp]:
+        first, second = self.contacts
+        return np.bincount(first[is_lung[second]], minlength=len(is_lung))
 
     def islands_of(self, is_lung: Mask, main: int) -> Mask:
         """Return lung that a tumour, a consolidation or the slice's plane cuts off."""
@@ -131,7 +138,11 @@ class _Facts:
         as_dense = self.has_vessels & (self.density > self.density[main] - _LIKE_LUNG_HU)
         as_dense |= self.density > _SURELY_TISSUE_HU
         large = self.sizes > _LOBE_SHARE * self.sizes[main]
-        like_lung = np.where(beneath, ~self.dark & as_dense & large, as_dense | on_top)
+        # Emphysema can leave one lobe far darker than the next, but it leaves vessels.
+        contact_mm = self._faces_shared(is_lung) * dy / np.maximum(self.slice_count, 1)
+        is_lobe = ~self.dark | (contact_mm > _FISSURE_MM) | (self.widest_mm2 > _LOBE_MM2)
+        is_lobe &= self.has_vessels & large
+        like_lung = np.where(beneath, ~self.dark & as_dense & large, as_dense | on_top | is_lobe)
         has_lung = np.isin(np.sign(self.across_mm), np.sign(self.across_mm[is_lung]))
         in_cage &= has_lung | large
         return np.asarray(in_cage & like_lung & (self.widest_mm2 > _MIN_ISLAND_MM2))
