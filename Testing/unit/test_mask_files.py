@@ -18,6 +18,9 @@ from Testing.chests import array, dice, image_of, like
 from Testing.dicom_files import write_rtstruct, write_series
 
 NAMES = ("Right lung", "Left lung")
+EMPTY_TAGS = dict.fromkeys(
+    ["PatientID", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"], ""
+)
 needs_pydicom_3 = pytest.mark.skipif(
     pydicom.__version__ < "3", reason="Slicer 5.10 reads SEG itself"
 )
@@ -27,10 +30,7 @@ needs_pydicom_3 = pytest.mark.skipif(
 def drawn(a_chest, tmp_path_factory):
     """A DICOM scan's folder, the scan, and lungs with holes in them, and none in one slice."""
     folder, slab = tmp_path_factory.mktemp("ct"), a_chest.image[:, :, 24:30]
-    empty = dict.fromkeys(
-        ["PatientID", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"], ""
-    )
-    write_series(folder, array(slab), slab.GetSpacing(), **empty)
+    write_series(folder, array(slab), slab.GetSpacing(), **EMPTY_TAGS)
     source = read_source(folder)
     labels = array(steadyct.segment(source.image).image)
     labels[(labels > 2) | (array(slab) > -300)] = 0
@@ -106,6 +106,29 @@ def test_a_segs_codes_name_what_its_labels_do_not_and_overlaps_stay(drawn, tmp_p
     path.write_bytes(path.read_bytes()[:-5000])
     with pytest.raises(InputError, match="truncated"):
         steadyct.read_segmentation(path)
+
+
+@needs_pydicom_3
+@pytest.mark.parametrize(
+    ("heights", "tilt"),
+    [([0, 2, 4, 6, 8, 10, 12, 14], 0.8), ([0, 2, 4, 6, 8, 12, 16, 20], 0),
+     ([0.05, 1.95, 4.05, 5.95, 8.05, 9.95, 12.05, 13.95], 0), ([0], 0)],
+    ids=["tilted", "uneven", "rounded", "one slice"],
+)  # fmt: skip
+def test_a_seg_lies_on_its_scan_wherever_the_slices_are(tmp_path, heights, tilt):
+    labels = np.zeros((len(heights), 30, 30), np.uint8)
+    for z in {0, 2, 5, 6} & {*range(len(heights))}:
+        labels[z, 5 + z : 15 + z, 4:12], labels[z, 8:20, 15 + z : 22 + z] = 1, 2
+    write_series(
+        tmp_path / "ct",
+        np.array([0, -900, -800])[labels],
+        ImagePositionPatient=lambda z: [0, round(z * tilt, 4), heights[z]],
+        **EMPTY_TAGS,
+    )
+    source = read_source(tmp_path / "ct")
+    path = write_seg(tmp_path / "seg.dcm", source, labels, NAMES)
+    expected = (array(source.image) == -900) + 2 * (array(source.image) == -800)
+    assert_holds_the_lungs(steadyct.read_segmentation(path, scan=source), source.image, expected)
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAI", "ASL"])

@@ -112,7 +112,7 @@ def _described(path: Path, file: BinaryIO) -> DicomFile:
     if modality not in ("CT", "") and ("Rows" in header or _sop_class(header) not in _CT_CLASSES):
         return DicomFile(path, modality, _origin(tags))
     origin, syntax = _origin(tags), str(header.file_meta.get("TransferSyntaxUID") or "")
-    planes = list(_tags_by_frame(header))
+    planes = list(tags_by_frame(header))
     other_kind = next(filter(None, map(why_not_plain_ct, planes)), "")
     if other_kind and "Rows" in header:
         return DicomFile(path, "CT", origin, other_kind=other_kind)
@@ -214,7 +214,9 @@ def _pixels(path: Path, file: BinaryIO, header: pydicom.Dataset, syntax: str) ->
     return Pixels(path, (element.value_tell, file.tell()), encoding)
 
 
-def _tags_by_frame(header: pydicom.Dataset) -> Iterator[Tags]:
+def tags_by_frame(header: pydicom.Dataset) -> Iterator[Tags]:
+    """Yield each frame's own tags, with those that it shares."""
+
     def macros(group: pydicom.Dataset) -> list[pydicom.Dataset]:
         items = (group[tag] for tag in group.keys() if not tag.is_private)  # noqa: SIM118 - iterating converts private values too
         return [item.value[0] for item in items if item.VR == "SQ" and item.value]

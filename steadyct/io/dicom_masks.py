@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,17 @@ import SimpleITK as sitk
 from pydicom.dataelem import RawDataElement
 
 from steadyct.errors import InputError, PrivateInputError
-from steadyct.io.checks import check_size
 from steadyct.io.contours import filled, grid_around
-from steadyct.io.dicom_series import read_files
+from steadyct.io.dicom_series import Series, read_files
 from steadyct.io.files import files_under
 from steadyct.io.masks import layered, may_name_chest_structure
 from steadyct.progress import Progress
 
 _GENERIC_LABEL = re.compile(r"(segment|label|roi)?[\s_]*\d*", re.IGNORECASE)
-_POSITION_SHARE = 0.2
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
-def read_dicom_mask(place: Path, scan: sitk.Image | None, frame_of_reference: str) -> sitk.Image:
+def read_dicom_mask(place: Path, scan: sitk.Image | None, series: Series | None) -> sitk.Image:
     """Read a SEG or an RTSTRUCT file, or the only one in a folder."""
     files = list(read_files(files_under(place) if place.is_dir() else [place], Progress()))
     masks = [file for file in files if file.modality in ("SEG", "RTSTRUCT")]
@@ -36,7 +35,7 @@ def read_dicom_mask(place: Path, scan: sitk.Image | None, frame_of_reference: st
             f"{place} holds no mask of a lung, a lobe, the trachea or the aorta"
             + (": it is DICOM, but neither a SEG nor an RTSTRUCT." if files else ".")
         )
-    path = masks[0].path
+    path, frame_of_reference = masks[0].path, series.origin.frame_of_reference if series else ""
     try:
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
@@ -45,36 +44,28 @@ def read_dicom_mask(place: Path, scan: sitk.Image | None, frame_of_reference: st
                 raise EOFError("it ends early")
             if masks[0].modality == "SEG":
                 _check_space({dataset.get("FrameOfReferenceUID")}, frame_of_reference, path)
-                return _read_seg(dataset, path)
+                return _read_seg(dataset, series, path)
             return _read_rtstruct(dataset, scan, frame_of_reference, path)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # on an incomplete file, both libraries raise anything
         raise InputError(
-            f"Cannot read the {masks[0].modality} {path}: it is truncated, damaged or not on an "
-            f"even grid ({str(error).splitlines()[0] if str(error) else type(error).__name__})"
+            f"Cannot read the {masks[0].modality} {path}: it is truncated or damaged "
+            f"({str(error).splitlines()[0] if str(error) else type(error).__name__})"
         ) from error
 
 
-def _read_seg(dataset: pydicom.Dataset, path: Path) -> sitk.Image:
+def _read_seg(dataset: pydicom.Dataset, series: Series | None, path: Path) -> sitk.Image:
     if pydicom.__version__ < "3":
         raise InputError("Reading a DICOM SEG needs pydicom 3. In Slicer, use the DICOM module.")
-    import highdicom
+    from steadyct.io.dicom_seg import segment_masks
 
-    seg = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
-    names = {int(item.SegmentNumber): _segment_name(item) for item in seg.SegmentSequence}
+    names = {int(item.SegmentNumber): _segment_name(item) for item in dataset.SegmentSequence}
     numbers = _chest_structures(names, path)
-    geometry = seg.get_volume_geometry(rtol=_POSITION_SHARE)
-    if geometry is None:
-        raise InputError(f"The slices of {path} are tilted or uneven. Export it as NRRD or NIfTI.")
-    check_size(geometry.spatial_shape, str(path))
-    steps = geometry.affine[:3, 2::-1]
-    grid = sitk.Image([int(length) for length in geometry.spatial_shape[::-1]], sitk.sitkUInt8)
-    grid.SetOrigin(geometry.affine[:3, 3].tolist())
-    grid.SetSpacing(np.linalg.norm(steps, axis=0).tolist())
-    grid.SetDirection((steps / grid.GetSpacing()).ravel().tolist())
-    volumes = (seg.get_volume(segment_numbers=[n], rtol=_POSITION_SHARE) for n in numbers)
-    masks = (volume.array[..., 0] >= 0.5 for volume in volumes)
+    positions = np.reshape([frame.position for frame in series.frames] if series else [], (-1, 3))
+    images = segment_masks(dataset, numbers, positions)
+    grid = next(images)
+    masks = (sitk.GetArrayFromImage(image).view(bool) for image in chain([grid], images))
     return layered(zip(map(names.__getitem__, numbers), masks, strict=True), grid, path)
 
 

@@ -125,9 +125,9 @@ def read_segmentation(path: AnyPath, *, scan: sitk.Image | Source | None = None)
             return erase_private(as_volume(read_volume_file(place)))
         from steadyct.io.dicom_masks import read_dicom_mask
 
-        source = scan if isinstance(scan, Source) or scan is None else Source(as_volume(scan))
-        space = source.series.origin.frame_of_reference if source and source.series else ""
-        return read_dicom_mask(place, source.image if source else None, space)
+        if isinstance(scan, Source):
+            return read_dicom_mask(place, scan.image, scan.series)
+        return read_dicom_mask(place, None if scan is None else as_volume(scan), None)
 
 
 def _holds_dicom(file: Path) -> bool:
