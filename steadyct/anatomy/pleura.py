@@ -129,7 +129,7 @@ def _septa(bright: Mask, space: Mask, air: Mask) -> float:
     """
     blurred = dilate(dilate(~air), 1, ALL_AXES)
     layer = erode(space, 1, ALL_AXES) & dilate(blurred, 3) & ~blurred
-    return np.count_nonzero(bright & layer) / max(np.count_nonzero(layer), 1)
+    return float(bright[layer].mean()) if layer.any() else 0.0
 
 
 def _indenting(void: Mask, lungs: Mask) -> float:
