@@ -149,6 +149,8 @@ ODD_TAGS = {
     "MONOCHROME1": {"PhotometricInterpretation": "MONOCHROME1"},
     "a reformat": {"ImageType": ["DERIVED", "SECONDARY", "MPR"], "RescaleType": "HU"},
     "a plain CT that mentions MIP": {"ImageType": "ORIGINAL", "SeriesDescription": "Lung for MIP"},
+    "a deep breath": {"ImageType": "DERIVED", "SeriesDescription": "Maximum inspiration"},
+    "one slice without a name": {"PatientName": lambda i: PATIENT if i != 2 else ""},
 }
 
 
@@ -233,7 +235,7 @@ def test_slices_that_share_no_uid_get_one_line(tmp_path):
         return f"2.25.{index + 1}"
 
     write_series(tmp_path, np.tile(HU, (3, 1, 1)), SeriesInstanceUID=new, StudyInstanceUID=new)
-    with pytest.raises(InputError, match=r"^Each of the 24 slices .* series UID of its own.*$"):
+    with pytest.raises(InputError, match=r"^Each of the 24 slices .* own series UID or patient.*$"):
         steadyct.read_ct(tmp_path)
 
 
@@ -289,6 +291,8 @@ def test_a_broken_file_in_another_series_does_not_block_the_chosen_one(tmp_path,
         ({"ImageType": ["DERIVED", "SECONDARY", "MIN_IP"]}, r"minimum .*\(MinIP\)"),
         ({"ImageType": ["DERIVED", "SECONDARY"], "SeriesDescription": "ax MinIP 5mm"}, "MinIP"),
         ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "SUBTRACTION"]}, "subtraction"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "MNIP"]}, "MinIP"),
+        ({"DerivationDescription": "Maximum intensity projection"}, r"\(MIP\)"),
         ({"RescaleType": "MGML"}, "rescale type MGML"),
     ],
 )

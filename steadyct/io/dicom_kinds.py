@@ -7,7 +7,7 @@ import re
 from steadyct.io.dicom_tags import Tags
 
 _KINDS = {
-    "a minimum intensity projection (MinIP)": r"MIN ?IP|MINIMUM",
+    "a minimum intensity projection (MinIP)": r"MIN ?IP|MNIP|MINIMUM",
     "a maximum intensity projection (MIP)": r"MIP|MAX ?IP|MAXIMUM",
     "a rendering": r"VRT?|SSD|(VOLUME|SURFACE) ?RENDER\w*|PROJECTION IMAGE|CPR|CURVED",
     "a subtraction": r"SUBTRACT\w*",
@@ -17,8 +17,9 @@ _KINDS = {
     "a screenshot or a report": r"SCREEN ?(SAVE|SHOT)|DOSE (INFO|REPORT)|PROT",
 }
 _PATTERNS = {kind: re.compile(rf"(?<![A-Z])({words})(?![A-Z])") for kind, words in _KINDS.items()}
-# Free text is less sure than a code: "with iodine" is a plain CT.
+# Free text is less sure than a code: "with iodine" and "maximum inspiration" are plain CTs.
 _KNOWN_BY_DESCRIPTION = list(_KINDS)[:2]
+_OTHER_EXTREMES = re.compile(r"M(AX|IN)IMUM(?![ _-]?INTENSITY)")
 _TYPE_TAGS = ("ImageType", "FrameType", "VolumeBasedCalculationTechnique")
 _LOSSY_SYNTAXES = {f"1.2.840.10008.1.2.4.{number}" for number in (50, 51, 81)}
 
@@ -26,7 +27,8 @@ _LOSSY_SYNTAXES = {f"1.2.840.10008.1.2.4.{number}" for number in (50, 51, 81)}
 def why_not_plain_ct(tags: Tags) -> str:
     """Complete the sentence "The series ...", or return nothing for a plain CT."""
     types = " ".join(map(tags.text, _TYPE_TAGS)).upper().replace("_", " ")
-    described = "" if "ORIGINAL" in types else tags.text("SeriesDescription").upper()
+    named = "" if "ORIGINAL" in types else tags.text("SeriesDescription")
+    described = _OTHER_EXTREMES.sub("", f"{named} {tags.text('DerivationDescription')}".upper())
     for kind, pattern in _PATTERNS.items():
         if pattern.search(types) or (kind in _KNOWN_BY_DESCRIPTION and pattern.search(described)):
             return f"is {kind}, not a plain CT"

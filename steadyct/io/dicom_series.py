@@ -148,8 +148,8 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
         return chosen
     if len(matching) > _MOST_LISTED and all(len(series.frames) == 1 for series in matching):
         raise InputError(
-            f"Each of the {len(matching)} slices in {where} has a series UID of its own, and "
-            "nothing else shows that they are one scan. Export or anonymize it again."
+            f"Each of the {len(matching)} slices in {where} has its own series UID or patient, "
+            "and nothing else shows that they are one scan. Export or anonymize it again."
         )
 
     def message(*, described: bool) -> str:
@@ -166,7 +166,8 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
 
 
 def _by_series(files: list[DicomFile]) -> Iterable[list[DicomFile]]:
-    groups = grouped(files, lambda file: file.origin and (file.origin.uid, file.origin.patient[:2]))
+    same_uid = grouped(files, lambda file: file.origin and file.origin.uid)
+    groups = [group for same in same_uid for group in _by_patient(same)]
     # Some anonymizers give each slice a new series UID, and leave all else as it was.
     alone = [group[0] for group in groups if len(group) == 1 and group[0].frames]
     rejoined = [
@@ -176,6 +177,13 @@ def _by_series(files: list[DicomFile]) -> Iterable[list[DicomFile]]:
     ]
     taken = {file.path for group in rejoined for file in group}
     return rejoined + [group for group in groups if group[0].path not in taken]
+
+
+def _by_patient(files: list[DicomFile]) -> list[list[DicomFile]]:
+    """Anonymizers can give two patients one UID. An empty name or ID is not another patient's."""
+    patients = {file.path: file.origin.patient[:2] for file in files if file.origin}
+    are_several = any(len(set(texts) - {""}) > 1 for texts in zip(*patients.values(), strict=True))
+    return grouped(files, lambda file: patients[file.path]) if are_several else [files]
 
 
 def _series_in(files: list[DicomFile]) -> list[Series]:
