@@ -42,6 +42,18 @@ def test_a_truncated_file_is_refused(a_slab, tmp_path, suffix, compressed):
         steadyct.read_ct(path)
 
 
+def test_a_nifti_file_that_a_browser_unpacked_is_read(a_slab, tmp_path):
+    sitk.WriteImage(a_slab, tmp_path / "scan.nii")
+    path = (tmp_path / "scan.nii").rename(tmp_path / "scan.nii.gz")
+    assert np.array_equal(array(steadyct.read_ct(path)), array(a_slab))
+
+
+def test_a_tiff_stack_is_refused_for_its_lost_spacing(a_slab, tmp_path):
+    sitk.WriteImage(a_slab, tmp_path / "scan.tif")
+    with pytest.raises(InputError, match="distance between its slices"):
+        steadyct.read_ct(tmp_path / "scan.tif")
+
+
 def test_a_header_over_the_size_limit_is_refused_without_its_voxels(tmp_path):
     path = tmp_path / "huge.nrrd"
     path.write_text(

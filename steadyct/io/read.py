@@ -66,6 +66,11 @@ def read_source(
             if place.is_file() and not _holds_dicom(place):
                 image = as_volume(read_volume_file(place))
                 check_type(image)
+                if place.suffix.lower() in (".tif", ".tiff") and image.GetDepth() > 1:
+                    raise InputError(
+                        f"{place} is a TIFF stack, which does not give the distance between its "
+                        "slices. Use the DICOM files, or save it as NRRD with its spacing."
+                    )
                 image = squared(erase_private(image))
                 check_header(image)
                 return Source(image)

@@ -36,7 +36,10 @@ def read_volume_file(path: Path) -> sitk.Image:
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             if "Unable to determine ImageIO" in reason:
-                reason = "it is not DICOM, NRRD, NIfTI or MetaImage, or it is truncated or damaged."
+                reason = (
+                    "it is not DICOM, NRRD, NIfTI-1 or MetaImage, its extension is not that of "
+                    "its content, or it is truncated or damaged."
+                )
             raise InputError(f"Cannot read {path}: {reason}") from error
         check_size(reader.GetSize(), str(path))
         try:
@@ -88,15 +91,15 @@ def _restore_shear(image: sitk.Image) -> None:
 
 def _nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
     """ITK reads a truncated NIfTI file without complaint, and fills the rest with zeros."""
-    compressed = path.suffix.lower() == ".gz"
     if ".hdr" in path.suffixes[-2:]:
         path = path.with_name(".img".join(path.name.rsplit(".hdr", 1)))
     voxel_bytes = math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
     needed = int(float(header.GetMetaData("vox_offset"))) + voxel_bytes
-    if not compressed:
-        return path.stat().st_size >= needed
-    # A whole gzip file ends with its content's size, which mostly saves unpacking it twice.
     with path.open("rb") as file:
+        # A browser may unpack a download and keep its name.
+        if path.suffix.lower() != ".gz" or file.read(2) != b"\x1f\x8b":
+            return path.stat().st_size >= needed
+        # A whole gzip file ends with its content's size, which mostly saves unpacking it twice.
         file.seek(-4, os.SEEK_END)
         if int.from_bytes(file.read(), "little") == needed % 2**32:
             return True
