@@ -217,6 +217,16 @@ def test_an_identity_affine_is_named(chest):
     assert "default_geometry" in codes(anatomy_of(chest.hu[60:90], (1, 1, 1)))
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda hu: hu.clip(-160, 240), lambda hu: hu // 10, lambda hu: hu * 10],
+    ids=["window", "small slope", "large slope"],
+)
+def test_values_that_hide_the_lungs_are_named(chest, spoil):
+    with pytest.raises(InputError, match=r"display window.*rescale slope"):
+        anatomy_of(spoil(chest.hu[MIDDLE]))
+
+
 def test_lungs_larger_than_any_chest_are_refused(chest):
     with pytest.raises(InputError, match="which no chest has"):
         anatomy_of(chest.hu, (STEP_MM, STEP_MM, 3 * STEP_MM))

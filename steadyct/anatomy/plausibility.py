@@ -25,6 +25,8 @@ _USUAL_HEIGHTS = (0.42, 1.6)
 _USUAL_HU = (-975, -580)
 _USUAL_SMALLER_SHARE = 0.4
 _USUAL_OVERLAP = 0.8
+_HIGHEST_AIR_HU = -800
+_HIGHEST_BONE_HU = 3071
 _CT_MATRIX = (512, 512)
 
 
@@ -45,10 +47,7 @@ def refuse_geometry(scan: Scan, fault: str) -> NoReturn:
 def checked_whole(anatomy: Anatomy) -> tuple[Notice, ...]:
     """Refuse anatomy that is impossible, and return warnings of what is missing or unusual."""
     if not anatomy.slices_with(*LUNGS):
-        raise InputError(
-            "No lungs were found. If this is a chest CT, supply them as labels 1 (right) and "
-            "2 (left) of a segmentation."
-        )
+        raise InputError(f"No lungs were found. {_why_no_lungs(anatomy)}")
     labels = anatomy.coarse.sample(anatomy.labels)
     found = anatomy.coarse.sample(anatomy.found_labels)
     return (
@@ -57,6 +56,17 @@ def checked_whole(anatomy: Anatomy) -> tuple[Notice, ...]:
         *_contents(anatomy, labels, found),
         *_sides(anatomy, found),
     )
+
+
+def _why_no_lungs(anatomy: Anatomy) -> str:
+    hu = anatomy.coarse.hu[~anatomy.coarse.padded]
+    if hu.size and (hu.min() > _HIGHEST_AIR_HU or np.percentile(hu, 99) > _HIGHEST_BONE_HU):
+        return (
+            f"Values run from about {hu.min()} to {hu.max()}, but a chest has air near -1000 HU "
+            "and bone near 1000. The scan may be clipped to a display window, or its rescale "
+            "slope may be wrong."
+        )
+    return "If this is a chest CT, supply them as labels 1 (right) and 2 (left) of a segmentation."
 
 
 def _has_default_geometry(scan: Scan) -> bool:
