@@ -26,6 +26,7 @@ def cases_in(tmp_path, content):
         'sep=,\r"id", "scan",,\r"007", "scans/a.nrrd",,\rid,scan,,\rJosé,b,,',
         'id,scan,note\n007,scans/a.nrrd,"two\nlines"\n"José" ,b,5" tall\nTotal,,\n',
         "id;scan\n007;scans/a.nrrd\nJosé;b\nTOTAL:;2\n",
+        "id,scan,age\n007,scans/a.nrrd,60\nJosé,b,70\nAverage,,65\nCount,2,\n",
         *(
             "id\tscan\r\n007\tscans/a.nrrd\r\nJosé\tb\r\n".encode(encoding)
             for encoding in ("cp1252", "utf-16")

@@ -124,9 +124,9 @@ class Job:
             with suppress(OSError, ValueError):
                 if path:
                     names[path] = name
-                    names[root := scan_root(path)] = name
-                    names.update(dict.fromkeys(files_under(root), name))
-        reason = printable(reason)
+                    names.update(dict.fromkeys(files_under(root := scan_root(path)), "<file>"))
+                    names[root] = name
+        reason = printable(reason).replace("with --series", "in the series column")
         for path in sorted(names, key=lambda path: -len(str(path))):
             reason = reason.replace(printable(str(path)), names[path])
         for path in self.case.inputs:  # such as the voxels' file that a header points to

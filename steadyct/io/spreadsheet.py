@@ -17,7 +17,7 @@ MAX_LIST_BYTES = 100_000_000
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
-_TOTAL = re.compile(r"(grand |sub)?totals?\b.{0,20}|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?\b.{0,20}|(sum|count|mean|average):?", re.IGNORECASE)
 _COUNT = re.compile(r"[\d\s.,]*(cases|scans|rows)?")
 
 
