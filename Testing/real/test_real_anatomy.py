@@ -88,6 +88,11 @@ def test_flips_are_noticed(name):
     assert "mirrored" in codes(without_lobes(like(image, hu[:, :, ::-1])))
 
 
+def test_a_mirrored_chest_with_its_heart_in_the_middle_is_flagged():
+    image = anatomy_of("apical-siemens").scan.source
+    assert "mirrored" in codes(without_lobes(like(image, array(image)[:, :, ::-1])))
+
+
 def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
     image = real_scan(THICK)[:, :, :]
     image.SetSpacing([0.5 * step for step in image.GetSpacing()])

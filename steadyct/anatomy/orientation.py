@@ -71,7 +71,10 @@ def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
     heart_mm = _heart_offset(labels) * dx
     # Either can be on the right in a chest that is not mirrored, and in a few slices both can.
     nearest = _OFF_CENTRE_MM if len(labels) * dz > _SLAB_MM else -2 * _OFF_CENTRE_MM
-    return bool(max(aorta_mm, heart_mm) < nearest and aorta_mm + heart_mm < -2 * _OFF_CENTRE_MM)
+    together = aorta_mm + heart_mm < -2 * _OFF_CENTRE_MM
+    # A heart can lie in the middle, and then the aorta's whole course decides.
+    all_along = aorta_mm < -_OFF_CENTRE_MM and in_aorta.any(axis=(1, 2)).sum() * dz > _WHOLE_MM / 2
+    return bool(max(aorta_mm, heart_mm) < nearest and (together or all_along))
 
 
 def _gap(profile: NDArray[np.intp], step_mm: float) -> float:
