@@ -93,6 +93,10 @@ def test_a_mirrored_chest_with_its_heart_in_the_middle_is_flagged():
     assert "mirrored" in codes(without_lobes(like(image, array(image)[:, :, ::-1])))
 
 
+def test_a_view_of_the_right_half_does_not_take_the_spine_for_the_aorta():
+    assert not without_lobes(anatomy_of("apical-siemens").scan.source[:270, :, :]).has(4)
+
+
 def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
     image = real_scan(THICK)[:, :, :]
     image.SetSpacing([0.5 * step for step in image.GetSpacing()])

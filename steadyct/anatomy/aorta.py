@@ -57,7 +57,7 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     canal = find_canal(fine, (dy, dx), by_row.sum(axis=0), body.midline - left)
     if canal is None:
         # Between two lungs the spine's place is known well enough; beside one, it is not.
-        if not 0.1 < np.count_nonzero(body.deep_air[..., : int(body.midline)]) / by_row.sum() < 0.9:
+        if not _has_lung_on_both_sides(body):
             return aorta
         usual = (usual_canal_row(by_row.sum(axis=0), dy), body.midline - left)
         canal = np.tile(usual, (len(slabs), 1))
@@ -92,6 +92,14 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
         core = (distance < _CORE * size) & ~foreign
         aorta[firsts[slab] : firsts[slab] + step, :, left : right + 1] = core
     return aorta
+
+
+def _has_lung_on_both_sides(body: Body) -> bool:
+    """Whether the midline runs between the backs of two lungs, and not through the edge of one."""
+    behind = np.count_nonzero(body.deep_air[:, int(body.middle_row) :], axis=(0, 1))
+    middle = int(body.midline)
+    smaller = min(behind[: middle + 1].max(), behind[middle:].max())
+    return bool(behind[middle] < 0.5 * smaller and smaller > 0.2 * behind.max())
 
 
 def _smoothed(plane: Floats, sigma: float) -> Floats:
