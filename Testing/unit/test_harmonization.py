@@ -165,6 +165,11 @@ def test_overlapping_slices_count_as_thick_with_or_without_a_header():
     assert steadyct.harmonize(image).quality.slicing.thickness_mm == 6.25
 
 
+def test_a_scan_without_noise_is_not_taken_for_overlapping_slices():
+    quality = steadyct.harmonize(steadyct.generate_chest(slices=20).truth).quality
+    assert quality.slicing.thickness_mm == quality.slicing.spacing_mm
+
+
 def test_a_coronal_reformat_is_named_and_scores_alike():
     image = steadyct.generate_chest(slices=150).image
     axial, coronal = map(steadyct.analyze, (image, sitk.BinShrink(image, (1, 4, 1))))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from steadyct.filters import box_taps, filter_plane
+from steadyct.filters import Floats, box_taps, filter_plane
 from steadyct.harmonization.air import fine_detail
 from steadyct.io.header import Header
 from steadyct.io.scan import Scan
@@ -65,10 +66,10 @@ def _slices_sharing_noise(scan: Scan) -> float:
         for axis in (0, 1):
             flat &= np.abs(np.roll(mean, 4, axis) - np.roll(mean, -4, axis)) < _FLAT_HU
         # Signs ignore the rare strong edge, and their agreement gives the noise's correlation.
-        own = np.sign(fine_detail(hu[first])[flat])
+        own = _noise_signs(hu[first])[flat]
         totals = [0.0] * lags
         for lag in range(lags):
-            totals[lag] = float(np.sum(own * np.sign(fine_detail(hu[first + lag + 1])[flat])))
+            totals[lag] = float(np.sum(own * _noise_signs(hu[first + lag + 1])[flat]))
             if totals[lag] <= _UNCORRELATED * own.size:
                 break
         return totals, own.size
@@ -78,3 +79,8 @@ def _slices_sharing_noise(scan: Scan) -> float:
     )
     correlation = np.sin(np.pi / 2 * np.sum(totals, axis=0) / max(sum(sizes), _MIN_PIXELS))
     return 1 + 2 * float(np.maximum(correlation, 0).sum())
+
+
+def _noise_signs(plane: NDArray[np.int16]) -> Floats:
+    # Where there is no noise, the filter's rounding error would agree from slice to slice.
+    return np.sign(fine_detail(plane).round(2))
