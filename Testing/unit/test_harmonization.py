@@ -193,3 +193,14 @@ def test_a_mostly_clipped_trachea_is_not_believed(a_chest):
     assert (result.calibration.air_hu, result.calibration.air_anchor) == (None, "typical")
     assert result.calibration.scatter_share == pytest.approx(0.04, abs=0.01)
     assert "clipped_air" in {notice.flag.code for notice in result.warnings}
+
+
+def test_a_floor_just_above_air_is_not_taken_for_an_offset(a_chest):
+    clipped = like(a_chest.image, np.maximum(array(a_chest.image), -975))
+    assert steadyct.harmonize(clipped).calibration.scanner_offset_hu == pytest.approx(0, abs=5)
+
+
+@pytest.mark.parametrize("floor", [-950, -900])
+def test_a_scan_cut_off_at_the_density_of_emphysema_is_refused(a_chest, floor):
+    with pytest.raises(steadyct.InputError, match=f"no values below {floor} HU"):
+        steadyct.harmonize(like(a_chest.image, np.maximum(array(a_chest.image), floor)))

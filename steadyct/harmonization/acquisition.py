@@ -20,7 +20,7 @@ from steadyct.harmonization.anchors import (
     read_water,
 )
 from steadyct.harmonization.bias import BiasModel, fit_bias
-from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration
+from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration, legible
 from steadyct.harmonization.clipping import Clipping, measure_clipping, unclip
 from steadyct.harmonization.edges import edge_width_mm, measure_transfer
 from steadyct.harmonization.grain import Grain, fit_grain
@@ -125,8 +125,9 @@ def measure_acquisition(
         return read_water(tissue * (1 + model.shares.sum()) - halo, model.air_hu)
 
     model = AirModel.fit(outer, inner, in_trachea, 0)
-    if not outer:
-        model = AirModel.fit([], inner, in_trachea, water_under(model) or 0)
+    if not legible(outer):
+        model = AirModel.fit(outer, inner, in_trachea, water_under(model) or 0)
+    clipping.check(model.air_hu)
     air_bias = float(bias.bias(air.mean_hu, air.fine_variance).mean()) if bias.strength else 0.0
     aorta = read_aorta(anatomy, hu, surroundings)
     calibration = Calibration.of(

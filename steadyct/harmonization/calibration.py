@@ -52,7 +52,7 @@ class AirModel:
     def fit(
         cls, external: list[Reading], inner: Reading | None, in_trachea: bool, tissue_offset: float
     ) -> AirModel:
-        """Weigh the readings by their errors. Without external air, `tissue_offset` counts."""
+        """Weigh the readings by their errors. Without legible outer air, `tissue_offset` counts."""
 
         def error(reading: Reading, least: float, clipping_power: int) -> float:
             clipping = _CLIPPING_ERROR_HU * reading.clipped**clipping_power
@@ -65,7 +65,7 @@ class AirModel:
             (1, 0, air.around_hu[1] - air.hu, air.hu, error(air, _EXTERNAL_ERROR_HU, 8))
             for air in external
         ]
-        if not external:
+        if not legible(external):
             # An offset is rare, so the tissue is believed only as far as it plainly shows one.
             plain = tissue_offset**4 / (tissue_offset**4 + (2 * _TISSUE_ERROR_HU) ** 4)
             doubt = _TYPICAL_AIR_HU[1] + plain * _TISSUE_ERROR_HU
@@ -92,6 +92,11 @@ class AirModel:
     def without_scatter(self, reading: Reading) -> float:
         """Return what a place would read without its halo."""
         return float(reading.hu + self.shares @ (reading.hu - reading.around_hu))
+
+
+def legible(air: list[Reading]) -> bool:
+    """Return whether some air shows its level. Mostly clipped air only sets an upper limit."""
+    return any(reading.clipped <= _MOSTLY_CLIPPED for reading in air)
 
 
 def _least_squares(rows: Sequence[Sequence[float]]) -> tuple[NDArray[np.float64], ...]:

@@ -10,6 +10,7 @@ from scipy import special
 
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
+from steadyct.errors import InputError
 from steadyct.filters import box_taps, filter_plane
 from steadyct.harmonization.air import reconstruction_circle
 from steadyct.io.padding import PADDING
@@ -19,6 +20,7 @@ _RADIUS = 4
 _SLICES = 12
 _ABOVE_AIR_HU = 30
 _MAX_DEPTH_HU = 300
+_MAX_ABOVE_AIR_HU, _PLAIN_PERCENT = 35, 2
 # These shares move the mean of lung, and of the air around the patient, by a tenth of a HU.
 _NEGLIGIBLE_PERCENT, _NEGLIGIBLE_OUTSIDE_PERCENT = 0.2, 3.0
 
@@ -40,6 +42,15 @@ class Clipping:
             self.percent > _NEGLIGIBLE_PERCENT or self.outside_percent > _NEGLIGIBLE_OUTSIDE_PERCENT
         )
 
+    def check(self, air_hu: float) -> None:
+        """Refuse a scan that was cut off at the density of emphysema."""
+        if self.percent > _PLAIN_PERCENT and self.floor_hu > air_hu + _MAX_ABOVE_AIR_HU:
+            raise InputError(
+                f"The scan has no values below {self.floor_hu} HU, which cuts off "
+                f"{self.percent:.0f}% of the lungs. It may have been saved with a display window. "
+                "Use the scan as it was reconstructed."
+            )
+
 
 def measure_clipping(anatomy: Anatomy) -> Clipping:
     """Look for a pile of voxels on the lowest value, wherever a scanner's offset has put that."""
@@ -50,7 +61,8 @@ def measure_clipping(anatomy: Anatomy) -> Clipping:
     outside = np.concatenate([hu[z][anatomy.external_air(z) & circle] for z in chosen])
     both = np.concatenate([inside, outside[outside != PADDING]])
     lowest = int(both.min())
-    counts = np.bincount(both[both <= anatomy.coarse.air_hu + _ABOVE_AIR_HU] - lowest, minlength=5)
+    highest = max(anatomy.coarse.air_hu, lowest) + _ABOVE_AIR_HU
+    counts = np.bincount(both[both <= highest] - lowest, minlength=5)
     # A few voxels may lie lower still, where someone has edited the scan.
     pile = int(np.argmax(counts - 5 * (counts.cumsum() - counts)))
     floor = lowest + pile
