@@ -41,19 +41,17 @@ def timed(feature, path):
 
 def command(*arguments, **environment):
     start = time.perf_counter()
-    process = subprocess.Popen(
+    subprocess.check_call(
         [sys.executable, "-m", "steadyct", *arguments],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env={**os.environ, **environment},
     )
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return {"seconds": time.perf_counter() - start, "mb": usage.ru_maxrss / 1024}
+    return time.perf_counter() - start
 
 
 def best_command(*arguments):
-    return min(command(*arguments)["seconds"] for _ in range(REPEATS))
+    return min(command(*arguments) for _ in range(REPEATS))
 
 
 def write_large(path):
@@ -86,7 +84,7 @@ def cohort_seconds(scan, folder):
         listing = folder / f"{count}.csv"
         listing.write_text("id,scan\n" + "".join(f"{case},{scan}\n" for case in range(count)))
         taken.append(command("cohort", listing, "-o", folder / f"cohort{count}", "--scores-only"))
-    return (taken[1]["seconds"] - taken[0]["seconds"]) / CASES
+    return (taken[1] - taken[0]) / CASES
 
 
 def main(folder):
@@ -108,7 +106,7 @@ def main(folder):
     tenfold = timed("analyze", large)
     readers = {"plain": timed("read", flat), "JPEG-LS": timed("read", DATA / "series/moderate-ge")}
     cold, warm = (
-        command("analyze", one_slice, "-o", folder / "out", NUMBA_CACHE_DIR=str(folder / "cache"))
+        command("analyze", dicom, "-o", folder / "out", NUMBA_CACHE_DIR=str(folder / "cache"))
         for _ in range(2)
     )
     ratios = {
@@ -143,17 +141,14 @@ def main(folder):
             for k in ("seconds", "mb")
         },
         "steadyct --help, s": best_command("--help"),
-        "First compilation, s": cold["seconds"] - warm["seconds"],
+        "First compilation, s": cold - warm,
     }
     table(f"On {USUAL}", ["Measure", "Value"], ratios.items())
     slab, sharp = scan_path("pair-ge-soft"), scan_path("pair-ge-sharp")
     tools = {"emphysema": [slab], "noise": [slab], "compare": [slab, sharp], "demo": []}
-    rows = [
-        [name, *command(name, *scans, "-o", folder / name).values()]
-        for name, scans in tools.items()
-    ]
-    rows.append(["simulate", *command("simulate", slab, "-o", folder / "out.nrrd").values()])
-    table("The other commands, on the 64-slice GE pair", ["Command", "Seconds", "MB"], rows)
+    rows = [[name, command(name, *scans, "-o", folder / name)] for name, scans in tools.items()]
+    rows.append(["simulate", command("simulate", slab, "-o", folder / "out.nrrd")])
+    table("The other commands, on the 64-slice GE pair", ["Command", "Seconds"], rows)
     if os.environ.get("SLICER_EXECUTABLE"):
         subprocess.check_call([sys.executable, "-m", "Testing.desktop.speed"])
 
