@@ -3,7 +3,7 @@
 python3 dev.py demo
 python3 dev.py test [pytest's arguments]
 python3 dev.py lint
-python3 dev.py benchmark speed | papers | agreement | patches
+python3 dev.py benchmark speed | stability | agreement | emphysema | lobes | papers | patches
 """
 
 import hashlib
