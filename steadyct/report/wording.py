@@ -205,6 +205,6 @@ def change_headline(change: Mapping[str, Any]) -> str:
     ]
     return (
         f"{lungs['verdict'].capitalize()} overall: at the same lung volume, Perc15 changed by "
-        f"{lungs['adjusted_perc15_hu']:+z.0f} HU, against a limit of {change['limit_hu']:.0f} HU."
+        f"{lungs['adjusted_perc15_hu']:+z.1f} HU, against a limit of {change['limit_hu']:.0f} HU."
         + (f" But in the {'; '.join(changed)}." if changed else "")
     )
