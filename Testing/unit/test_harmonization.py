@@ -204,3 +204,9 @@ def test_a_floor_just_above_air_is_not_taken_for_an_offset(a_chest):
 def test_a_scan_cut_off_at_the_density_of_emphysema_is_refused(a_chest, floor):
     with pytest.raises(steadyct.InputError, match=f"no values below {floor} HU"):
         steadyct.harmonize(like(a_chest.image, np.maximum(array(a_chest.image), floor)))
+
+
+def test_air_that_a_wrong_gain_has_lifted_is_told_from_an_offset(a_chest):
+    usual = steadyct.harmonize(a_chest.image).calibration
+    flattened = steadyct.harmonize(changes.rescaled(a_chest.image, gain=0.89)).calibration
+    assert flattened.gain == pytest.approx(usual.gain / 0.89, abs=0.01)

@@ -184,7 +184,9 @@ def read_water(planes: Sequence[Floats], air_hu: float) -> float | None:
     if counts.sum() < 100:
         return None
     smooth, levels = ndimage.gaussian_filter1d(counts, _TISSUE_WIDTH_HU), edges[:-1] + 0.5
-    water = air_hu + 1000 + np.arange(-70, 70, 0.1)
+    # Water has moved with the air, or else stayed near 0 HU under a wrong gain.
+    moved = air_hu + 1000
+    water = moved + np.arange(min(-70, round(-25 - moved)), max(70, round(25 - moved)), 0.1)
     gain = (water - air_hu) / 1000
     fit = sum(np.interp(water + gain * hu, levels, smooth) for hu in _TISSUES_HU)
     return float(water[np.argmax(fit)])
