@@ -97,16 +97,18 @@ class Anatomy:
         """Return the air around the patient in one slice."""
         return self.coarse.enlarge(self.body.outer_air, index)
 
+    def reference_mask(self, structure: Structure, index: int) -> Mask:
+        """Return the aorta, or the core of the trachea, in one slice."""
+        inside: Mask = self.labels[index] == structure.value
+        if structure == Structure.TRACHEA and structure in self.supplied:
+            return deep_lumen(self.scan.hu[index], inside, self.scan.pixel_mm, self.coarse.air_hu)
+        return inside
+
     def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
-        """Return a volume's voxels within the aorta, or within the core of the trachea."""
+        """Return a volume's voxels within `reference_mask`."""
 
         def values_in(index: int) -> Floats:
-            inside = self.labels[index] == structure.value
-            if structure == Structure.TRACHEA and structure in self.supplied:
-                inside = deep_lumen(
-                    self.scan.hu[index], inside, self.scan.pixel_mm, self.coarse.air_hu
-                )
-            return plane_at(index)[inside]
+            return plane_at(index)[self.reference_mask(structure, index)]
 
         return np.concatenate(
             [np.empty(0, np.float32), *map_in_threads(values_in, self.slices_with(structure))]

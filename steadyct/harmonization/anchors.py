@@ -12,7 +12,6 @@ from scipy import ndimage
 from steadyct.anatomy.coarse import dilate, erode
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import Structure
-from steadyct.anatomy.trachea import deep_lumen
 from steadyct.filters import Floats
 from steadyct.harmonization.air import block_means, reconstruction_circle
 from steadyct.harmonization.resolution import Box
@@ -126,17 +125,13 @@ def read_airway(
     levels = [levels[index] for index in spread_over(len(levels), _MAX_LUMEN_SLICES)]
 
     def values_in(index: int) -> Floats:
-        core = trachea(index) if structure == Structure.TRACHEA else wide(index)
+        is_trachea = structure == Structure.TRACHEA
+        core = anatomy.reference_mask(structure, index) if is_trachea else wide(index)
         if not core.any():
             return np.empty((4, 0), np.float32)
         rows, columns = box = bounding_box(core, round(_MARGIN_MM / min(scan.pixel_mm)))
         signal = signal_in(index, (rows, columns))[core[box]]
         return np.vstack([signal, scan.hu[index][core], surroundings.at(index, *np.nonzero(core))])
-
-    def trachea(index: int) -> NDArray[np.bool_]:
-        lumen = anatomy.labels[index] == structure.value
-        supplied, air_hu = structure in anatomy.supplied, anatomy.coarse.air_hu
-        return deep_lumen(scan.hu[index], lumen, scan.pixel_mm, air_hu) if supplied else lumen
 
     def wide(index: int) -> NDArray[np.bool_]:
         reach = int(np.ceil(_BRONCHUS_WALL_MM / scan.spacing_mm[0]))
@@ -167,7 +162,7 @@ def read_aorta(
     levels = anatomy.slices_with(Structure.AORTA)
     parts = [np.empty((3, 0))]
     for index in (levels[place] for place in spread_over(len(levels), _AORTA_SLICES)):
-        core = anatomy.labels[index] == Structure.AORTA.value
+        core = anatomy.reference_mask(Structure.AORTA, index)
         parts.append(np.vstack([scan_hu[index][core], surroundings.at(index, *np.nonzero(core))]))
     table = np.hstack(parts)
     hu, around = table[0], table[1:]
