@@ -7,7 +7,7 @@ from typing import Any
 
 from steadyct.analysis.dictionary import FLAGS, REGION_SCORES, SCAN_VALUES
 from steadyct.anatomy.structures import Lobe
-from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.densitometry.regions import WHOLE_LUNG, lobe_region
 from steadyct.report.table import flattened
 from steadyct.report.wording import SCORE_COLUMNS, region_title
 
@@ -18,7 +18,7 @@ _SCORES_BY_REGION = {
     **dict.fromkeys(
         ("right_lung", "left_lung", "upper_third", "middle_third", "lower_third"), _MAIN_SCORES
     ),
-    **{f"{lobe.name.lower()}_lobe": [*_MAIN_SCORES, "harmonized_laa910_percent"] for lobe in Lobe},
+    **{lobe_region(lobe): [*_MAIN_SCORES, "harmonized_laa910_percent"] for lobe in Lobe},
 }
 
 COLUMNS = {

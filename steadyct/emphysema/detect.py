@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import LUNGS
+from steadyct.anatomy.structures import LUNGS, is_lung
 from steadyct.emphysema.evidence import Evidence
 from steadyct.emphysema.legend import level_p_values
 from steadyct.emphysema.null import healthy_lung
@@ -80,7 +80,7 @@ def map_emphysema(
 
     def lungs(place: Place) -> NDArray[np.bool_]:
         # The pleura is where it is, whichever part of the lungs is to be scored.
-        return anatomy.lungs(place) | (anatomy.found_labels[place] - np.uint8(1) < len(LUNGS))
+        return anatomy.lungs(place) | is_lung(anatomy.found_labels[place])
 
     # The pattern is judged once, so that a hole keeps its subtype at every significance.
     usual = null.critical_evidence(level_p_values(SIGNIFICANCE.default, NULL_MODEL.default)[0])

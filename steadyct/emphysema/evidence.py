@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.structures import Structure, is_lung
 from steadyct.emphysema.cells import Cells
 from steadyct.emphysema.tubes import enclosure
 from steadyct.filters import Floats
@@ -134,8 +134,7 @@ def _between_lungs(anatomy: Anatomy, cells: Cells, place: Place) -> NDArray[np.b
     """Return the cells of one slice that have lung on both their right and their left."""
     (fz, fy, fx), (levels, rows, columns) = cells.factors, cells.box
     index = min(levels.start + int(place[0]) * fz, levels.stop - 1)  # type: ignore[arg-type]
-    labels = anatomy.found_labels[index, rows][::fy]
-    lung = (labels == LUNGS[0].value) | (labels == LUNGS[1].value)
+    lung = is_lung(anatomy.found_labels[index, rows][::fy])
     first = np.where(lung.any(axis=1), lung.argmax(axis=1), lung.shape[1])
     last = lung.shape[1] - lung[:, ::-1].argmax(axis=1)
     x = np.arange(columns.start, columns.stop, fx)
