@@ -50,13 +50,16 @@ class Cells:
             )
         return cls(tuple(box), tuple(factors), tuple(np.multiply(spacing, factors).tolist()))
 
+    @property
+    def shape(self) -> list[int]:
+        """The number of cells along each axis, with any that the box's end cuts short."""
+        pairs = zip(self.box, self.factors, strict=True)
+        return [len(range(part.start, part.stop, factor)) for part, factor in pairs]
+
     def means(self, plane_at: Callable[[tuple[int | slice, ...]], NDArray[Any]]) -> Floats:
         """Return each cell's mean, given a function that returns a part of one slice."""
         levels, fz = range(self.box[0].start, self.box[0].stop), self.factors[0]
-        shape = [
-            -((part.start - part.stop) // f) for part, f in zip(self.box, self.factors, strict=True)
-        ]
-        means = np.zeros(shape, np.float32)
+        means = np.zeros(self.shape, np.float32)
 
         def shrink(z: int) -> None:
             own = levels[z * fz : (z + 1) * fz]
@@ -86,10 +89,7 @@ class Cells:
     def coarser(self) -> Cells:
         """Return cells for what varies only over centimetres. Their "scan" is this grid."""
         factors = tuple(max(round(_SHRINK_MM / step), 1) for step in self.spacing_mm)
-        box = tuple(
-            slice(0, -((part.start - part.stop) // f))
-            for part, f in zip(self.box, self.factors, strict=True)
-        )
+        box = tuple(slice(0, length) for length in self.shape)
         return Cells(box, factors, tuple(np.multiply(self.spacing_mm, factors).tolist()))
 
     def plane_of(self, values: Floats, index: int) -> Floats:
