@@ -11,20 +11,19 @@ from pydicom.uid import CTImageStorage
 from steadyct.export.study import Study, decimals, reference_to
 from steadyct.io.dicom_series import Series
 from steadyct.io.dicom_volume import in_order
-from steadyct.io.flags import InputFlag
+from steadyct.io.flags import InputFlag, is_resampled
 from steadyct.io.header import Header
 from steadyct.io.provenance import NOTE_KEY
 from steadyct.progress import Progress
 
 _LUNG_WINDOW_HU = -600, 1500
-_RESAMPLED = {InputFlag.TILT_RESAMPLED, InputFlag.SPACING_RESAMPLED}
 
 
 def source_slices(study: Study, series: Series, image: sitk.Image) -> list[pydicom.Dataset]:
     """Return a header for each of the scanner's files, if those are the image's slices."""
     frames = in_order(series)
     if (
-        any(notice.flag in _RESAMPLED for notice in Header.of(image).notices)
+        is_resampled(image)
         or len({frame.instance_uid for frame in frames} - {""}) < len(frames)
         or {(f.sop_class, f.origin.uid) for f in frames} != {(CTImageStorage, series.origin.uid)}
         or not (series.origin.uid and series.origin.frame_of_reference)

@@ -39,3 +39,9 @@ def notices_of(image: sitk.Image) -> tuple[Notice, ...]:
     return tuple(
         flag.notice(f"{flag.value}. {_ADVICE[flag]}") for flag in InputFlag if flag.code in codes
     )
+
+
+def is_resampled(image: sitk.Image) -> bool:
+    """Whether an image's warnings say that its grid is not that of the scanner's slices."""
+    resampled = (InputFlag.TILT_RESAMPLED, InputFlag.SPACING_RESAMPLED)
+    return any(notice.flag in resampled for notice in notices_of(image))

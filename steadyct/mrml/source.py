@@ -12,7 +12,7 @@ import slicer
 from steadyct.errors import InputError
 from steadyct.io.dicom_volume import fields_of
 from steadyct.io.files import volume_name
-from steadyct.io.flags import InputFlag, notices_of
+from steadyct.io.flags import is_resampled
 from steadyct.io.metadata import erase_private
 from steadyct.io.provenance import mark
 from steadyct.io.read import find_dicom_series, read_dicom_files
@@ -23,7 +23,6 @@ from steadyct.progress import Progress
 
 Node = Any
 
-_RESAMPLED = {InputFlag.TILT_RESAMPLED, InputFlag.SPACING_RESAMPLED}
 # Slicer adds an acquisition transform even for positions that the scanner merely rounded.
 _ROUNDING_MM = 0.25
 
@@ -56,9 +55,9 @@ def read_scan(volume: Node, progress: Progress | None = None) -> sitk.Image:
 
     def read(part: Progress) -> sitk.Image:
         series = find_dicom_series(files)
-        flags = {notice.flag for notice in notices_of(_with_fields(image, fields_of(series)))}
+        _with_fields(image, fields_of(series))
         # Slicer stacks duplicates and dose sheets with the slices.
-        if flags & _RESAMPLED or len(series.frames) < len(files):
+        if is_resampled(image) or len(series.frames) < len(files):
             return read_dicom_files(files, progress=part)
         return image
 
