@@ -9,8 +9,9 @@ from pydicom import uid
 import steadyct
 from steadyct import InputError
 from steadyct.errors import PrivateInputError
+from steadyct.io.dicom_volume import fields_of
 from steadyct.io.header import Header
-from steadyct.io.read import acquisition_fields, read_dicom_files, read_source
+from steadyct.io.read import find_dicom_series, read_dicom_files, read_source
 from Testing.chests import array
 from Testing.dicom_files import BIRTH_DATE, PATIENT, recode, write_enhanced, write_series
 
@@ -119,7 +120,7 @@ def test_the_acquisition_is_read_and_survives_in_a_written_file(tmp_path):
     steadyct.write_image(image, tmp_path / "ct.nrrd")
     expected = Header("ACME", "Spiral 64", "B30f", 120, 100, 7.5, 3, series_number=4)
     assert Header.of(image) == Header.of(steadyct.read_ct(tmp_path / "ct.nrrd")) == expected
-    assert acquisition_fields(files) == {
+    assert fields_of(find_dicom_series(files)) == {
         key: image.GetMetaData(key) for key in image.GetMetaDataKeys()
     }
 

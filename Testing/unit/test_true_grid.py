@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
+from steadyct.io.dicom_volume import fields_of
 from steadyct.io.flags import FLAGS_KEY
-from steadyct.io.read import acquisition_fields
+from steadyct.io.read import find_dicom_series
 from Testing.chests import array
 from Testing.dicom_files import write_series
 
@@ -83,7 +84,9 @@ def test_uneven_slices_are_resampled_to_a_true_grid(tmp_path, heights, degrees):
         assert np.abs(peaks[distances < distances.min() + 0.01] - plane.max()).min() < 4
     assert image.GetDepth() * image.GetSpacing()[2] == pytest.approx(np.ptp(origins @ along), abs=2)
     expected = "spacing_resampled tilt_resampled" if degrees else "spacing_resampled"
-    assert image.GetMetaData(FLAGS_KEY) == acquisition_fields(files)[FLAGS_KEY] == expected
+    assert (
+        image.GetMetaData(FLAGS_KEY) == fields_of(find_dicom_series(files))[FLAGS_KEY] == expected
+    )
 
 
 def test_resampling_a_tilt_keeps_the_noise(tmp_path):

@@ -23,7 +23,6 @@ ACQUISITION_KEYS = {
 }
 """DICOM tags by keyword, as ITK spells them, in the order of `Header`'s fields."""
 
-KERNEL_KEY = ACQUISITION_KEYS["ConvolutionKernel"]
 SERIES_NUMBER_KEY = "0020|0011"
 
 _SEGMENT_KEY = re.compile(r"Segment(\d+|ation)_\w+")

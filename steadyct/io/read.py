@@ -111,13 +111,6 @@ def read_dicom_files(
     return read_source(paths, series=series, progress=progress).image
 
 
-def acquisition_fields(paths: Iterable[AnyPath]) -> dict[str, str]:
-    """Return the metadata that `read_dicom_files` would give its image, from the headers alone."""
-    from steadyct.io.dicom_volume import fields_of
-
-    return fields_of(find_dicom_series(paths))
-
-
 def read_segmentation(path: AnyPath, *, scan: sitk.Image | Source | None = None) -> sitk.Image:
     """Read a label image, a Slicer .seg.nrrd, a DICOM SEG or RTSTRUCT, or a folder of masks.
 
