@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from steadyct.emphysema.augmentation import textured_noise
+from steadyct.patches.augmentation import textured_noise
 from Testing.chests import array, like
 
 FLOOR_HU = -1024

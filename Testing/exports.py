@@ -6,7 +6,7 @@ import numpy as np
 
 import steadyct
 from steadyct.anatomy.structures import Lobe
-from steadyct.io.metadata import Segment, name_segments
+from steadyct.volume.metadata import Segment, name_segments
 from Testing.chests import a_small_chest, array, like
 
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from steadyct.anatomy.segment import segment
     from steadyct.cohort.run import run_cohort
     from steadyct.emphysema.detect import detect_emphysema
-    from steadyct.emphysema.patches import classify_patches
     from steadyct.evaluation.chest import generate_chest
     from steadyct.evaluation.compare import compare
     from steadyct.evaluation.noise_analysis import analyze_noise
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from steadyct.io.read import read_ct, read_segmentation
     from steadyct.io.write import write_image
     from steadyct.noise.stabilize import stabilize
+    from steadyct.patches.classify import classify_patches
     from steadyct.report.follow_up import save_follow_up
     from steadyct.report.save import save_analysis
 
@@ -62,7 +62,7 @@ __all__ = [
 _HOMES = {
     "analyze": "analysis.analyze",
     "analyze_noise": "evaluation.noise_analysis",
-    "classify_patches": "emphysema.patches",
+    "classify_patches": "patches.classify",
     "compare": "evaluation.compare",
     "detect_emphysema": "emphysema.detect",
     "follow_up": "analysis.follow_up",

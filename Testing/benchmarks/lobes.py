@@ -15,8 +15,8 @@ import SimpleITK as sitk
 import steadyct
 from steadyct.anatomy.segment import find_anatomy, with_lobes
 from steadyct.anatomy.structures import FISSURES, Lobe
-from steadyct.io.scan import Scan
 from steadyct.progress import Progress
+from steadyct.volume.scan import Scan
 from Testing.benchmarks.common import begin
 from Testing.chests import array, dice, like
 from Testing.fissures import border_distances

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 import steadyct
-from steadyct.emphysema.augmentation import textured_noise
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.emphysema.published import PublishedTest
-from steadyct.emphysema.training import Samples, Trainer
+from steadyct.patches.augmentation import textured_noise
+from steadyct.patches.training import Samples, Trainer
 from Testing.benchmarks.common import begin
 from Testing.real_data import real_patches
 
@@ -71,13 +71,13 @@ def published_confusion(table):
     )
 
 
-def adaptive(table):
+def network(table):
     hu, label, fold = real_patches()
     trainer = Trainer(Samples.of(hu, label, fold))
     classify = functools.partial(
         cross_validated,
         fold=fold,
-        options_by_fold=[{"adaptive_test": trainer.fit(k)} for k in range(4)],
+        options_by_fold=[{"classifier": trainer.fit(k)} for k in range(4)],
     )
     random, normal, rows = np.random.default_rng(1), label == "NT", []
     for name, (grain, ramp) in TEXTURES.items():
@@ -123,4 +123,4 @@ def adaptive(table):
 
 
 if __name__ == "__main__":
-    adaptive(begin("patches"))
+    network(begin("patches"))

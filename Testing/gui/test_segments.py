@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 import steadyct
 from steadyct.anatomy.structures import Lobe, Structure
-from steadyct.io.terminology import SEGMENT_CODES
+from steadyct.volume.terminology import SEGMENT_CODES
 from Testing.chests import array, like
 from Testing.gui.scenes import add_segments, cells, node_ids, translate
 

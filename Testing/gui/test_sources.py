@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.io.header import Header
-from steadyct.io.scan import same_grid
+from steadyct.volume.header import Header
+from steadyct.volume.scan import same_grid
 from Testing.dicom_files import write_series
 from Testing.gui.scenes import translate
 

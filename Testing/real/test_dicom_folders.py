@@ -3,8 +3,8 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.io.header import Header
-from steadyct.io.scan import same_grid
+from steadyct.volume.header import Header
+from steadyct.volume.scan import same_grid
 from Testing.chests import array
 
 

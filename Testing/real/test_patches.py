@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 
 import steadyct
-from steadyct.emphysema.augmentation import textured_noise
 from steadyct.emphysema.published import PublishedTest
-from steadyct.emphysema.training import Samples, Trainer
+from steadyct.patches.augmentation import textured_noise
+from steadyct.patches.training import Samples, Trainer
 from Testing.real_data import real_patches
 
 
@@ -54,5 +54,5 @@ def test_a_wall_thick_slices_and_other_pixels_do_not_mislabel():
 def test_a_quick_refit_generalises_to_the_fold_it_left_out():
     hu, label, fold = real_patches()
     test = Trainer(Samples.of(hu, label, fold, copies=8)).fit(without=0)
-    result = steadyct.classify_patches(hu[fold == 0], adaptive_test=test)
+    result = steadyct.classify_patches(hu[fold == 0], classifier=test)
     assert np.mean(result.emphysema == (label[fold == 0] != "NT")) > 0.88

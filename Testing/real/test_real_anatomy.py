@@ -7,8 +7,8 @@ from scipy import ndimage
 import steadyct
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import LUNGS
-from steadyct.io.scan import Scan
 from steadyct.progress import Progress
+from steadyct.volume.scan import Scan
 from Testing.chests import array, dice, like
 from Testing.fissures import border_distances
 from Testing.real_data import DATA, real_scan

@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 
 import steadyct
 from steadyct.cli.main import app
-from steadyct.io.metadata import segments_of
-from steadyct.io.scan import same_grid
 from steadyct.io.visit import Visit
 from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.save import save_report
+from steadyct.volume.metadata import segments_of
+from steadyct.volume.scan import same_grid
 from Testing.chests import a_small_chest, array
 from Testing.dicom_files import write_series
 from Testing.exports import a_chest_with_lobes

@@ -5,9 +5,9 @@ from scipy import ndimage, special, stats
 
 import steadyct
 from steadyct import InputError
-from steadyct.emphysema.augmentation import textured_noise
 from steadyct.emphysema.null import HealthyLung
 from steadyct.emphysema.published import PublishedTest, Tissue
+from steadyct.patches.augmentation import textured_noise
 from Testing import changes
 from Testing.chests import a_small_chest, array, dice, like
 

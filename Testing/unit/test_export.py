@@ -13,9 +13,9 @@ import steadyct
 from steadyct import InputError
 from steadyct.analysis.findings import Findings
 from steadyct.cli.main import app
-from steadyct.io.provenance import processing_of
-from steadyct.io.scan import same_grid
 from steadyct.report.table import flattened
+from steadyct.volume.provenance import processing_of
+from steadyct.volume.scan import same_grid
 from Testing.chests import array
 from Testing.dicom_files import BIRTH_DATE, FRAME_OF_REFERENCE, STUDY, write_enhanced, write_series
 from Testing.exports import a_chest_with_lobes

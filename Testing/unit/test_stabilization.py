@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
-from steadyct.emphysema.augmentation import textured_noise
 from steadyct.noise.global_fit import TISSUE_MEANS_HU
 from steadyct.noise.texture import measure_noise
+from steadyct.patches.augmentation import textured_noise
 from Testing.chests import a_small_chest, array, image_of
 from Testing.oracle import oracle_for
 

@@ -11,7 +11,7 @@ from steadyct.emphysema.detect import EmphysemaFlag
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.flags import Flag
 from steadyct.harmonization.flags import AcquisitionFlag
-from steadyct.io.flags import InputFlag
+from steadyct.volume.flags import InputFlag
 
 _DENSITY_SCORES = {
     **{f"laa{-hu}_percent": ("%", f"Share below {hu} HU") for hu in LOW_ATTENUATION_HU},

@@ -14,8 +14,8 @@ from steadyct.anatomy.segment import find_anatomy
 from steadyct.densitometry.regions import count_regions
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.errors import InputError
-from steadyct.io.scan import Scan, same_grid
 from steadyct.progress import Progress
+from steadyct.volume.scan import Scan, same_grid
 
 
 def kept_images(findings: Findings) -> dict[str, sitk.Image]:

@@ -8,13 +8,13 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.finding.orientation import is_mirrored
 from steadyct.anatomy.flags import AnatomyFlag
-from steadyct.anatomy.orientation import is_mirrored
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS, Structure, is_lung
 from steadyct.errors import InputError
 from steadyct.flags import Notice
-from steadyct.io.scan import Scan
+from steadyct.volume.scan import Scan
 
 _POSSIBLE_ML = 13000
 _POSSIBLE_MM = 460

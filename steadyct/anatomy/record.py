@@ -10,16 +10,17 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.body import Body
-from steadyct.anatomy.coarse import Coarse, Mask, dilate
+from steadyct.anatomy.finding.body import Body
+from steadyct.anatomy.finding.trachea import deep_lumen
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
-from steadyct.anatomy.trachea import deep_lumen
-from steadyct.filters import Floats
 from steadyct.flags import Notice
-from steadyct.io.metadata import Segment, name_segments
-from steadyct.io.padding import PADDING
-from steadyct.io.scan import Place, Scan
 from steadyct.parallel import map_in_threads, spread_over
+from steadyct.volume.coarse import Coarse
+from steadyct.volume.filters import Floats
+from steadyct.volume.metadata import Segment, name_segments
+from steadyct.volume.morphology import Mask, dilate
+from steadyct.volume.padding import PADDING
+from steadyct.volume.scan import Place, Scan
 
 _CUT_AREA_MM2 = 1000
 _CUT_LENGTH_MM = 30

@@ -8,20 +8,20 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.automatic import label_structures
-from steadyct.anatomy.body import find_body
-from steadyct.anatomy.coarse import Coarse
+from steadyct.anatomy.finding.automatic import label_structures
+from steadyct.anatomy.finding.body import find_body
+from steadyct.anatomy.finding.orientation import flipped_axes, turned_axes
 from steadyct.anatomy.lobes.find import with_lobes
-from steadyct.anatomy.orientation import flipped_axes, turned_axes
-from steadyct.anatomy.parts import Ground
 from steadyct.anatomy.plausibility import checked_whole, refuse_geometry
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS, Structure, is_lung
-from steadyct.anatomy.supplied import read_supplied
-from steadyct.io.scan import Scan
+from steadyct.anatomy.supplied.parts import Ground
+from steadyct.anatomy.supplied.read import read_supplied
 from steadyct.options import LABEL_SCHEME
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.coarse import Coarse
+from steadyct.volume.scan import Scan
 
 __all__ = ["Anatomy", "find_anatomy", "segment", "with_lobes"]
 

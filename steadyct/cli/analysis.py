@@ -62,7 +62,7 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
     """Generate a chest with known emphysema, and analyse it."""
     import SimpleITK as sitk
 
-    from steadyct.io.staging import check_folder, staged_folder
+    from steadyct.io.folders.staging import check_folder, staged_folder
     from steadyct.io.write import write_staged
 
     check_folder(output, [*ANALYSIS_FILES, "scan.nrrd"])
@@ -99,7 +99,7 @@ def _run(
     *,
     dicom: bool = False,
 ) -> None:
-    from steadyct.io.staging import check_folder
+    from steadyct.io.folders.staging import check_folder
 
     inputs = given(scan, segmentation)
     check_folder(output, files, inputs)

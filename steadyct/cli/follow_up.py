@@ -44,8 +44,8 @@ def follow_up(
     **options: Any,
 ) -> None:
     """Say whether the lungs have lost density between two visits."""
-    from steadyct.io.dates import read_dates
-    from steadyct.io.staging import check_folder
+    from steadyct.io.folders.staging import check_folder
+    from steadyct.io.lists.dates import read_dates
     from steadyct.report.files import FOLLOW_UP_FILES
 
     inputs = given(earlier, later, earlier_segmentation, later_segmentation)

@@ -46,7 +46,7 @@ def noise(
 ) -> None:
     """Describe a scan's noise and sharpness, segment by segment."""
     from steadyct.evaluation.noise_report import NOISE_FILES, save_noise_analysis
-    from steadyct.io.staging import check_folder
+    from steadyct.io.folders.staging import check_folder
 
     check_folder(output, NOISE_FILES, given(scan, segmentation))
     with showing_progress() as progress:
@@ -107,7 +107,7 @@ def compare(
         listed_protocols,
         save_comparison,
     )
-    from steadyct.io.staging import check_folder
+    from steadyct.io.folders.staging import check_folder
 
     check_folder(output, COMPARISON_FILES, given(*scans, truth, segmentation))
     with showing_progress() as progress:

@@ -16,9 +16,9 @@ from steadyct.cohort.cases import Case
 from steadyct.cohort.fingerprint import content_of, mask_files, scan_files, state_of
 from steadyct.errors import InputError, PrivateInputError, printable
 from steadyct.io.files import files_under, opening, scan_root
-from steadyct.io.ledger import Ledger
+from steadyct.io.folders.ledger import Ledger
+from steadyct.io.folders.staging import check_folder
 from steadyct.io.read import read_segmentation, read_source
-from steadyct.io.staging import check_folder
 from steadyct.report.files import ANALYSIS_FILES, RESULTS_FILE
 from steadyct.report.table import write_json
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from steadyct.errors import InputError, printable
-from steadyct.io.dates import read_dates
 from steadyct.io.files import files_under, opening, volume_name
-from steadyct.io.spreadsheet import listed_path, read_list
+from steadyct.io.lists.dates import read_dates
+from steadyct.io.lists.spreadsheet import listed_path, read_list
 from steadyct.progress import Progress
 
 # Windows' device names, and the cohort's own files.
@@ -126,7 +126,7 @@ def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
 
 def _holds_dicom_ct(folder: Path) -> bool:
     """Then that is the scan, as it is for `analyze`, and a volume file beside it is a stray."""
-    from steadyct.io.dicom_series import read_files
+    from steadyct.io.dicom.series import read_files
 
     try:
         return any(file.modality == "CT" for file in read_files(files_under(folder), Progress()))

@@ -8,7 +8,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from steadyct.io.files import files_under, is_dicom, scan_root, volume_name
-from steadyct.io.ledger import digest_of
+from steadyct.io.folders.ledger import digest_of
 from steadyct.io.volume_file import read_volume_file
 
 # These headers may keep their voxels in any other file.

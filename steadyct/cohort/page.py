@@ -18,7 +18,7 @@ from steadyct.cohort.overview import (
     flagged,
     outlying,
 )
-from steadyct.report.sheet import ACCENT, BOTTOM, LEFT, MUTED, PANEL, RIGHT, Sheet
+from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, PANEL, RIGHT, PdfPage
 
 _VERSIONS = {"original": ("As scanned", "#9aa4ad"), "harmonized": ("Harmonized", ACCENT)}
 _MOST_PROTOCOLS = 10
@@ -29,15 +29,15 @@ _LETTERS_A_LINE, _LONGEST_ID = 125, 40
 
 def write_page(cases: Sequence[Brief], path: Path) -> None:
     """Write the page as a PDF."""
-    sheet_of(cases).save(path)
+    page_of(cases).save(path)
 
 
-def sheet_of(cases: Sequence[Brief]) -> Sheet:
+def page_of(cases: Sequence[Brief]) -> PdfPage:
     """Lay out the page."""
     scored = sum(case.status == OK for case in cases)
     failed = [case.id for case in cases if case.status == FAILED]
-    sheet = Sheet("Cohort summary", f"{len(cases)} cases: {scored} scored, {len(failed)} failed.")
-    top = _plots(sheet, by_protocol(cases, _MOST_PROTOCOLS)) if scored else _TOP
+    page = PdfPage("Cohort summary", f"{len(cases)} cases: {scored} scored, {len(failed)} failed.")
+    top = _plots(page, by_protocol(cases, _MOST_PROTOCOLS)) if scored else _TOP
     far = f"Outlying cases: over {OUTLYING_SDS} robust standard deviations from the median"
     no_outliers = "Too few cases to tell." if scored < FEWEST_FOR_OUTLIERS else "None."
     sections = [
@@ -56,10 +56,10 @@ def sheet_of(cases: Sequence[Brief]) -> Sheet:
         texts = [_entry(meaning, ids, letters) for meaning, ids in named.items()] or [otherwise]
         lines = sum(-(-len(text) // _LETTERS_A_LINE) for text in texts)
         height = min(lines * _LINE, room * len(texts) / entries)
-        sheet.heading(top, heading)
-        sheet.paragraphs(top - 0.007, top - 0.007 - height, texts, 7)
+        page.heading(top, heading)
+        page.paragraphs(top - 0.007, top - 0.007 - height, texts, 7)
         top -= height + _HEADING
-    return sheet
+    return page
 
 
 def _entry(meaning: str, ids: list[str], letters: int) -> str:
@@ -71,19 +71,19 @@ def _entry(meaning: str, ids: list[str], letters: int) -> str:
     return f"{meaning}: {', '.join(names[:count])}{rest}"
 
 
-def _plots(sheet: Sheet, groups: dict[str, list[Brief]]) -> float:
-    sheet.heading(_TOP, "Scores by scanner and kernel")
+def _plots(page: PdfPage, groups: dict[str, list[Brief]]) -> float:
+    page.heading(_TOP, "Scores by scanner and kernel")
     note = "A dot is a case, and a bar the median. Groups also differ in their patients."
-    sheet.text(LEFT, _TOP - 0.02, note, 7, MUTED)
+    page.text(LEFT, _TOP - 0.02, note, 7, MUTED)
     row, top = min(0.055, 0.34 / len(groups)), _TOP - 0.03
     height, width = row * len(groups), (RIGHT - _PLOTS_LEFT) / len(PLOTTED)
     for index, (protocol, group) in enumerate(groups.items()):
         scanner, kernel = protocol.split("\n")
         middle = top - (index + 0.5) * row
-        sheet.line(LEFT, middle + 0.002, scanner, 7, right=_PLOTS_LEFT)
-        sheet.line(LEFT, middle - 0.009, f"n = {len(group)}, {kernel}", 7, MUTED, _PLOTS_LEFT)
+        page.line(LEFT, middle + 0.002, scanner, 7, right=_PLOTS_LEFT)
+        page.line(LEFT, middle - 0.009, f"n = {len(group)}, {kernel}", 7, MUTED, _PLOTS_LEFT)
     for column, (key, name) in enumerate(PLOTTED.items()):
-        axes = sheet.figure.add_axes(
+        axes = page.figure.add_axes(
             (_PLOTS_LEFT + column * width, top - height, width - 0.025, height)
         )
         _strips(axes, list(groups.values()), key)

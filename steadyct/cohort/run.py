@@ -16,9 +16,9 @@ from steadyct.cohort.columns import OK
 from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
 from steadyct.cohort.upgrade import version_1_cohort
 from steadyct.errors import InputError, needs_extra
-from steadyct.io.earlier import set_aside
-from steadyct.io.lock import locked
-from steadyct.io.staging import check_folder, writing_in
+from steadyct.io.folders.earlier import set_aside
+from steadyct.io.folders.lock import locked
+from steadyct.io.folders.staging import check_folder, writing_in
 from steadyct.options import ANALYSIS_OPTIONS, SCORES_ONLY, THREADS, WORKERS, checked
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress

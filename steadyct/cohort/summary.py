@@ -12,7 +12,7 @@ from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.columns import COLUMNS, FAILED, NOT_RUN, OK, carried_names, values_of
 from steadyct.cohort.overview import Brief
 from steadyct.cohort.visits import VISIT_COLUMNS, change_rows
-from steadyct.io.staging import staged_folder
+from steadyct.io.folders.staging import staged_folder
 from steadyct.report.table import write_csv
 
 TABLE_FILE = "cohort.csv"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
-from steadyct.io.earlier import version_1_files
-from steadyct.io.ledger import Ledger
+from steadyct.io.folders.earlier import version_1_files
+from steadyct.io.folders.ledger import Ledger
 
 _HEADERS = {
     "cohort.csv": b"id,status,reason,folder,volume_ml,affected_percent,",

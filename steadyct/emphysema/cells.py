@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.compiled import kernel
-from steadyct.filters import Floats, discrete_gaussian, enlarge, filter_plane
-from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats, discrete_gaussian, enlarge, filter_plane
+from steadyct.volume.morphology import bounding_box
 
 _CELL_MM = (2.2, 1.4, 1.4)
 _MARGIN_MM = 10

@@ -18,11 +18,11 @@ from steadyct.emphysema.subtypes import subtypes_of
 from steadyct.errors import InputError
 from steadyct.flags import Flag, Notice
 from steadyct.harmonization.harmonize import Harmonization, scorable_anatomy, standardize
-from steadyct.io.provenance import processing_of
-from steadyct.io.scan import Place, Scan
 from steadyct.options import LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.provenance import processing_of
+from steadyct.volume.scan import Place, Scan
 
 # Twice the noise that a screening scan has at a small hole's own scale.
 _LOW_POWER_NOISE_HU = 12

@@ -17,10 +17,10 @@ from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import Structure, is_lung
 from steadyct.emphysema.cells import Cells
 from steadyct.emphysema.tubes import enclosure
-from steadyct.filters import Floats
-from steadyct.io.padding import PADDING
-from steadyct.io.scan import Place
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats
+from steadyct.volume.padding import PADDING
+from steadyct.volume.scan import Place
 
 _ZERO_HU = -900
 _CONTRAST_WEIGHT = 1.5

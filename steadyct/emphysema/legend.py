@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from steadyct.io.metadata import Segment
+from steadyct.volume.metadata import Segment
+
+MAX_STATISTIC = 8.0
+"""Normal scores stop here, at p = 6e-16, where double precision ends."""
 
 _LEVEL_DIVISORS = (1, 5, 50)
 # The adaptive test judges each voxel, and a lung gives it far more chances than it has windows.

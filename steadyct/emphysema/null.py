@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from steadyct.emphysema.model import MAX_STATISTIC
-from steadyct.filters import Floats
+from steadyct.emphysema.legend import MAX_STATISTIC
+from steadyct.volume.filters import Floats
 
 NULL_FILE = Path(__file__).with_name("healthy_lung.json")
 

@@ -15,17 +15,21 @@ from scipy import special
 
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
-from steadyct.emphysema.legend import level_p_values, level_segments, subtype_segments
-from steadyct.emphysema.model import MAX_STATISTIC
+from steadyct.emphysema.legend import (
+    MAX_STATISTIC,
+    level_p_values,
+    level_segments,
+    subtype_segments,
+)
 from steadyct.emphysema.scan_tests import STEPS
-from steadyct.filters import Floats
 from steadyct.flags import Notice
 from steadyct.harmonization.calibration import EMPHYSEMA_HU
-from steadyct.io.metadata import name_segments
-from steadyct.io.padding import bounding_box
-from steadyct.io.scan import Place
 from steadyct.options import SIGNIFICANCE
 from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats
+from steadyct.volume.metadata import name_segments
+from steadyct.volume.morphology import bounding_box
+from steadyct.volume.scan import Place
 
 MAX_STEP = round(MAX_STATISTIC * STEPS)
 _P_BY_STEP = special.ndtr(-np.arange(-MAX_STEP, MAX_STEP + 1) / STEPS)

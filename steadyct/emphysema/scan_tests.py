@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy import special
 
 from steadyct.emphysema.evidence import Evidence
-from steadyct.emphysema.model import MAX_STATISTIC
+from steadyct.emphysema.legend import MAX_STATISTIC
 from steadyct.emphysema.null import HealthyLung
 from steadyct.emphysema.published import WINDOW_MM, PublishedTest
-from steadyct.filters import Floats, filter_plane
-from steadyct.io.scan import Scan
+from steadyct.volume.filters import Floats, filter_plane
+from steadyct.volume.scan import Scan
 
 STEPS = 128
 """Scores are stored in whole steps of 1 / `STEPS`, so that a histogram of them is exact."""

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from steadyct.emphysema.cells import Cells
 from steadyct.emphysema.legend import SUBTYPES
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 GRADE_SHARES = (0.33, 0.64, 0.96)
 """The marked share of a window that best parts the labelled patches: CL1, CL2, CL3 and PL."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.compiled import kernel
-from steadyct.filters import Floats
 from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats
 
 _STEPS_MM = np.arange(1, 6) * 1.3
 _AXES = np.array([axis for axis in product((-1, 0, 1), repeat=3) if axis > (0, 0, 0)])

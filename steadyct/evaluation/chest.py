@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.structures import Structure
-from steadyct.filters import Floats, filter_plane, gaussian_taps
-from steadyct.io.metadata import Segment, name_segments
 from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
+from steadyct.volume.metadata import Segment, name_segments
 
 TISSUES_HU = {"air": -1000, "emphysema": -975, "lung": -860, "fat": -90, "blood": 50, "bone": 500}
 

@@ -23,10 +23,10 @@ from steadyct.evaluation.agreement import (
 )
 from steadyct.evaluation.sampling import Places, Sample
 from steadyct.harmonization.harmonize import harmonize
-from steadyct.io.padding import PADDING
 from steadyct.io.read import read_ct
 from steadyct.options import AS_GIVEN, LABEL_SCHEME
 from steadyct.progress import Progress
+from steadyct.volume.padding import PADDING
 
 Source = sitk.Image | str | os.PathLike[str] | Callable[[], sitk.Image]
 Row = dict[str, Any]

@@ -11,8 +11,8 @@ from steadyct.errors import InputError
 from steadyct.evaluation.agreement import bland_altman
 from steadyct.evaluation.compare import SCORES, Comparison
 from steadyct.io.files import volume_name
-from steadyct.io.spreadsheet import listed_path, read_list
-from steadyct.io.staging import staged_folder
+from steadyct.io.folders.staging import staged_folder
+from steadyct.io.lists.spreadsheet import listed_path, read_list
 from steadyct.report.table import write_csv, write_json
 from steadyct.report.wording import literal
 

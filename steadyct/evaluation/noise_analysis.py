@@ -9,22 +9,22 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.coarse import Mask, dilate
 from steadyct.anatomy.segment import Anatomy, find_anatomy
 from steadyct.anatomy.structures import LUNGS
-from steadyct.anatomy.supplied import on_scan_grid
+from steadyct.anatomy.supplied.read import on_scan_grid
 from steadyct.errors import InputError
 from steadyct.evaluation.noise_statistics import MIN_VOXELS, SegmentNoise, describe
-from steadyct.filters import Floats, box_taps, gaussian_taps, masked_mean
 from steadyct.harmonization.air import blocks_of
 from steadyct.harmonization.edges import edge_width_mm, measure_transfer
-from steadyct.io.checks import as_volume
-from steadyct.io.metadata import Segment, segments_of
-from steadyct.io.padding import PADDING
-from steadyct.io.scan import Scan
 from steadyct.noise.texture import measure_noise
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.checks import as_volume
+from steadyct.volume.filters import Floats, box_taps, gaussian_taps, masked_mean
+from steadyct.volume.metadata import Segment, segments_of
+from steadyct.volume.morphology import Mask, dilate
+from steadyct.volume.padding import PADDING
+from steadyct.volume.scan import Scan
 
 _TISSUE_RANGES_HU = {
     "Air": (-1100, -965),

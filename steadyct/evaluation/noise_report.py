@@ -11,7 +11,7 @@ from scipy import stats
 
 from steadyct.evaluation.noise_analysis import NoiseAnalysis, homomorphic_noise
 from steadyct.harmonization.edges import FREQUENCIES, edge_spread
-from steadyct.io.staging import staged_folder
+from steadyct.io.folders.staging import staged_folder
 from steadyct.io.write import write_staged
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.progress import Progress

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from skimage.transform import iradon, radon
 
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 _WATER_PER_MM = 0.019
 # Counts vary slowly across the detector, so they are projected from a smaller image.

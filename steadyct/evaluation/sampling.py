@@ -16,10 +16,10 @@ from steadyct.errors import InputError
 from steadyct.evaluation.noise_analysis import sharpness_of
 from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.harmonization.edges import edge_width_mm
-from steadyct.io.padding import PADDING
-from steadyct.io.scan import Scan, same_grid
 from steadyct.parallel import spread_over
 from steadyct.progress import Progress
+from steadyct.volume.padding import PADDING
+from steadyct.volume.scan import Scan, same_grid
 
 LEVELS = 213
 

@@ -10,14 +10,14 @@ import SimpleITK as sitk
 
 from steadyct.errors import needs_extra
 from steadyct.evaluation.chest import generate_chest, noise_pattern
-from steadyct.filters import Floats, gaussian_taps, masked_mean
-from steadyct.io.padding import PADDING, to_whole_hu
-from steadyct.io.scan import Scan
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.noise.stabilize import stabilize
 from steadyct.options import ADD_NOISE, BLUR, KERNEL, NOISE_MODEL, SEED, SIMULATED_NOISE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats, gaussian_taps, masked_mean
+from steadyct.volume.padding import PADDING, to_whole_hu
+from steadyct.volume.scan import Scan
 
 _TRIAL_PHOTONS = 1e6
 _DENOISING_WINDOW_MM = 4.0

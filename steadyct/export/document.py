@@ -6,7 +6,7 @@ import pydicom
 from pydicom.uid import EncapsulatedPDFStorage
 
 from steadyct.export.study import MAKER, Study
-from steadyct.io.dicom_series import Series
+from steadyct.io.dicom.series import Series
 from steadyct.io.visit import date_of
 
 

@@ -13,15 +13,15 @@ import SimpleITK as sitk
 
 from steadyct.analysis.findings import Findings
 from steadyct.errors import InputError
-from steadyct.io.provenance import mark
 from steadyct.io.read import Source, read_source
-from steadyct.io.scan import same_grid
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.report.save import harmonized_image, save_report, saving_analysis
+from steadyct.volume.provenance import mark
+from steadyct.volume.scan import same_grid
 
 if TYPE_CHECKING:
-    from steadyct.io.dicom_series import Series
+    from steadyct.io.dicom.series import Series
 
 DICOM_FOLDER = "dicom"
 

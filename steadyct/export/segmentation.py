@@ -19,7 +19,7 @@ from pydicom.tag import Tag
 import steadyct
 from steadyct.anatomy.structures import LUNGS, Lobe
 from steadyct.export.study import MAKER, Study, new_uid
-from steadyct.io.terminology import ANATOMICAL_STRUCTURE, SEGMENT_CODES
+from steadyct.volume.terminology import ANATOMICAL_STRUCTURE, SEGMENT_CODES
 
 EMPHYSEMA = Code("87433001", "SCT", "Pulmonary emphysema")
 

@@ -9,12 +9,12 @@ import SimpleITK as sitk
 from pydicom.uid import CTImageStorage
 
 from steadyct.export.study import Study, decimals, reference_to
-from steadyct.io.dicom_series import Series
-from steadyct.io.dicom_volume import in_order
-from steadyct.io.flags import InputFlag, is_resampled
-from steadyct.io.header import Header
-from steadyct.io.provenance import NOTE_KEY
+from steadyct.io.dicom.series import Series
+from steadyct.io.dicom.volume import in_order
 from steadyct.progress import Progress
+from steadyct.volume.flags import InputFlag, is_resampled
+from steadyct.volume.header import Header
+from steadyct.volume.provenance import NOTE_KEY
 
 _LUNG_WINDOW_HU = -600, 1500
 

@@ -17,10 +17,10 @@ from pydicom.valuerep import format_number_as_ds
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.io.dicom_series import Series
-from steadyct.io.dicom_tags import Tags
-from steadyct.io.header import Header
+from steadyct.io.dicom.series import Series
+from steadyct.io.dicom.tags import Tags
 from steadyct.io.visit import date_of
+from steadyct.volume.header import Header
 
 MAKER = "SteadyCT"
 

@@ -29,12 +29,12 @@ from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import Resolution
 from steadyct.harmonization.scatter import Surroundings
 from steadyct.harmonization.thickness import measure_slicing
-from steadyct.io.header import Header
-from steadyct.io.padding import to_whole_hu
-from steadyct.io.scan import Scan
 from steadyct.noise.texture import NoiseTexture, measure_noise
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.header import Header
+from steadyct.volume.padding import to_whole_hu
+from steadyct.volume.scan import Scan
 
 MAX_PIXEL_MM = 2.0
 """Coarser pixels are wider than the standard scan's edges, and cannot be scored on its scale."""

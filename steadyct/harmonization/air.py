@@ -12,10 +12,10 @@ from scipy import ndimage
 
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import Structure
-from steadyct.filters import Floats, filter_plane
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats, filter_plane
 
 BLOCK = 8
 PEAK_REACH_HU = 18

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.coarse import dilate, erode
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import Structure
-from steadyct.filters import Floats
 from steadyct.harmonization.air import block_means, reconstruction_circle
 from steadyct.harmonization.resolution import Box
 from steadyct.harmonization.scatter import Surroundings
-from steadyct.io.padding import PADDING, bounding_box
 from steadyct.parallel import map_in_threads, spread_over
+from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import bounding_box, dilate, erode
+from steadyct.volume.padding import PADDING
 
 SignalIn = Callable[[int, Box], Floats]
 

@@ -14,8 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.coarse import dilate
-from steadyct.filters import Floats, enlarge
 from steadyct.harmonization.air import (
     BLOCK,
     PEAK_REACH_HU,
@@ -24,11 +22,13 @@ from steadyct.harmonization.air import (
     fine_energy,
 )
 from steadyct.harmonization.calibration import AIR_HU
-from steadyct.io.scan import Scan
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.noise.local_fit import LocalMixture
 from steadyct.noise.texture import NoiseTexture
 from steadyct.options import ITERATIONS
+from steadyct.volume.filters import Floats, enlarge
+from steadyct.volume.morphology import dilate
+from steadyct.volume.scan import Scan
 
 _MIN_BLOCKS = 12
 _MAX_ON_FLOOR = 0.04

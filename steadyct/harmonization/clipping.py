@@ -11,10 +11,10 @@ from scipy import special
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.errors import InputError
-from steadyct.filters import box_taps, filter_plane
 from steadyct.harmonization.air import reconstruction_circle
-from steadyct.io.padding import PADDING
 from steadyct.parallel import spread_over
+from steadyct.volume.filters import box_taps, filter_plane
+from steadyct.volume.padding import PADDING
 
 _RADIUS = 4
 _SLICES = 12

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.filters import Floats, filter_plane, gaussian_taps
-from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
+from steadyct.volume.morphology import bounding_box
 
 FREQUENCIES = np.linspace(0, 1, 51)
 """Cycles per mm at which transfer functions are given."""

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from steadyct.filters import Floats
 from steadyct.harmonization.ladder import BLURS_MM, LESION_RUNG, Ladder, Slice, between_vessels
 from steadyct.harmonization.resolution import Resolution
 from steadyct.harmonization.smoothing import scale_faint_detail
-from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import bounding_box
 
 STANDARD_VOLUME = 0.8**2 * 3
 """In-plane variance of the blur times slice thickness, in mm³. As a box, it is 12 mm³."""

@@ -15,21 +15,21 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.anatomy.segment import Anatomy, find_anatomy
-from steadyct.filters import Floats
 from steadyct.flags import Notice
 from steadyct.harmonization.acquisition import Acquisition, check_pixels, measure_acquisition
 from steadyct.harmonization.air import PEAK_REACH_HU
 from steadyct.harmonization.calibration import AIR_HU, Calibration
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.smoothing import scale_faint_detail
-from steadyct.io.padding import to_whole_hu
-from steadyct.io.provenance import mark
-from steadyct.io.scan import Scan
 from steadyct.noise.local_fit import LocalMixture
 from steadyct.noise.texture import measure_noise
 from steadyct.options import DETAIL, ITERATIONS, KEEP_RESOLUTION, LABEL_SCHEME, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats
+from steadyct.volume.padding import to_whole_hu
+from steadyct.volume.provenance import mark
+from steadyct.volume.scan import Scan
 
 _RANGE_OVER_NOISE = 2
 

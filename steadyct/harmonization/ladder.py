@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.filters import Floats, discrete_gaussian, filter_plane
 from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats, discrete_gaussian, filter_plane
 
 BLURS_MM = np.array([0, 0.7, 1.2, 2.0, 3.2])
 """What each rung adds to the standard resolution."""

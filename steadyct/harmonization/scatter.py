@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.segment import Anatomy
-from steadyct.filters import Floats, enlarge
+from steadyct.volume.filters import Floats, enlarge
 
 HALOS_MM = (11, 30)
 """Any scanner's halo is taken as a mix of a narrow and a wide Gaussian."""

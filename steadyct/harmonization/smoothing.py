@@ -13,7 +13,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from steadyct.compiled import inlined, kernel
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 _DISTANCES_MM = (0.7, 1.4, 2.8)
 _LEAST_RANGE_HU = 0.5

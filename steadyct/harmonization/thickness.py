@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.filters import Floats, box_taps, filter_plane
 from steadyct.harmonization.air import fine_detail
-from steadyct.io.header import Header
-from steadyct.io.scan import Scan
 from steadyct.parallel import map_in_threads, spread_over
+from steadyct.volume.filters import Floats, box_taps, filter_plane
+from steadyct.volume.header import Header
+from steadyct.volume.scan import Scan
 
 _PLACES = 4
 _REACH_MM = 8

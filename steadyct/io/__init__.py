@@ -1,1 +1,1 @@
-"""Reading scans, checking that they are CT, and writing results atomically."""
+"""Reading scans, masks and lists, and writing results."""

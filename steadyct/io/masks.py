@@ -10,11 +10,11 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.errors import InputError
-from steadyct.io.checks import as_volume
 from steadyct.io.files import files_under, volume_name
-from steadyct.io.metadata import Segment, name_segments
-from steadyct.io.scan import same_grid
 from steadyct.io.volume_file import read_volume_file
+from steadyct.volume.checks import as_volume
+from steadyct.volume.metadata import Segment, name_segments
+from steadyct.volume.scan import same_grid
 
 _CHEST_WORDS = ("lung", "lobe", "trachea", "aorta", "airway", "bronch")
 _LOBES = ("rul", "rml", "rll", "lul", "lll")

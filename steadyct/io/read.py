@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.io.checks import as_volume, check_header, check_type
 from steadyct.io.files import files_under, is_dicom, opening, scan_root, volume_name
-from steadyct.io.grid import squared
 from steadyct.io.masks import merged_masks
-from steadyct.io.metadata import erase_private
 from steadyct.io.visit import Visit
 from steadyct.io.volume_file import read_volume_file
 from steadyct.progress import Progress
+from steadyct.volume.checks import as_volume, check_header, check_type
+from steadyct.volume.grid import squared
+from steadyct.volume.metadata import erase_private
 
 if TYPE_CHECKING:
-    from steadyct.io.dicom_series import Series
+    from steadyct.io.dicom.series import Series
 
 AnyPath = str | os.PathLike[str]
 
@@ -74,7 +74,7 @@ def read_source(
                 image = squared(erase_private(image))
                 check_header(image)
                 return Source(image)
-    from steadyct.io.dicom_volume import read_series
+    from steadyct.io.dicom.volume import read_series
 
     chosen = find_dicom_series(path, series=series, progress=progress.part(0, 0.3))
     with opening(chosen.frames[0].path):
@@ -90,7 +90,7 @@ def find_dicom_series(
     progress: Progress | None = None,
 ) -> Series:
     """Choose a plain CT series in a folder or a list of files, from the headers."""
-    from steadyct.io.dicom_series import choose_series, find_series
+    from steadyct.io.dicom.series import choose_series, find_series
 
     is_one = isinstance(path, str | os.PathLike)
     files = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
@@ -121,7 +121,7 @@ def read_segmentation(path: AnyPath, *, scan: sitk.Image | Source | None = None)
             return merged_masks(place)
         if place.is_file() and not _holds_dicom(place):
             return erase_private(as_volume(read_volume_file(place)))
-        from steadyct.io.dicom_masks import read_dicom_mask
+        from steadyct.io.dicom.masks import read_dicom_mask
 
         if isinstance(scan, Source):
             return read_dicom_mask(place, scan.image, scan.series)

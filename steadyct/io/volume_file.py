@@ -15,7 +15,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.io.checks import check_path_text, check_size
+from steadyct.volume.checks import check_path_text, check_size
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar")
 _ANY_SFORM = "ITK_NIFTI_SFORM_PERMISSIVE"

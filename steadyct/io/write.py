@@ -9,10 +9,10 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.io.checks import check_path_text
-from steadyct.io.metadata import erase_private, private_keys
+from steadyct.io.folders.staging import staged_file
 from steadyct.io.nrrd import write_nrrd
-from steadyct.io.staging import staged_file
+from steadyct.volume.checks import check_path_text
+from steadyct.volume.metadata import erase_private, private_keys
 
 _WRITTEN_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from steadyct.anatomy.schemes import meaning_of_name
 from steadyct.anatomy.structures import Structure
+from steadyct.anatomy.supplied.schemes import meaning_of_name
 from steadyct.errors import InputError
 
 Node = Any

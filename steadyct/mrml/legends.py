@@ -7,7 +7,7 @@ from typing import Any
 
 import slicer
 
-from steadyct.io.metadata import Segment
+from steadyct.volume.metadata import Segment
 
 Node = Any
 

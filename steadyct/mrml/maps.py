@@ -15,7 +15,6 @@ from steadyct.analysis.findings import Findings
 from steadyct.analysis.stored import kept_images
 from steadyct.emphysema.legend import DENSITY_MASK_SEGMENTS, level_segments, subtype_segments
 from steadyct.emphysema.result import EmphysemaMap
-from steadyct.io.metadata import Segment
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.images import Voxels
 from steadyct.mrml.legends import add_legend, name_colours
@@ -28,6 +27,7 @@ from steadyct.mrml.survey import Survey
 from steadyct.mrml.tables import Series
 from steadyct.mrml.views import LUNG_WINDOW
 from steadyct.progress import Progress
+from steadyct.volume.metadata import Segment
 
 Node = Any
 

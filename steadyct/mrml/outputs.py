@@ -12,8 +12,6 @@ import slicer
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.io.metadata import Segment
-from steadyct.io.terminology import terminology_of
 from steadyct.mrml.images import Voxels
 from steadyct.mrml.legends import add_legend, name_colours
 from steadyct.mrml.scene import (
@@ -31,6 +29,8 @@ from steadyct.mrml.scene import (
 from steadyct.mrml.source import frame_of
 from steadyct.mrml.tables import Column, Series, fill_chart, fill_table
 from steadyct.mrml.views import LUNG_WINDOW
+from steadyct.volume.metadata import Segment
+from steadyct.volume.terminology import terminology_of
 
 Node = Any
 

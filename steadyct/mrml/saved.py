@@ -9,12 +9,12 @@ import slicer
 
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.stored import restore
-from steadyct.io.metadata import Segment, name_segments
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.images import Voxels, image_of
 from steadyct.mrml.scene import KEPT, OWNS, SOURCE, record_of, referenced
 from steadyct.mrml.source import read_scan
 from steadyct.progress import Progress
+from steadyct.volume.metadata import Segment, name_segments
 
 Node = Any
 

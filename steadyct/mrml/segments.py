@@ -11,15 +11,15 @@ import SimpleITK as sitk
 import slicer
 import vtk
 
-from steadyct.anatomy.schemes import meaning_of_name
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
+from steadyct.anatomy.supplied.schemes import meaning_of_name
 from steadyct.errors import InputError
-from steadyct.io.metadata import Segment, name_segments
 from steadyct.mrml.anatomy import segment_names
 from steadyct.mrml.images import Voxels
 from steadyct.mrml.source import frame_of
 from steadyct.parallel import map_in_threads
+from steadyct.volume.metadata import Segment, name_segments
 
 Node = Any
 

@@ -10,16 +10,16 @@ import SimpleITK as sitk
 import slicer
 
 from steadyct.errors import InputError
-from steadyct.io.dicom_volume import fields_of
+from steadyct.io.dicom.volume import fields_of
 from steadyct.io.files import volume_name
-from steadyct.io.flags import is_resampled
-from steadyct.io.metadata import erase_private
-from steadyct.io.provenance import mark
 from steadyct.io.read import find_dicom_series, read_dicom_files
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.images import image_of
 from steadyct.mrml.scene import ROLE
 from steadyct.progress import Progress
+from steadyct.volume.flags import is_resampled
+from steadyct.volume.metadata import erase_private
+from steadyct.volume.provenance import mark
 
 Node = Any
 

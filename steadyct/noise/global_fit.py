@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from steadyct.compiled import kernel
 from steadyct.errors import InputError
-from steadyct.filters import Floats
-from steadyct.io.padding import PADDING
 from steadyct.noise.gamma import MAX_MEAN_DEVIANCE, ORIGIN_HU, shape_for, weighted_density
+from steadyct.volume.filters import Floats
+from steadyct.volume.padding import PADDING
 
 TISSUE_MEANS_HU = {
     "air": (-1000,),

@@ -13,10 +13,10 @@ from numpy import float32 as f32
 from numpy.typing import NDArray
 
 from steadyct.compiled import inlined, kernel
-from steadyct.filters import Floats
-from steadyct.io.padding import PADDING
 from steadyct.noise.class_windows import TERMS, Doubles, slide_window
 from steadyct.noise.gamma import MAX_MEAN_DEVIANCE, ORIGIN_HU, shape_for, weighted_density
+from steadyct.volume.filters import Floats
+from steadyct.volume.padding import PADDING
 
 MIN_CLASS_SD_HU = 2.0
 """Keeps a class from collapsing onto one value where a scan has no noise."""

@@ -10,16 +10,16 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.errors import InputError
-from steadyct.filters import Floats, box_taps
-from steadyct.io.padding import PADDING, to_whole_hu
-from steadyct.io.provenance import mark
-from steadyct.io.scan import Scan
 from steadyct.noise.global_fit import CLASS_MEANS_HU, TISSUE_MEANS_HU
 from steadyct.noise.local_fit import LocalMixture, Moments
 from steadyct.noise.texture import NoiseTexture, measure_noise
 from steadyct.options import ITERATIONS, NOISE_LEVEL, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats, box_taps
+from steadyct.volume.padding import PADDING, to_whole_hu
+from steadyct.volume.provenance import mark
+from steadyct.volume.scan import Scan
 
 # Local variation beyond this many times the scan's noise is anatomy.
 _MAX_LOCAL_NOISE = 1.5

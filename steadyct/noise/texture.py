@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.filters import Floats, box_taps, filter_plane
-from steadyct.io.padding import PADDING
 from steadyct.parallel import map_in_threads, spread_over
+from steadyct.volume.filters import Floats, box_taps, filter_plane
+from steadyct.volume.padding import PADDING
 
 _SLICES = 8
 _UNCORRELATED_LAG = 5

@@ -14,7 +14,7 @@ from steadyct.analysis.follow_up import FollowUp
 from steadyct.anatomy.structures import LUNGS
 from steadyct.densitometry.regions import WHOLE_LUNG
 from steadyct.emphysema.legend import subtype_segments
-from steadyct.report.sheet import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, Sheet
+from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
 from steadyct.report.table import flattened
 from steadyct.report.views import Views
 from steadyct.report.wording import (
@@ -40,40 +40,40 @@ _AXIAL_SHARES = (0.85, 0.4)
 
 def write_change_page(follow_up: FollowUp, path: Path, title: str = "") -> None:
     """Write the page as a PDF. `title` says whose scans it is about."""
-    sheet, change = Sheet("Change between two visits", title), follow_up.change
+    page, change = PdfPage("Change between two visits", title), follow_up.change
     visits = {"Earlier": follow_up.earlier, "Later": follow_up.later}
-    sheet.shade(LEFT, 0.88, RIGHT - LEFT, 0.047)
-    sheet.paragraphs(0.924, 0.886, [change_headline(change)], 10, ACCENT, LEFT + 0.01, RIGHT - 0.01)
+    page.shade(LEFT, 0.88, RIGHT - LEFT, 0.047)
+    page.paragraphs(0.924, 0.886, [change_headline(change)], 10, ACCENT, LEFT + 0.01, RIGHT - 0.01)
     for (name, findings), top in zip(visits.items(), (0.862, 0.7), strict=True):
-        sheet.text(LEFT, top, name, 8, weight="bold")
-        sheet.line(LEFT + 0.07, top, scan_line(findings.results), 7.5, MUTED)
-        _matching_slices(sheet, findings, top - 0.137)
+        page.text(LEFT, top, name, 8, weight="bold")
+        page.line(LEFT + 0.07, top, scan_line(findings.results), 7.5, MUTED)
+        _matching_slices(page, findings, top - 0.137)
 
-    sheet.heading(0.535, "Later less earlier, by region")
+    page.heading(0.535, "Later less earlier, by region")
     columns = {**CHANGE_COLUMNS, "Perc15 a year, HU": ("per_year_adjusted_perc15_hu", "+z.1f")}
     rows = {
         region_title(name): [*_cells(flattened(region), columns), region["verdict"]]
         for name in main_regions(change["regions"])
         for region in [change["regions"][name]]
     }
-    sheet.table(0.529, (0.31, 0.415, 0.52, 0.625, 0.73, RIGHT - 0.005), [*columns, "Verdict"], rows)
+    page.table(0.529, (0.31, 0.415, 0.52, 0.625, 0.73, RIGHT - 0.005), [*columns, "Verdict"], rows)
 
-    sheet.heading(0.34, "Harmonized histograms", right=0.46)
+    page.heading(0.34, "Harmonized histograms", right=0.46)
     curves = {name: findings.counts[WHOLE_LUNG].harmonized for name, findings in visits.items()}
-    sheet.histograms((LEFT, 0.215, 0.39, 0.113), curves)
-    sheet.heading(0.34, "The two scans", 0.5)
+    page.histograms((LEFT, 0.215, 0.39, 0.113), curves)
+    page.heading(0.34, "The two scans", 0.5)
     for row, topic in enumerate(_COMPARED):
-        sheet.text(0.5, 0.32 - row * 0.016, topic, 7.5)
+        page.text(0.5, 0.32 - row * 0.016, topic, 7.5)
     for (name, findings), edge in zip(visits.items(), (0.82, RIGHT), strict=True):
-        sheet.text(edge, 0.34, name, 7.5, MUTED, ha="right")
+        page.text(edge, 0.34, name, 7.5, MUTED, ha="right")
         for row, cell in enumerate(_cells(flattened(findings.results), _COMPARED)):
-            sheet.text(edge, 0.32 - row * 0.016, cell, 7.5, ha="right")
-    sheet.rule(0.18)
-    sheet.paragraphs(0.178, BOTTOM, _notes(follow_up), 6.5, MUTED)
-    sheet.save(path)
+            page.text(edge, 0.32 - row * 0.016, cell, 7.5, ha="right")
+    page.rule(0.18)
+    page.paragraphs(0.178, BOTTOM, _notes(follow_up), 6.5, MUTED)
+    page.save(path)
 
 
-def _matching_slices(sheet: Sheet, findings: Findings, bottom: float) -> None:
+def _matching_slices(page: PdfPage, findings: Findings, bottom: float) -> None:
     """Show the planes that have the same shares of the lungs' volume on either side."""
     anatomy, views = findings.anatomy, Views(findings.anatomy)
 
@@ -85,10 +85,10 @@ def _matching_slices(sheet: Sheet, findings: Findings, bottom: float) -> None:
     planes += [views.axial(at(share, by_level)) for share in _AXIAL_SHARES]
     width = (RIGHT - LEFT) / len(planes)
     for column, view in enumerate(planes):
-        axes = sheet.figure.add_axes((LEFT + column * width, bottom, width - 0.005, 0.131))
+        axes = page.figure.add_axes((LEFT + column * width, bottom, width - 0.005, 0.131))
         marks = findings.emphysema.subtypes_in
         view.draw(axes, findings.standard_hu, marks, subtype_segments(), anatomy.lobes)
-        sheet.text(
+        page.text(
             LEFT + (column + 0.5) * width, bottom - 0.009, view.caption, 6, MUTED, ha="center"
         )
 

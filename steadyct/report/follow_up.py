@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from steadyct.analysis.follow_up import FollowUp
-from steadyct.io.staging import staged_file, staged_folder
+from steadyct.io.folders.staging import staged_file, staged_folder
 from steadyct.progress import Progress
 from steadyct.report.change_page import write_change_page
 from steadyct.report.files import FOLLOW_UP_FILES

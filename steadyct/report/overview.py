@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from steadyct.analysis.findings import Findings
 from steadyct.anatomy.structures import Structure
 from steadyct.emphysema.legend import level_segments
-from steadyct.io.metadata import Segment
 from steadyct.report.views import LabelsIn, Views, choose_views
+from steadyct.volume.metadata import Segment
 
 
 def write_overview(analysis: Findings, path: Path) -> None:

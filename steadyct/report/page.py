@@ -8,7 +8,7 @@ from typing import Any
 from steadyct.analysis.findings import Findings
 from steadyct.densitometry.regions import WHOLE_LUNG
 from steadyct.emphysema.legend import subtype_segments
-from steadyct.report.sheet import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, Sheet
+from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
 from steadyct.report.table import flattened
 from steadyct.report.views import choose_views
 from steadyct.report.wording import (
@@ -29,13 +29,13 @@ _COLUMNS = {**SCORE_COLUMNS, "LAA-910 harmonized, %": ("harmonized_laa910_percen
 
 def write_report(findings: Findings, path: Path, title: str = "") -> None:
     """Write the report as a PDF. `title` says whose scan it is about."""
-    sheet, results = Sheet("Lung density and emphysema", title), findings.results
+    page, results = PdfPage("Lung density and emphysema", title), findings.results
     size = " × ".join(map(str, findings.anatomy.scan.source.GetSize()))
-    sheet.line(LEFT, 0.924 if title else 0.937, f"{size} voxels. {scan_line(results)}", 7.5, MUTED)
-    _headline(sheet, results)
-    _overlays(sheet, findings)
+    page.line(LEFT, 0.924 if title else 0.937, f"{size} voxels. {scan_line(results)}", 7.5, MUTED)
+    _headline(page, results)
+    _overlays(page, findings)
 
-    sheet.heading(0.535, "Scores by region")
+    page.heading(0.535, "Scores by region")
     regions = {
         name: flattened(results["regions"][name]) for name in main_regions(results["regions"])
     }
@@ -44,25 +44,23 @@ def write_report(findings: Findings, path: Path, title: str = "") -> None:
         for name, scores in regions.items()
     }
     edges = [RIGHT - 0.005 - column * 0.103 for column in range(len(_COLUMNS))][::-1]
-    sheet.paragraphs(
-        sheet.table(0.529, edges, list(_COLUMNS), rows), 0.335, lobe_lines(results), 6.5
-    )
+    page.paragraphs(page.table(0.529, edges, list(_COLUMNS), rows), 0.335, lobe_lines(results), 6.5)
 
-    sheet.heading(0.315, "Lung histogram", right=0.46)
+    page.heading(0.315, "Lung histogram", right=0.46)
     lungs = findings.counts[WHOLE_LUNG]
     curves = {"As scanned": lungs.original, "Harmonized": lungs.harmonized}
-    sheet.histograms((LEFT, 0.207, 0.39, 0.097), curves)
-    sheet.heading(0.315, "Scan quality", 0.5)
+    page.histograms((LEFT, 0.207, 0.39, 0.097), curves)
+    page.heading(0.315, "Scan quality", 0.5)
     for row, (topic, description) in enumerate(quality_lines(results).items()):
-        sheet.text(0.5, 0.293 - row * 0.018, topic, 7.5, weight="bold")
-        sheet.line(0.58, 0.293 - row * 0.018, description, 7.5)
-    sheet.rule(0.172)
+        page.text(0.5, 0.293 - row * 0.018, topic, 7.5, weight="bold")
+        page.line(0.58, 0.293 - row * 0.018, description, 7.5)
+    page.rule(0.172)
     notes = [f"Note: {warning}" for warning in results["warnings"]]
-    sheet.paragraphs(0.17, BOTTOM, [*notes, f"Methods: {methods_sentence(results)}"], 6.5, MUTED)
-    sheet.save(path)
+    page.paragraphs(0.17, BOTTOM, [*notes, f"Methods: {methods_sentence(results)}"], 6.5, MUTED)
+    page.save(path)
 
 
-def _headline(sheet: Sheet, results: dict[str, Any]) -> None:
+def _headline(page: PdfPage, results: dict[str, Any]) -> None:
     lungs, options = flattened(results["regions"][WHOLE_LUNG]), results["options"]
     healthy = {key: f"healthy: {limit}" for key, limit in HEALTHY_RANGES.items()}
     at_reference = ""
@@ -94,26 +92,26 @@ def _headline(sheet: Sheet, results: dict[str, Any]) -> None:
     step = (RIGHT - LEFT + 0.012) / len(cards)
     for column, (name, value, *notes) in enumerate(cards):
         left = LEFT + column * step
-        sheet.shade(left, 0.843, step - 0.012, 0.072)
-        sheet.text(left + 0.01, 0.901, name, 8, MUTED)
-        sheet.text(left + 0.01, 0.878, value, 17, ACCENT, weight="bold")
+        page.shade(left, 0.843, step - 0.012, 0.072)
+        page.text(left + 0.01, 0.901, name, 8, MUTED)
+        page.text(left + 0.01, 0.878, value, 17, ACCENT, weight="bold")
         for row, note in enumerate(notes):
-            sheet.text(left + 0.01, 0.863 - row * 0.012, note, 7, MUTED)
-    sheet.paragraphs(0.84, 0.812, [pattern_sentence(results["regions"])], 8)
-    sheet.paragraphs(0.812, 0.789, [WHAT_TO_QUOTE], 6.5, MUTED)
+            page.text(left + 0.01, 0.863 - row * 0.012, note, 7, MUTED)
+    page.paragraphs(0.84, 0.812, [pattern_sentence(results["regions"])], 8)
+    page.paragraphs(0.812, 0.789, [WHAT_TO_QUOTE], 6.5, MUTED)
 
 
-def _overlays(sheet: Sheet, findings: Findings) -> None:
+def _overlays(page: PdfPage, findings: Findings) -> None:
     segments, lobes = subtype_segments(), findings.anatomy.lobes
     for view, left in zip(choose_views(findings), (LEFT, 0.505), strict=True):
-        axes = sheet.figure.add_axes((left, 0.585, 0.425, 0.197))
+        axes = page.figure.add_axes((left, 0.585, 0.425, 0.197))
         view.draw(axes, findings.standard_hu, findings.emphysema.subtypes_in, segments, lobes)
         origin = "front" if view.coronal else "feet"
         borders = "; lines are lobar borders" if view.coronal and lobes is not None else ""
         caption = f"{view.caption} from the {origin}, harmonized{borders}"
-        sheet.text(left + 0.2125, 0.574, caption, 6, MUTED, ha="center")
+        page.text(left + 0.2125, 0.574, caption, 6, MUTED, ha="center")
     x = LEFT
     for segment in segments:
-        sheet.text(x, 0.557, "■", 8, segment.colour)
-        sheet.text(x + 0.016, 0.557, segment.name, 7)
+        page.text(x, 0.557, "■", 8, segment.colour)
+        page.text(x + 0.016, 0.557, segment.name, 7)
         x += 0.055 + 0.0058 * len(segment.name)

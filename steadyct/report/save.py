@@ -14,13 +14,13 @@ import SimpleITK as sitk
 
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
-from steadyct.io.provenance import mark
-from steadyct.io.staging import staged_file, staged_folder
+from steadyct.io.folders.staging import staged_file, staged_folder
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
+from steadyct.volume.provenance import mark
 
 
 def harmonized_image(analysis: Findings) -> sitk.Image:

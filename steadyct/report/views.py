@@ -14,10 +14,10 @@ from scipy import ndimage
 from steadyct.analysis.findings import Findings
 from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS
-from steadyct.io.metadata import Segment
-from steadyct.io.padding import bounding_box
-from steadyct.io.scan import Place
 from steadyct.parallel import spread_over
+from steadyct.volume.metadata import Segment
+from steadyct.volume.morphology import bounding_box
+from steadyct.volume.scan import Place
 
 LabelsIn = Callable[[Place], NDArray[np.uint8]]
 

@@ -10,7 +10,7 @@ from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, facet_sums
 from steadyct.anatomy.lobes.sheet import Sheet
 from steadyct.compiled import kernel
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 _THINNEST_MM = 1.26
 _SLICE_BLUR = 0.63

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.coarse import dilate
 from steadyct.anatomy.flags import AnatomyFlag
 from steadyct.anatomy.lobes.fissure import COURSES, part_above, trace
 from steadyct.anatomy.lobes.lung import Lung
@@ -15,10 +14,10 @@ from steadyct.anatomy.lobes.seen import percent_seen
 from steadyct.anatomy.lobes.sheet import Sheet
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
-from steadyct.io.header import Header
-from steadyct.io.padding import bounding_box
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.header import Header
+from steadyct.volume.morphology import bounding_box, dilate
 
 MAX_SLICE_MM = 3.5
 

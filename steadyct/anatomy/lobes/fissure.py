@@ -10,8 +10,8 @@ from steadyct.anatomy.lobes.evidence import Evidence
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, STRIDE, best_facets, facet_sums
 from steadyct.anatomy.lobes.sheet import Sheet
-from steadyct.filters import Floats
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats
 
 _CLEAR_WEIGHT = 0.7
 _BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5

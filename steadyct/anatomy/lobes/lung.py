@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.coarse import Mask, dilate, erode
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.compiled import kernel
-from steadyct.filters import Floats, enlarge, filter_plane, gaussian_taps
-from steadyct.io.padding import bounding_box
+from steadyct.volume.filters import Floats, enlarge, filter_plane, gaussian_taps
+from steadyct.volume.morphology import Mask, bounding_box, dilate, erode
 
 STEP_MM = 1.6
 """Between sagittal planes, roughly, and between samples along a fissure."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.compiled import inlined, kernel
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 STRIDE = 5
 """Samples from one node to the next. Over that, a slope of 1 rises by two steps of height."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from steadyct.anatomy.coarse import ALL_AXES, Mask, dilate
 from steadyct.anatomy.lobes.evidence import Evidence
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, STRIDE, best_facets, facet_sums
 from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.volume.morphology import ALL_AXES, Mask, dilate
 
 _REACH_MM = 16
 _SLACK_MM = 3

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve
 
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import STRIDE
-from steadyct.filters import Floats
+from steadyct.volume.filters import Floats
 
 _STIFFNESS = 0.03
 _TENSION = 0.004

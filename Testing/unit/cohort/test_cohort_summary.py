@@ -1,0 +1,71 @@
+import numpy as np
+import pypdf
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from steadyct.analysis.dictionary import FLAGS
+from steadyct.cohort.columns import COLUMNS, values_of
+from steadyct.cohort.overview import Brief, by_protocol, outlying
+from steadyct.cohort.page import page_of, write_page
+
+
+def a_cohort(size, protocols=3, name="case {}".format):
+    rng = np.random.default_rng(0)
+    rows = [
+        {
+            "id": name(index),
+            "status": "ok",
+            "acquisition_manufacturer": "ACME MEDICAL SYSTEMS",
+            "acquisition_model": "Spiral " * (1 + 9 * (index % protocols == 4)),
+            "acquisition_kernel": f"B{index % protocols}0f",
+            "volume_ml": rng.uniform(4000, 6000),
+            "original_laa950_percent": rng.uniform(0, 8) + 5 * (index % protocols),
+            "harmonized_laa950_percent": rng.uniform(0, 8),
+            "original_perc15_hu": rng.uniform(-930, -900) - 10 * (index % protocols),
+            "harmonized_perc15_hu": rng.uniform(-930, -900),
+            **{f"flag_{flag.code}": rng.random() < 0.02 for flag in FLAGS},
+        }
+        for index in range(size)
+    ]
+    rows[1]["volume_ml"], rows[2][f"flag_{FLAGS[0].code}"] = 254, True
+    return [*map(Brief.of, rows), Brief.of({"id": "lost", "status": "failed"})]
+
+
+def test_each_column_gets_its_value_and_each_flag_is_true_or_false(an_analysis):
+    values = values_of({**an_analysis.results, "flags": [FLAGS[1].code]})
+    assert {
+        key for key in COLUMNS if key not in values and "_lobe_" not in key and "minus" not in key
+    } == {*("id", "status", "reason", "folder")}
+    assert [values[f"flag_{flag.code}"] for flag in FLAGS] == [flag is FLAGS[1] for flag in FLAGS]
+
+
+def test_only_the_odd_case_is_an_outlier():
+    assert list(outlying(a_cohort(40)).values()) == [["case 1 (254)"]]
+
+
+def test_every_scored_case_is_in_one_group():
+    groups = by_protocol(a_cohort(100, protocols=30), 10)
+    assert (len(groups), sum(map(len, groups.values()))) == (10, 100)
+
+
+def test_the_page_names_protocols_and_the_cases_to_look_at(tmp_path):
+    write_page(a_cohort(12, name="${} 胸$".format), tmp_path / "cohort.pdf")
+    (page,) = pypdf.PdfReader(tmp_path / "cohort.pdf").pages
+    text = page.extract_text().replace(" ", "")
+    for expected in ("12scored,1failed", "n=4,B20f", "lost", "$1", "(254)", "$2"):
+        assert expected in text
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [a_cohort(1500, 30), a_cohort(60, name=lambda i: f"{i}" + "W" * 300), a_cohort(3)[-1:]],
+    ids=["many", "long IDs", "none scored"],
+)
+def test_no_text_leaves_the_margins_or_covers_another(cases):
+    figure = page_of(cases).figure
+    figure.set_dpi(300)
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    boxes = [text.get_window_extent(renderer) for text in figure.texts if text.get_text()]
+    for box in boxes:
+        assert figure.bbox.padded(-100).count_contains(box.corners()) == 4
+        assert box.padded(-3).count_overlaps(boxes) == 1

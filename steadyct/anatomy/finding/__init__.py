@@ -1,0 +1,1 @@
+"""Finding the lungs, airways and aorta unaided."""

@@ -1,0 +1,74 @@
+"""Growing the airway tree as a wave, which each branch stops where it would leak into lung."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.volume.coarse import Coarse
+from steadyct.volume.morphology import Mask
+
+_ABOVE_AIR_HU = 150
+_WIDE_ABOVE_AIR_HU = 40
+_BLURRED_VOXELS = 2
+_WALL_HU = -600
+_WIDE_MM2 = 35
+_MAX_GROWTH = 2.5
+_GROWTH_SLACK = 8
+_MAX_FRONTS = 4000
+
+
+def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
+    """Return the lumen of the airways that are connected to the seeds."""
+    if not seeds.any():
+        return seeds
+    # With a border two voxels wide, no neighbour's neighbour falls off the array.
+    hu = np.pad(coarse.levelled, 2)
+    tree = np.pad(seeds, 2)
+    air_hu = np.percentile(coarse.levelled[seeds], 25)
+    lumen = np.pad(inner_air, 2) & (hu < air_hu + _ABOVE_AIR_HU)
+    strides = np.array(tree.strides)
+    steps = np.array(list(product((-1, 0, 1), repeat=3))) @ strides
+    in_plane_steps = steps[9:18]
+    flat_tree, flat_lumen, flat_hu = tree.ravel(), lumen.ravel(), hu.ravel()
+
+    widest = int(seeds.sum(axis=(1, 2)).max())
+    fronts = deque([(np.flatnonzero(tree), float(widest))])
+    for _ in range(_MAX_FRONTS):
+        if not fronts:
+            break
+        front, calibre = fronts.popleft()
+        reached = (front[:, None] + steps).ravel()
+        reached = np.unique(reached[flat_lumen[reached] & ~flat_tree[reached]])
+        for branch in _split(reached, tree.shape):
+            around = (branch[:, None] + in_plane_steps).ravel()
+            wall = around[~flat_lumen[around]]
+            if len(branch) > _MAX_GROWTH * calibre + _GROWTH_SLACK or not wall.size:
+                continue
+            # Only its wall's blur makes an airway denser than air, and a wide one has none of it.
+            blur_hu = _ABOVE_AIR_HU * np.sqrt(_BLURRED_VOXELS / len(branch))
+            if flat_hu[branch].min() > air_hu + max(blur_hu, _WIDE_ABOVE_AIR_HU):
+                continue
+            # A leak is bounded by parenchyma, an airway by its wall.
+            # Only wide airways may find it in the next slice; small ones would take any vessel.
+            nearby = steps if calibre * coarse.pixel_mm2 > _WIDE_MM2 else in_plane_steps
+            if np.mean(flat_hu[wall[:, None] + nearby].max(axis=1) > _WALL_HU) < 0.8:
+                continue
+            flat_tree[branch] = True
+            fronts.append((branch, min(calibre, 0.7 * calibre + 0.3 * len(branch))))
+    return np.ascontiguousarray(tree[2:-2, 2:-2, 2:-2])
+
+
+def _split(voxels: NDArray[np.intp], shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
+    if len(voxels) < 2:
+        return [voxels] if len(voxels) else []
+    position = np.array(np.unravel_index(voxels, shape))
+    position -= position.min(axis=1, keepdims=True)
+    box = np.zeros(position.max(axis=1) + 1, bool)
+    box[*position] = True
+    labels, count = ndimage.label(box, np.ones((3, 3, 3)))
+    return [voxels[labels[*position] == label] for label in range(1, count + 1)]

@@ -1,0 +1,1 @@
+"""Taking anatomy from the user's segmentation."""

@@ -1,0 +1,126 @@
+"""Working out what the plain numbers of a user's segmentation mean."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.anatomy.structures import LUNGS, Lobe
+from steadyct.anatomy.supplied.parts import Ground, Part, Region, objection
+from steadyct.anatomy.supplied.schemes import CIP_THIRDS, SCHEMES, Scheme
+from steadyct.errors import InputError
+
+_MAX_LABELS = 1000
+_MAX_VALUE = 2**16 - 1
+_STRAY_SHARE = 0.002
+_UNREAD_LUNG_SHARE = 0.05
+_BOWEL_AND_AIRWAYS = {"totalsegmentator": {6, 15, 16, 18, 19, 20}}
+_HOW_TO_NAME = "Name the scheme with --label-scheme (label_scheme in Python), or name the segments."
+
+
+def numbered_parts(ground: Ground, layer: NDArray[Any], label_scheme: str) -> list[Part]:
+    """Read the numbers in the named scheme, or in the only one that fits what the scan shows."""
+    regions = _regions(ground, layer)
+    listed = ", ".join(str(region.value) for region in regions[:12])
+    if label_scheme != "auto":
+        scheme = next(scheme for scheme in SCHEMES if scheme.name == label_scheme)
+        parts = _read(regions, scheme)
+        reason = objection(parts) if parts else "None is a lung, an airway or the aorta."
+        if reason:
+            raise InputError(f"The labels ({listed}) are not those of {scheme.title}. {reason}")
+        return parts
+    fitting: dict[tuple[object, ...], tuple[Scheme, list[Part]]] = {}
+    objections = []
+    for scheme in SCHEMES:
+        parts = _read(regions, scheme)
+        if not _could_have_written(scheme, regions, parts):
+            continue
+        if reason := objection(parts):
+            objections.append(f" Read in the scheme of {scheme.title}: {reason}")
+        else:
+            fitting.setdefault(_outcome(parts), (scheme, parts))
+    if len(fitting) == 1:
+        return next(iter(fitting.values()))[1]
+    if fitting:
+        rivals = " and ".join(f'{scheme.title} ("{scheme.name}")' for scheme, _ in fitting.values())
+        raise InputError(
+            f"The segmentation's labels ({listed}) fit more than one scheme: {rivals}. "
+            + _HOW_TO_NAME
+        )
+    raise InputError(
+        f"The segmentation's labels ({listed}) fit none of the known schemes. Use 1 right lung, "
+        "2 left lung, 3 trachea, 4 descending aorta, or name the segments."
+        + "".join(objections[:1])
+    )
+
+
+def _regions(ground: Ground, layer: NDArray[Any]) -> list[Region]:
+    """Return a region for each value, short of those that only a few scattered voxels have."""
+    voxels = np.flatnonzero(layer)
+    held = layer.ravel()[voxels]
+    is_labels = held.dtype.kind != "f" and held.min() > 0 and held.max() <= _MAX_VALUE
+    if not is_labels or np.count_nonzero(sizes := np.bincount(held.astype("u2"))) > _MAX_LABELS:
+        raise InputError(
+            "The segmentation is not a label image: its values are not a few whole numbers."
+        )
+    by_value = np.split(voxels[np.argsort(held.astype("u2"), kind="stable")], sizes.cumsum())
+    return [
+        Region.of(ground, 0, int(value), by_value[value])
+        for value in np.flatnonzero(sizes)
+        if sizes[value] > _STRAY_SHARE * len(voxels) or _is_solid(by_value[value], layer.shape[2])
+    ]
+
+
+def _is_solid(voxels: NDArray[np.intp], width: int) -> bool:
+    """Whether a fair share of the voxels are corners of squares of four."""
+    in_square = [np.isin(voxels + step, voxels) for step in (1, width, width + 1)]
+    return bool(np.mean(np.all(in_square, axis=0)) > 0.2)
+
+
+def _read(regions: list[Region], scheme: Scheme) -> list[Part]:
+    return [
+        Part(f"Label {region.value} ({meaning.label.lower()})", meaning, region)
+        for region in regions
+        if (meaning := scheme.meaning_of(region.value)) is not None
+    ]
+
+
+def _could_have_written(scheme: Scheme, regions: list[Region], parts: list[Part]) -> bool:
+    """Whether the scheme's program makes such a set of labels."""
+    read = {part.region.value for part in parts}
+    unread = [region for region in regions if region.value not in read]
+    if not parts or (unread and not scheme.labels_more):
+        return False
+    gassy = _BOWEL_AND_AIRWAYS.get(scheme.name, set())
+    missed = sum(each.size for each in unread if each.is_aerated and each.value not in gassy)
+    if missed > _UNREAD_LUNG_SHARE * sum(part.region.size for part in parts):
+        return False
+    lobes = {part.meaning for part in parts if isinstance(part.meaning, Lobe)}
+    has_whole_lung = any(part.meaning is side for part in parts for side in LUNGS)
+    lacking = {lobe for lobe in Lobe if lobe.lung in {each.lung for each in lobes}} - lobes
+    if len(lobes) == 1 or (has_whole_lung and lacking):
+        return False
+    return scheme.name != "cip" or _are_thirds(regions)
+
+
+def _are_thirds(regions: list[Region]) -> bool:
+    """Thirds are cut between slices, and both lungs have them. Lobes with these numbers do not."""
+    thirds = {region.value: region for region in regions if region.value in CIP_THIRDS}
+    if set(thirds) == {10, 11, 12, 13, 14}:
+        return False
+    for side in LUNGS:
+        downwards = [thirds[value] for value in sorted(thirds) if CIP_THIRDS[value] == side]
+        for upper, lower in pairwise(downwards):
+            if np.percentile(upper.slices, 2) < np.percentile(lower.slices, 98):
+                return False
+    return True
+
+
+def _outcome(parts: list[Part]) -> tuple[object, ...]:
+    """What tells two readings apart. A single mask of lung is sided by the scan in any scheme."""
+    if len(parts) == 1 and parts[0].is_lung and parts[0].region.value == 1:
+        return ()
+    return tuple((part.region.value, part.meaning.label) for part in parts)

@@ -1,0 +1,1 @@
+"""Reading CT series and masks from DICOM files."""

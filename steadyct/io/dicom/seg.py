@@ -1,0 +1,70 @@
+"""Stacking the frames of a DICOM SEG, which lie wherever the scanner's slices do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import highdicom
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+
+from steadyct.io.dicom.frames import tags_by_frame
+from steadyct.io.dicom.tags import Tags
+from steadyct.volume.checks import check_size
+from steadyct.volume.grid import ROUNDING_MM, Floats, placed, plane_axes
+from steadyct.volume.scan import writable_view
+
+# A mask is resampled as a scan is, in whole numbers, and then cut at half of this.
+_INSIDE = 100
+
+
+def segment_masks(
+    dataset: pydicom.Dataset, numbers: Sequence[int], scan_positions: Floats
+) -> Iterator[sitk.Image]:
+    """Yield a mask for each of these segments, all on one true grid."""
+    seg = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
+    frames = list(tags_by_frame(seg))
+    orientations = np.array([frame.numbers("ImageOrientationPatient") for frame in frames])
+    if np.ptp(orientations, axis=0).max() > 0.005:
+        raise ValueError("its frames are not parallel")
+    axes = plane_axes(orientations[0, :3], orientations[0, 3:])
+    places = np.array([frame.numbers("ImagePositionPatient") for frame in frames]) @ axes
+    slices = _slices(places, scan_positions @ axes[:, 2], frames[0])
+    homes = [np.abs(slices[:, 2] - height).argmin() for height in places[:, 2]]
+    check_size(size := (seg.Columns, seg.Rows, len(slices)), "The SEG")
+    for number in numbers:
+        image = sitk.Image(size, sitk.sitkInt16)
+        image.SetSpacing((*frames[0].numbers("PixelSpacing")[::-1], 1))
+        voxels = writable_view(image)
+        for index, frame in enumerate(frames):
+            if seg.SegmentationType == "LABELMAP":
+                voxels[homes[index]][seg.get_stored_frame(index + 1) == number] = _INSIDE
+            elif frame.number("ReferencedSegmentNumber") == number:
+                half = frame.number("MaximumFractionalValue", 1) / 2
+                voxels[homes[index]][seg.get_stored_frame(index + 1) >= half] = _INSIDE
+        yield placed(image, slices @ axes.T, axes) >= _INSIDE // 2
+
+
+def _slices(places: Floats, scan_heights: Floats, tags: Tags) -> Floats:
+    """Return where each slice begins, along the frames' axes. A SEG leaves out empty frames."""
+    places = places[np.argsort(places[:, 2])]
+    places = places[np.diff(places[:, 2], prepend=-np.inf) > ROUNDING_MM]
+    heights = places[:, 2]
+    apart = np.abs(heights[:, None] - scan_heights).min(axis=1, initial=np.inf)
+    on_scan = len(scan_heights) > 1 and apart.max() < 2 * ROUNDING_MM
+    heights = np.sort(scan_heights) if on_scan else _with_empty_slices(heights, tags)
+    degree = min(len(places) - 1, 1)
+    sideways = np.vander(heights, degree + 1) @ np.polyfit(places[:, 2], places[:, :2], degree)
+    return np.column_stack([sideways, heights])
+
+
+def _with_empty_slices(heights: Floats, tags: Tags) -> Floats:
+    steps, stated = np.diff(heights), abs(tags.number("SpacingBetweenSlices"))
+    if not steps.size:
+        return heights[0] + np.array([0, stated or tags.number("SliceThickness") or 1])
+    step = np.median(steps[steps < 1.5 * steps.min()])
+    step = stated if 2 * ROUNDING_MM < stated < 0.75 * step else step
+    runs = (np.linspace(a, b, round((b - a) / step) + 1)[1:] for a, b in pairwise(heights))
+    return np.concatenate([heights[:1], *runs])

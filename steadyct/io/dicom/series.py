@@ -1,0 +1,221 @@
+"""Finding the CT series among DICOM files, and choosing one."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from string import ascii_lowercase
+
+from steadyct.errors import InputError, PrivateInputError
+from steadyct.io.dicom.frames import DicomFile, Frame, Origin, read_file
+from steadyct.io.dicom.stacks import grouped, stacks_in
+from steadyct.io.files import is_dicom
+from steadyct.io.visit import Visit
+from steadyct.progress import Progress
+from steadyct.volume.checks import check_modality
+from steadyct.volume.flags import FLAGS_KEY, InputFlag
+from steadyct.volume.metadata import ACQUISITION_KEYS, SERIES_NUMBER_KEY
+from steadyct.volume.provenance import NOTE_KEY, note_in
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Series:
+    """One pass through the body in one reconstruction. Without `frames`, it is not a plain CT."""
+
+    origin: Origin
+    frames: list[Frame]
+    files: list[DicomFile]
+    """All files with its UID, also those that gave it no slice."""
+    letter: str = ""
+    """Tells it from others with its number."""
+    strays: tuple[DicomFile, ...] = ()
+    """Files that are too damaged to tell whether they belong to it."""
+
+    @property
+    def name(self) -> str:
+        """What chooses it, and no other."""
+        return self.origin.number + self.letter
+
+    @property
+    def kernel(self) -> str:
+        """The name of the convolution kernel."""
+        return self._usual("ConvolutionKernel")
+
+    @property
+    def acquisition(self) -> str:
+        """Its acquisition number, where its own number is not enough."""
+        number = self.frames[0].acquisition[-1] if self.frames and self.letter else 0
+        return f"{number:g}" if number else ""
+
+    @property
+    def visit(self) -> Visit:
+        """Its date and its patient."""
+        return Visit.of(self.origin.date, *self.origin.patient)
+
+    @property
+    def note(self) -> str:
+        """SteadyCT's own note, if it made the series."""
+        return note_in(self.frames[0].derivation) if self.frames else ""
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """An image's metadata, by key. A dose that varies along the body is its mean."""
+        fields = {key: self._usual(keyword) for keyword, key in ACQUISITION_KEYS.items()}
+        for keyword in ("Exposure", "CTDIvol"):
+            doses = [float(dose) for frame in self.frames if (dose := frame.fields[keyword])]
+            fields[ACQUISITION_KEYS[keyword]] = f"{fmean(doses):.4g}" if doses else ""
+        fields[SERIES_NUMBER_KEY] = self.origin.number
+        flags = {
+            InputFlag.DAMAGED_FILE_LEFT_OUT: bool(self.strays),
+            InputFlag.LOSSY_COMPRESSION: any(frame.is_lossy for frame in self.frames),
+        }
+        fields[FLAGS_KEY] = " ".join(flag.code for flag, raised in flags.items() if raised)
+        return {key: value for key, value in {**fields, NOTE_KEY: self.note}.items() if value}
+
+    def check(self) -> None:
+        """Refuse a series that is not a plain CT, or not whole."""
+        if faulty := next((file for file in self.files if file.fault), None):
+            raise InputError(f"The DICOM file {faulty.path} {faulty.fault}.")
+        if not self.frames:
+            raise InputError(
+                f"The series {self.files[0].other_kind}. Use the original axial reconstruction."
+            )
+
+    def listed(self, *, described: bool) -> str:
+        """Return its line in a list to choose from. A description can hold a name."""
+        description = f'"{self.origin.description}", ' if described else ""
+        if not self.frames:
+            cause = self.files[0].other_kind or self.files[0].fault
+            return f"series {self.name}: {description}which {cause}"
+        acquisition = f", acquisition {self.acquisition}" if self.acquisition else ""
+        return (
+            f"series {self.name}: {description}kernel {self.kernel or 'unknown'}, "
+            f"{len(self.frames)} slices{acquisition}"
+        )
+
+    def _usual(self, keyword: str) -> str:
+        counts = Counter(filter(None, (frame.fields[keyword] for frame in self.frames)))
+        return counts.most_common(1)[0][0] if counts else ""
+
+
+def read_files(paths: Sequence[Path], progress: Progress) -> Iterator[DicomFile]:
+    """Yield what each DICOM file among these holds."""
+    for done, path in enumerate(paths):
+        progress.report(done / len(paths))
+        if is_dicom(path):
+            with warnings.catch_warnings(action="ignore"):  # about tags that do not matter here
+                file = read_file(path)
+            yield file
+
+
+def find_series(paths: Sequence[Path], progress: Progress) -> list[Series]:
+    """Sort the CT files among these into series, and leave out everything else."""
+    files = list(read_files(paths, progress))
+    strays = tuple(file for file in files if not file.origin and file.modality in ("CT", ""))
+    known = [file for file in files if file.origin and file.modality == "CT"]
+    found = [series for group in _by_series(known) for series in _series_in(group)]
+    # With nothing else in the folder, a damaged file can only be a part of the scan.
+    if strays and len({file.origin.uid for file in files if file.origin} - {""}) <= 1:
+        raise InputError(f"The DICOM file {strays[0].path} {strays[0].fault}.")
+    if not found:
+        check_modality(", ".join(sorted({file.modality for file in files} - {"", "DICOMDIR"})))
+    found.sort(key=lambda series: (series.origin.number.zfill(12), series.origin.uid))
+    return [
+        replace(
+            series,
+            letter=_letters(index) if len(same) > 1 or not series.name else "",
+            strays=strays,
+        )
+        for same in grouped(found, lambda series: series.origin.number)
+        for index, series in enumerate(same)
+    ]
+
+
+def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> Series:
+    """Return the only scan, or the series with the wanted number, UID, description or kernel."""
+    if not found:
+        raise InputError(f"{where} holds no DICOM CT slices.")
+    matching = _scans_among(found if wanted is None else _named(found, wanted.strip().casefold()))
+    if len(matching) == 1 or (matching and not matching[0].frames):
+        chosen = max(matching, key=lambda series: len(series.files))
+        chosen.check()
+        return chosen
+    if len(matching) > _MOST_LISTED and all(len(series.frames) == 1 for series in matching):
+        raise InputError(
+            f"Each of the {len(matching)} slices in {where} has its own series UID or patient, "
+            "and nothing else shows that they are one scan. Export or anonymize it again."
+        )
+
+    def message(*, described: bool) -> str:
+        listed = matching or found
+        absent = f"has no series {wanted!r}" if described else "has no such series"
+        lines = [series.listed(described=described) for series in listed[:_MOST_LISTED]]
+        more = [f"and {len(listed) - len(lines)} more"] if len(listed) > len(lines) else []
+        return (
+            f"{where} {f'holds {len(matching)} CT series' if matching else absent}. "
+            "Choose one with --series, by number, description, kernel or UID:"
+        ) + "".join(f"\n  {line}" for line in lines + more)
+
+    raise PrivateInputError(message(described=True), message(described=False))
+
+
+def _by_series(files: list[DicomFile]) -> Iterable[list[DicomFile]]:
+    same_uid = grouped(files, lambda file: file.origin and file.origin.uid)
+    groups = [group for same in same_uid for group in _by_patient(same)]
+    # Some anonymizers give each slice a new series UID, and leave all else as it was.
+    alone = [group[0] for group in groups if len(group) == 1 and group[0].frames]
+    rejoined = [
+        group
+        for group in grouped(alone, lambda file: replace(file.frames[0].origin, uid=""))
+        if len(group) > 2 and group[0].frames[0].origin.study
+    ]
+    taken = {file.path for group in rejoined for file in group}
+    return rejoined + [group for group in groups if group[0].path not in taken]
+
+
+def _by_patient(files: list[DicomFile]) -> list[list[DicomFile]]:
+    """Anonymizers can give two patients one UID. An empty name or ID is not another patient's."""
+    patients = {file.path: file.origin.patient[:2] for file in files if file.origin}
+    are_several = any(len(set(texts) - {""}) > 1 for texts in zip(*patients.values(), strict=True))
+    return grouped(files, lambda file: patients[file.path]) if are_several else [files]
+
+
+def _series_in(files: list[DicomFile]) -> list[Series]:
+    frames = [frame for file in files for frame in file.frames]
+    stacks = stacks_in(frames) if frames else []
+    # Some scanners put one picture of the slice positions, or a summary page, into a series.
+    stacks = [stack for stack in stacks if len(stack) > 1] or stacks
+    if not stacks and files[0].origin:
+        return [Series(files[0].origin, [], files)]
+    return [Series(stack[0].origin, stack, files) for stack in stacks]
+
+
+def _named(found: Sequence[Series], wanted: str) -> list[Series]:
+    names = [
+        (s.name, s.origin.uid, s.origin.number, s.origin.description, s.kernel, s.acquisition)
+        for s in found
+    ]
+    for texts in zip(*names, strict=True):
+        if matching := [s for s, t in zip(found, texts, strict=True) if t.casefold() == wanted]:
+            return matching
+    return []
+
+
+def _scans_among(found: Sequence[Series]) -> list[Series]:
+    """Nobody means a projection, a lone slice or our own output where there is a scan."""
+
+    def rank(series: Series) -> tuple[bool, bool, bool]:
+        return bool(series.frames), not series.note, len(series.frames) > 1
+
+    best = max(map(rank, found), default=None)
+    return [series for series in found if rank(series) == best]
+
+
+def _letters(index: int) -> str:
+    return (_letters(index // 26 - 1) if index >= 26 else "") + ascii_lowercase[index % 26]

@@ -1,0 +1,117 @@
+"""Splitting the slices of one series into stacks that each pass through the body once."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.errors import InputError
+from steadyct.io.dicom.frames import Frame
+from steadyct.volume.grid import ROUNDING_MM, even_grid
+
+SAME_POSITION_MM = 0.01
+
+Item = TypeVar("Item")
+Stack = list[Frame]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """Return the items with the same key together, in the order in which they came."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def heights_of(frames: Stack, like: Frame) -> NDArray[np.float64]:
+    """Return how far along a frame's normal each slice lies."""
+    normal = np.cross(like.orientation[:3], like.orientation[3:])
+    return np.array([frame.position for frame in frames]) @ normal / (np.linalg.norm(normal) or 1)
+
+
+def stacks_in(frames: Stack) -> list[Stack]:
+    """Set apart other planes, matrices, kernels and passes, and drop exact copies."""
+    stacks = []
+    for alike in _by_geometry(frames):
+        usual = next(filter(None, (frame.fields["ConvolutionKernel"] for frame in alike)), "")
+        for same in grouped(alike, lambda f: f.fields["ConvolutionKernel"] or usual):  # noqa: B023 - called at once
+            ordered = sorted(_without_copies(same), key=lambda f: (f.acquisition, f.instance))
+            acquisitions = grouped(ordered, lambda frame: frame.acquisition)
+            sweeps = [sweep for each in acquisitions for sweep in _sweeps(each)]
+            # Where each slice is an acquisition, one that is repeated first looks like a new pass.
+            stacks += _chained(_chained(sweeps))
+    return stacks
+
+
+def _by_geometry(frames: Stack) -> list[Stack]:
+    groups: list[Stack] = []
+    for same in grouped(
+        frames, lambda f: (f.is_original, f.pixels.encoding.shape[1:], f.orientation, f.pixel_mm)
+    ):
+        if group := next((group for group in groups if _are_alike(group[0], same[0])), None):
+            group += same
+        else:
+            groups.append(same)
+    return groups
+
+
+def _are_alike(first: Frame, second: Frame) -> bool:
+    return (
+        first.is_original == second.is_original
+        and first.pixels.encoding.shape[1:] == second.pixels.encoding.shape[1:]
+        and np.allclose(first.orientation, second.orientation, atol=0.005)
+        and np.allclose(first.pixel_mm, second.pixel_mm, rtol=0.001)
+    )
+
+
+def _without_copies(frames: Stack) -> Stack:
+    places = grouped(frames, lambda frame: tuple(round(mm, 2) for mm in frame.position))
+    repeated = [frame for place in places if len(place) > 1 for frame in place]
+    contents: dict[Frame, Hashable] = {}
+    for same_file in grouped(repeated, lambda frame: frame.path):
+        try:
+            stored = same_file[0].pixels.stored()
+        except InputError:  # to be named if this series is chosen
+            continue
+        for frame in same_file:
+            values = stored[frame.index].astype(np.int32)
+            contents[frame] = zlib.crc32(values.data), frame.slope, frame.intercept
+    return [same[0] for place in places for same in grouped(place, lambda f: contents.get(f, f))]
+
+
+def _sweeps(frames: Stack) -> list[Stack]:
+    """Two passes under one acquisition number still show in the order of their images."""
+    heights = heights_of(frames, frames[0])
+    if len(frames) < 3 or even_grid(np.sort(heights)):
+        return [frames]
+    steps, starts = np.diff(heights), [0]
+    for index, step in enumerate(steps):
+        if index > starts[-1] and abs(step - steps[starts[-1]]) > 2 * ROUNDING_MM:
+            starts.append(index + 1)
+    sweeps = [frames[start:end] for start, end in pairwise([*starts, len(frames)])]
+    return sweeps if min(map(len, sweeps)) >= 3 else [frames]
+
+
+def _chained(sweeps: list[Stack]) -> list[Stack]:
+    """Join each sweep to the one before unless it covers the same ground. A shared end is one."""
+    stacks: list[Stack] = []
+    like, held = sweeps[0][0], np.empty(0)
+    for sweep in sweeps:
+        heights = heights_of(sweep, like)
+        if stacks:
+            repeated = np.abs(heights[:, None] - held).min(axis=1) < SAME_POSITION_MM
+            within = repeated | ((heights > held.min()) & (heights < held.max()))
+            overlap = max(2, min(len(sweep), len(held)) // 10)
+            if within.sum() <= overlap and repeated.sum() < len(sweep):
+                stacks[-1] += [frame for frame, r in zip(sweep, repeated, strict=True) if not r]
+                held = np.concatenate([held, heights[~repeated]])
+                continue
+        stacks.append(list(sweep))
+        held = heights
+    return stacks

@@ -1,0 +1,132 @@
+"""Stacking the slices of a DICOM series into a volume with true geometry."""
+
+from __future__ import annotations
+
+import numpy as np
+import SimpleITK as sitk
+
+from steadyct.errors import InputError
+from steadyct.io.dicom.frames import Frame
+from steadyct.io.dicom.pixels import rescale
+from steadyct.io.dicom.series import Series
+from steadyct.io.dicom.stacks import SAME_POSITION_MM, grouped, heights_of
+from steadyct.parallel import map_in_threads
+from steadyct.progress import Progress
+from steadyct.volume.checks import check_size
+from steadyct.volume.flags import FLAGS_KEY
+from steadyct.volume.grid import (
+    ROUNDING_MM,
+    Floats,
+    even_grid,
+    first_gap,
+    placed,
+    plane_axes,
+    resamplings,
+)
+from steadyct.volume.scan import writable_view
+
+_SQUARE_COSINE = 0.01
+
+
+def in_order(series: Series) -> list[Frame]:
+    """Return a series' slices as the volume holds them."""
+    return [series.frames[i] for i in np.argsort(heights_of(series.frames, series.frames[0]))]
+
+
+def fields_of(series: Series) -> dict[str, str]:
+    """Return the metadata that `read_series` gives, without reading a pixel."""
+    positions, axes = _geometry(series, in_order(series))
+    fields = series.fields
+    flags = resamplings((positions - positions[0]) @ axes)
+    codes = sorted([*fields.get(FLAGS_KEY, "").split(), *(flag.code for flag in flags)])
+    return {**fields, FLAGS_KEY: " ".join(codes)} if codes else fields
+
+
+def read_series(series: Series, progress: Progress) -> sitk.Image:
+    """Read a series in the order of its slices' positions."""
+    frames = in_order(series)
+    first = frames[0]
+    _, rows, columns = first.pixels.encoding.shape
+    check_size((columns, rows, len(frames)), "The series")
+    positions, axes = _geometry(series, frames)
+    image = sitk.Image((columns, rows, len(frames)), sitk.sitkInt16)
+    voxels = writable_view(image)
+
+    def read(places: list[int]) -> None:
+        stored = frames[places[0]].pixels.stored()
+        for place in places:
+            frame = frames[place]
+            rescale(stored[frame.index], frame.slope, frame.intercept or 0.0, voxels[place])
+
+    map_in_threads(read, grouped(range(len(frames)), lambda place: frames[place].path), progress)
+    image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], 1))
+    for key, value in series.fields.items():
+        image.SetMetaData(key, value)
+    return placed(image, positions, axes)
+
+
+def _geometry(series: Series, frames: list[Frame]) -> tuple[Floats, Floats]:
+    """Return the slices' positions and axes. One slice gets a second position, for its depth."""
+    _check_tags(frames)
+    first = frames[0]
+    axes = plane_axes(first.orientation[:3], first.orientation[3:])
+    positions = np.array([frame.position for frame in frames])
+    if len(frames) == 1:
+        depth = float(first.fields["SliceThickness"] or 1) * axes[:, 2]
+        return np.vstack([positions, positions + depth]), axes
+    _check_positions(series, frames, (positions - positions[0]) @ axes)
+    return positions, axes
+
+
+def _check_tags(frames: list[Frame]) -> None:
+    first = frames[0]
+    directions = np.reshape(first.orientation, (2, 3))
+    if np.abs(directions @ directions.T - np.eye(2)).max() > _SQUARE_COSINE:
+        raise InputError(
+            f"The ImageOrientationPatient tag of {first.path} is not two perpendicular directions."
+        )
+    if min(first.pixel_mm) <= 0:
+        raise InputError(f"The PixelSpacing tag of {first.path} is not above zero.")
+    lacking = [frame for frame in frames if frame.intercept is None]
+    if lacking and any(frame.intercept for frame in frames):
+        raise InputError(f"{lacking[0].path} lacks the RescaleIntercept tag that the others have.")
+
+
+def _check_positions(series: Series, frames: list[Frame], offsets: Floats) -> None:
+    heights = offsets[:, 2]
+    steps = np.diff(heights)
+
+    def around(step: int | np.intp) -> str:
+        return f"{frames[step].path} and {frames[step + 1].path}"
+
+    if heights[-1] < SAME_POSITION_MM:
+        raise InputError(
+            "All slices have the same ImagePositionPatient tag, so they are no volume."
+        )
+    if steps.min() < SAME_POSITION_MM:
+        raise InputError(
+            f"A slice is duplicated: {around(steps.argmin())} lie at the same position but differ. "
+            "Keep one of them, or one phase of the series."
+        )
+    if not even_grid(heights) and (gap := first_gap(heights)):
+        raise InputError(
+            f"A slice is missing: {around(gap[0])} are {steps[gap[0]]:.2f} mm apart, "
+            f"where others are {gap[1]:.2f} mm.{_left_out(series)}"
+        )
+    line = np.vander(heights, 2) @ np.polyfit(heights, offsets[:, :2], 1)
+    astray = np.linalg.norm(offsets[:, :2] - line, axis=1)
+    if astray.max() > 4 * ROUNDING_MM:
+        raise InputError(
+            f"The ImagePositionPatient tag of {frames[astray.argmax()].path} puts it "
+            f"{astray.max():.1f} mm to the side of the other slices."
+        )
+
+
+def _left_out(series: Series) -> str:
+    """Name a file that may be the missing slice."""
+    held = {frame.position for frame in series.frames}
+    for file in (*series.strays, *series.files):
+        if not any(frame.position in held for frame in file.frames):
+            differs = "differs from them in size, pixel spacing, plane, kernel or image type"
+            return f" {file.path} was left out, as it {file.fault or file.other_kind or differs}."
+    return ""

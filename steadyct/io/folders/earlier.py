@@ -1,0 +1,58 @@
+"""Keeping results that cannot be vouched for: those of version 0.1.0, and damaged ones."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import logging
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from steadyct.io.folders.ledger import Ledger
+
+EARLIER_FOLDER = "earlier-results"
+
+# Version 0.1.0 kept no ledger. Its results.json is last, so that an interrupted move resumes.
+_VERSION_1_FILES = (
+    "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",
+    "subtypes.nrrd", "p_value.nrrd", "density_mask.nrrd", "overview.png", "case.json",
+    "results.csv", "results.json",
+)  # fmt: skip
+
+
+def version_1_files(ledger: Ledger) -> list[str]:
+    """Return the files of an analysis that version 0.1.0 saved in the ledger's folder."""
+    try:
+        results = json.loads((ledger.folder / "results.json").read_bytes())
+        is_old = (results["format_version"], results["product_version"]) == (1, "0.1.0")
+    except (OSError, ValueError, TypeError, KeyError):
+        return []
+    names = _VERSION_1_FILES if is_old and not ledger.lists("results.json") else ()
+    return [name for name in names if (ledger.folder / name).is_file()]
+
+
+def to_set_aside(ledger: Ledger, names: Collection[str]) -> list[str]:
+    """Return the files that must move out of the way of these new ones, but not be lost."""
+    damaged = [
+        name
+        for name in names
+        if name.endswith(".json")
+        and ledger.lists(name)
+        and (ledger.folder / name).is_file()
+        and not ledger.intact(name)
+    ]
+    return damaged + (version_1_files(ledger) if "results.json" in names else [])
+
+
+def set_aside(folder: Path, names: Collection[str]) -> None:
+    """Move files, by their paths within a folder, into a new subfolder."""
+    if not names:
+        return
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    places = (folder / f"{EARLIER_FOLDER}{suffix}" for suffix in suffixes)
+    place = next(place for place in places if not os.path.lexists(place))
+    for name in names:
+        (place / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename(place / name)
+    logging.getLogger("steadyct").info("Earlier results were moved to %s.", place)

@@ -1,0 +1,1 @@
+"""Lists of cases, as people save them from a spreadsheet."""

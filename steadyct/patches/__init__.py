@@ -1,0 +1,1 @@
+"""Classifying separate 24 mm patches with a small network."""

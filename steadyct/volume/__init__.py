@@ -1,0 +1,1 @@
+"""The scan as an array: its header, padding, coarse grid and filters."""

@@ -1,0 +1,168 @@
+"""Refusing images that are not a CT in Hounsfield units, each with its own reason."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.errors import InputError, printable
+from steadyct.volume.padding import PADDING_BELOW_HU
+
+MAX_VOXELS = 2_200_000_000
+"""The size limit: a little over 1024 x 1024 x 2000."""
+
+MAX_SHEAR_DEGREES = 0.1
+_PIXEL_MM = (0.05, 5.0)
+_MAX_SLICE_MM = 50.0
+_MODALITY_KEY = "0008|0060"
+
+
+def check_size(size: Sequence[int], what: str = "The image") -> None:
+    """Refuse an image that is over the size limit."""
+    if math.prod(size) > MAX_VOXELS:
+        raise InputError(
+            f"{what} claims {' x '.join(map(str, size))} voxels, "
+            f"over the size limit of {MAX_VOXELS:,}."
+        )
+
+
+def check_path_text(path: Path) -> None:
+    """Refuse a path that ITK cannot be given, as from an old Windows share or archive."""
+    if (readable := printable(str(path))) != str(path):
+        raise InputError(f"The path {readable} is not in UTF-8. Rename the file or its folder.")
+
+
+def as_volume(image: sitk.Image) -> sitk.Image:
+    """Return the image with three dimensions: a 2D image is one axial slice."""
+    if not isinstance(image, sitk.Image):
+        raise InputError(
+            f"Expected a SimpleITK.Image, not {type(image).__name__}. "
+            "Read a scan with steadyct.read_ct(path)."
+        )
+    if image.GetDimension() == 3:
+        return image
+    if image.GetDimension() == 2:
+        volume = sitk.JoinSeries(image)
+    elif math.prod(image.GetSize()[3:]) == 1:
+        volume = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
+    else:
+        raise InputError(
+            f"The image is 4D, with {math.prod(image.GetSize()[3:])} volumes. "
+            "Save the one to analyse as a file of its own."
+        )
+    for key in image.GetMetaDataKeys():
+        volume.SetMetaData(key, image.GetMetaData(key))
+    return volume
+
+
+def check_header(image: sitk.Image) -> None:
+    """Refuse a volume whose type or geometry rules out a usable CT."""
+    check_type(image)
+    axes = np.reshape(image.GetDirection(), (3, 3))
+    shear = math.degrees(math.asin(min(1.0, np.abs(axes.T @ axes - np.eye(3)).max())))
+    if shear > MAX_SHEAR_DEGREES:
+        raise InputError(
+            f"The image's axes are sheared, as by a gantry tilt of {shear:.1f} degrees. "
+            "Read it from DICOM or from its file with read_ct, which resamples a tilt."
+        )
+    finest, middle, coarsest = sorted(image.GetSpacing())
+    if finest < _PIXEL_MM[0] or middle > _PIXEL_MM[1] or coarsest > _MAX_SLICE_MM:
+        spacing = " x ".join(f"{step:g}" for step in image.GetSpacing())
+        raise InputError(
+            f"The voxel spacing, {spacing} mm, is not that of a clinical CT. "
+            "Check that the header gives it in millimetres."
+        )
+
+
+def check_type(image: sitk.Image) -> None:
+    """Refuse a volume whose size, modality or type of values rules out a usable CT."""
+    check_size(image.GetSize())
+    if image.HasMetaDataKey(_MODALITY_KEY):
+        check_modality(image.GetMetaData(_MODALITY_KEY))
+    pixel_type = image.GetPixelIDTypeAsString()
+    if (components := image.GetNumberOfComponentsPerPixel()) > 1 or "complex" in pixel_type:
+        raise InputError(
+            f"The image has {components} values in each voxel: it is a colour, vector or 4D "
+            "image, not one CT volume."
+        )
+    if image.GetSizeOfPixelComponent() == 1:
+        raise InputError(
+            "The image is 8-bit, so it cannot hold Hounsfield units (HU). Use the original CT."
+        )
+
+
+def check_modality(modality: str) -> None:
+    """Refuse a DICOM modality other than CT."""
+    if modality.strip() not in ("CT", ""):
+        raise InputError(f"The image's modality is {modality.strip()}, not CT.")
+
+
+def check_hounsfield(values: NDArray[Any]) -> None:
+    """Refuse a sample of values that are not Hounsfield units, with the likely cause."""
+    sample = values[values >= PADDING_BELOW_HU]
+    if sample.size == 0:
+        raise InputError("The image holds nothing but padding: all values are under -1500 HU.")
+    lowest, low, high, highest = np.percentile(sample, [0, 0.1, 99.9, 100])
+    span = f"Values run from {lowest:g} to {highest:g}"
+    _check_offset(values, sample, span)
+    if low < -300:
+        return
+    if high - low < 30 and abs(low) < 10:
+        raise InputError(
+            f"{span}: the image is blank or normalized, not in Hounsfield units (HU). "
+            "Use the original CT."
+        )
+    # A crop of soft tissue alone is still a CT.
+    lower, median, upper = np.percentile(sample, [10, 50, 90])
+    if not (
+        -150 < median < 100 and (low < 0 or (lower > 10 and upper - lower < 60 and high < 200))
+    ):
+        raise InputError(
+            f"{span}, with no air near -1000: this is not a CT in Hounsfield units (HU). "
+            "It may be an MR image, or a rescaled one."
+        )
+
+
+def _check_offset(values: NDArray[Any], sample: NDArray[Any], span: str) -> None:
+    """Name a wrong offset or sign, which show in where air and soft tissue have gone."""
+
+    def share(of: NDArray[Any], lowest: float, highest: float) -> float:
+        return float(np.mean((of > lowest) & (of < highest))) if of.size else 0
+
+    def is_noisy(lowest: float, highest: float) -> bool:  # unlike padding
+        return len(np.unique(values[(values > lowest) & (values < highest)].round())) > 30
+
+    # Padding of -1024 would pass for air.
+    scanned = sample[sample > sample.min()] if is_noisy(850, 1150) else sample
+    if (
+        share(scanned, -np.inf, -300) < 0.001 + 0.03 * share(scanned, -300, 300)
+        and share(scanned, -np.inf, -600) < 0.001 < share(scanned, -np.inf, 300)
+        and share(scanned, 850, 1150) > 0.03
+        and share(scanned, 350, 750) < 0.2
+    ):
+        raise InputError(
+            f"{span}, with air near 0: they are not Hounsfield units (HU). The likely cause is a "
+            "missing offset of -1024. Check the scan's rescale intercept and apply it first."
+        )
+    if (
+        share(values, -2100, -1600) > 0.05
+        and is_noisy(-2000, -1600)
+        and share(sample, -1200, -850) > 0.5
+        and share(sample, -200, 200) < 0.05
+    ):
+        raise InputError(
+            "Air reads near -2000 and soft tissue near -1000, so the values are not Hounsfield "
+            "units (HU). Most likely the rescale intercept, an offset, was applied twice."
+        )
+    for top in (2**12, 2**16):
+        if share(sample, top - 1100, top - 600) > 0.05 and share(sample, -np.inf, -300) < 0.001:
+            raise InputError(
+                f"{span}: negative values seem to have lost their sign, by being stored as "
+                "unsigned. Correct the pixel representation, or use the original CT."
+            )

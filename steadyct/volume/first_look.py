@@ -1,0 +1,72 @@
+"""A first look at a scan: what its air reads, and how large the patient is."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.parallel import spread_over
+from steadyct.volume.morphology import between
+from steadyct.volume.padding import PADDING
+from steadyct.volume.scan import Scan
+
+AIR_HU = -1000
+
+_SLICES = 9
+_CELL_MM = 3.0
+_AIR_READS_HU = (-1060, -890)
+_AIR_PEAK_HU = 30
+_TISSUE_ABOVE_AIR_HU = 600
+_SOFT_ABOVE_AIR_HU = (700, 1200)
+_FAT_ABOVE_AIR_HU = 865
+_MUSCLE_ABOVE_AIR_HU = 1010
+_SMALL_ADULT_MM2 = 42000
+_SMALLEST_SCALE = 0.3
+_CROPPED_SHARE = 0.3
+
+
+def air_and_size(scan: Scan) -> tuple[int, float]:
+    """Return what air reads, in HU, and the patient's size as a share of a small adult's.
+
+    The size is at most 1, and is 1 where the field of view is too narrow to tell.
+    """
+    cell = max(min(round(_CELL_MM / max(scan.pixel_mm)), *scan.hu.shape[1:]), 1)
+    planes = scan.hu[spread_over(len(scan.hu), _SLICES)]
+    count, height, width = len(planes), planes.shape[1] // cell, planes.shape[2] // cell
+    cells = planes[:, : height * cell, : width * cell].reshape(count, height, cell, width, cell)
+    hu = cells.sum(axis=(2, 4), dtype=np.int64) // cell**2
+    scanned = (cells != PADDING).all(axis=(2, 4))
+    air_hu = _air_level(hu, scanned)
+    tissue = scanned & (hu > air_hu + _TISSUE_ABOVE_AIR_HU)
+    return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(scan.pixel_mm)))
+
+
+def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
+    """Return the middle of the lowest peak. The corners may hold anything, so they are left out."""
+    y, x = np.ix_(*((np.arange(n) + 0.5) / n - 0.5 for n in hu.shape[1:]))
+    values = hu[scanned & (np.hypot(y, x) < 0.49)]
+    if not values.size:
+        return AIR_HU
+    lowest = np.percentile(values, 0.5, method="lower")
+    level = int(np.percentile(values[values <= lowest + _AIR_PEAK_HU], 50, method="lower"))
+    # A view with no air in it has lung for its lowest peak, but tissue shows where air would be.
+    spread = ndimage.maximum_filter(hu, (1, 3, 3)) - ndimage.minimum_filter(hu, (1, 3, 3))
+    soft = scanned & (hu > level + _SOFT_ABOVE_AIR_HU[0]) & (hu < level + _SOFT_ABOVE_AIR_HU[1])
+    if soft.any():
+        even = soft & (spread <= np.median(spread[soft]))
+        fat, muscle = np.percentile(hu[even], (15, 95), method="lower")
+        highest = min(fat - _FAT_ABOVE_AIR_HU, muscle - _MUSCLE_ABOVE_AIR_HU)
+        level = int(min(level, max(highest, AIR_HU)))
+    return level if _AIR_READS_HU[0] <= level <= _AIR_READS_HU[1] else AIR_HU
+
+
+def _scale(tissue: NDArray[np.bool_], scanned: NDArray[np.bool_], cell_mm2: float) -> float:
+    in_plane = np.ones((1, 3, 3), bool)
+    rim = scanned & ~ndimage.binary_erosion(scanned, in_plane)
+    if not rim.any() or tissue[rim].mean() > _CROPPED_SHARE:
+        return 1.0
+    thick = ndimage.binary_opening(tissue, in_plane)
+    outline = between(thick, 1) | between(thick, 2) | thick
+    area = outline.sum(axis=(1, 2)).max() * cell_mm2
+    return float(np.clip(np.sqrt(area / _SMALL_ADULT_MM2), _SMALLEST_SCALE, 1)) if area else 1.0

@@ -1,0 +1,180 @@
+"""Putting tilted or unevenly spaced slices on a true grid, each at its place in the patient."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.parallel import map_in_threads
+from steadyct.volume.checks import MAX_SHEAR_DEGREES, check_size
+from steadyct.volume.flags import InputFlag, raise_flag
+from steadyct.volume.padding import PADDING_BELOW_HU
+from steadyct.volume.scan import whole_hu, writable_view
+
+ROUNDING_MM = 0.11
+"""Scanners write positions with as few as one decimal."""
+
+_ROUNDING_SHARE = 0.02
+_GAP_STEPS = 1.75
+_WIDEST_STEP_MM = 10.5
+_SECTION_STEPS = 3
+_OUTSIDE_HU = -2048
+_AIR_HU = -1000
+_SINC_REACH = 5
+_SAME_PLACE = 0.01
+
+Floats = NDArray[np.float64]
+
+
+def even_grid(heights: Floats) -> tuple[float, float] | None:
+    """Return the first height and the step, if sorted heights are even but for rounding."""
+    count = np.arange(len(heights))
+    step, start = (heights[-1] - heights[0]) / count[-1], heights[0]
+    if np.abs(start + step * count - heights).max() > _SAME_PLACE:
+        step, start = np.polyfit(count, heights, 1)  # the two ends are rounded as much as any
+    error = np.abs(start + step * count - heights).max()
+    if np.diff(heights).min() < step / 2 or error > max(ROUNDING_MM, _ROUNDING_SHARE * step):
+        return None
+    return (float(start), round(float(step), 9)) if step > _SAME_PLACE else None
+
+
+def first_gap(heights: Floats) -> tuple[int, float] | None:
+    """Return the slice after which tissue is missing, and the step that is usual there.
+
+    A scanner changes its spacing for a whole section. A lone wide step is a gap.
+    """
+    steps = np.diff(heights)
+    sections = np.flatnonzero(_in_sections(steps))
+    for index, step in enumerate(steps):
+        after = np.searchsorted(sections, index)
+        nearest = steps[sections[max(after - 1, 0) : after + 1]]
+        usual = nearest.max() if nearest.size else steps.min()
+        if step > _GAP_STEPS * usual or step > _WIDEST_STEP_MM:
+            return index, float(usual if step > _GAP_STEPS * usual else steps.min())
+    return None
+
+
+def squared(image: sitk.Image) -> sitk.Image:
+    """Return a volume on axes at right angles. A sheared one is resampled, and says so."""
+    steps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    # Slices stay square however the gantry tilts: it is the axis across them that leans.
+    cosines = np.reshape(image.GetDirection(), (3, 3))
+    leaning = np.abs(cosines.T @ cosines - np.eye(3))
+    if leaning.max() < 1e-5:
+        return image
+    across = min((2, 1, 0), key=lambda a: (round(leaning[a - 1, a - 2], 4), -image.GetSpacing()[a]))
+    order = [*(axis for axis in range(3) if axis != across), across]
+    if leaning[order[0], order[1]] > math.radians(MAX_SHEAR_DEGREES):
+        return image  # no tilt explains this, and `check_header` refuses it
+    turned = _permuted(image, order)
+    positions = image.GetOrigin() + np.outer(np.arange(turned.GetDepth() + 1), steps[:, across])
+    axes = plane_axes(*steps.T[order[:2]])
+    axes[:, 2] *= np.sign(axes[:, 2] @ steps[:, across])
+    turned = placed(turned, positions[: max(turned.GetDepth(), 2)], axes)
+    return _permuted(turned, np.argsort(order).tolist())
+
+
+def plane_axes(along_row: Any, along_column: Any) -> Floats:
+    """Return, as columns, unit axes at right angles: along a slice's rows, its columns, across."""
+    first = np.divide(along_row, np.linalg.norm(along_row))
+    second = along_column - first * np.dot(first, along_column)
+    second /= np.linalg.norm(second)
+    return np.column_stack([first, second, np.cross(first, second)]) + 0.0
+
+
+def resamplings(offsets: Floats) -> list[InputFlag]:
+    """Say what slices need to lie on a grid. `offsets` are from the first, along its own axes."""
+    allowed = max(2 * ROUNDING_MM, offsets[-1, 2] * math.radians(MAX_SHEAR_DEGREES))
+    needs = {
+        InputFlag.TILT_RESAMPLED: np.linalg.norm(offsets[:, :2], axis=1).max() > allowed,
+        InputFlag.SPACING_RESAMPLED: even_grid(offsets[:, 2]) is None,
+    }
+    return [flag for flag, needed in needs.items() if needed]
+
+
+def placed(image: sitk.Image, positions: Floats, axes: Floats) -> sitk.Image:
+    """Give slices whose first pixels lie at these positions, in order along `axes`, a grid."""
+    offsets = (positions - positions[0]) @ axes
+    sideways, heights, flags = offsets[:, :2], offsets[:, 2], resamplings(offsets)
+    corner = np.zeros(2)
+    if InputFlag.TILT_RESAMPLED in flags:
+        shifts = sideways[: image.GetDepth()] / image.GetSpacing()[:2]
+        first = np.floor(shifts.min(axis=0) + _SAME_PLACE)
+        image, corner = _shifted(image, shifts - first), first * image.GetSpacing()[:2]
+    if (grid := even_grid(heights)) is None:
+        image, grid = _evened(image, heights)
+    for flag in flags:
+        raise_flag(image, flag)
+    image.SetOrigin((positions[0] + axes @ [*corner, round(grid[0], 6)]).tolist())
+    image.SetSpacing((*image.GetSpacing()[:2], grid[1]))
+    image.SetDirection(axes.ravel().tolist())
+    return image
+
+
+def _in_sections(steps: Floats) -> NDArray[np.bool_]:
+    changes = np.abs(np.diff(steps)) > np.maximum(ROUNDING_MM, 0.2 * steps[1:])
+    section = np.concatenate([[0], np.cumsum(changes)])
+    return np.bincount(section)[section] >= _SECTION_STEPS
+
+
+def _permuted(image: sitk.Image, order: list[int]) -> sitk.Image:
+    return image if order == [0, 1, 2] else _with_metadata(sitk.PermuteAxes(image, order), image)
+
+
+def _with_metadata(image: sitk.Image, source: sitk.Image) -> sitk.Image:
+    for key in source.GetMetaDataKeys():
+        image.SetMetaData(key, source.GetMetaData(key))
+    return image
+
+
+def _blank(size: tuple[int, ...], like: sitk.Image) -> tuple[sitk.Image, NDArray[np.int16]]:
+    check_size(size, "On a true grid, the scan")
+    image = _with_metadata(sitk.Image(size, sitk.sitkInt16), like)
+    image.SetSpacing(like.GetSpacing())
+    return image, writable_view(image)
+
+
+def _shifted(image: sitk.Image, shifts: Floats) -> sitk.Image:
+    """Slide each slice within its plane, by (x, y) pixels. A sinc leaves its noise as it was."""
+    source = sitk.GetArrayViewFromImage(image)
+    width, height = np.rint(shifts.max(axis=0)).astype(int) + image.GetSize()[:2]
+    result, voxels = _blank((int(width), int(height), len(source)), image)
+
+    def shift(index: int) -> None:
+        plane = whole_hu(source[index]).astype(np.float32)
+        padding = plane < PADDING_BELOW_HU
+        plane[padding] = _AIR_HU
+        lowest, whole = plane.min(), np.rint(shifts[index]).astype(int)
+        for axis, rest in zip((1, 0), shifts[index] - whole, strict=True):
+            if abs(rest) > _SAME_PLACE:
+                distance = np.arange(-_SINC_REACH, _SINC_REACH + 1) + rest
+                weights = np.sinc(distance) * np.cos(distance * np.pi / (2 * _SINC_REACH + 2)) ** 2
+                plane = ndimage.correlate1d(plane, weights / weights.sum(), axis, mode="nearest")
+        plane = np.where(padding, _OUTSIDE_HU, np.rint(plane).clip(lowest, 32767))
+        voxels[index] = _OUTSIDE_HU
+        voxels[index, whole[1] :, whole[0] :][: plane.shape[0], : plane.shape[1]] = plane
+
+    map_in_threads(shift, range(len(source)))
+    return result
+
+
+def _evened(image: sitk.Image, heights: Floats) -> tuple[sitk.Image, tuple[float, float]]:
+    """Resample at the step that most slices have, taking the nearest slice for each place.
+
+    Blending two slices would average away noise and small holes, and so lower LAA-950.
+    """
+    source, steps = sitk.GetArrayViewFromImage(image), np.diff(heights)
+    usual = np.percentile(steps, 50, method="lower")
+    has_it = np.flatnonzero(np.abs(steps - usual) <= max(ROUNDING_MM, 0.2 * usual))
+    step, anchor = round(float(steps[has_it].mean()), 7), heights[has_it[len(has_it) // 2]]
+    first, last = (round((end - anchor) / step) for end in heights[[0, -1]])
+    result, voxels = _blank((*image.GetSize()[:2], last - first + 1), image)
+    places = np.interp(anchor + step * np.arange(first, last + 1), heights, range(len(heights)))
+    for plane, place in zip(voxels, np.rint(places).astype(int), strict=True):
+        plane[...] = source[place]
+    return result, (float(anchor + step * first), step)

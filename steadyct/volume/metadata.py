@@ -1,0 +1,102 @@
+"""The few header fields that SteadyCT keeps. Any other might name the patient."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import SimpleITK as sitk
+
+from steadyct.volume.flags import FLAGS_KEY
+from steadyct.volume.provenance import NOTE_KEY, processing_of
+from steadyct.volume.terminology import terminology_of
+
+ACQUISITION_KEYS = {
+    "Manufacturer": "0008|0070",
+    "ManufacturerModelName": "0008|1090",
+    "ConvolutionKernel": "0018|1210",
+    "KVP": "0018|0060",
+    "Exposure": "0018|1152",
+    "CTDIvol": "0018|9345",
+    "SliceThickness": "0018|0050",
+}
+"""DICOM tags by keyword, as ITK spells them, in the order of `Header`'s fields."""
+
+SERIES_NUMBER_KEY = "0020|0011"
+
+_SEGMENT_KEY = re.compile(r"Segment(\d+|ation)_\w+")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A named value of a label image, as 3D Slicer keeps it in a .seg.nrrd file."""
+
+    name: str
+    value: int
+    colour: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    layer: int = 0
+    role: str = ""
+    """The name of the structure that the user chose it as, whatever its own name."""
+
+
+def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
+    """Note in a label image what its values are called, and return it."""
+    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
+    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
+    for index, segment in enumerate(segments):
+        fields = {
+            "ID": f"Segment_{index + 1}",
+            "Name": segment.name,
+            "LabelValue": segment.value,
+            "Layer": segment.layer,
+            "Color": " ".join(f"{channel:g}" for channel in segment.colour),
+            "Extent": " ".join(f"0 {length - 1}" for length in image.GetSize()),
+        }
+        if codes := terminology_of(segment.name):
+            fields["Tags"] = f"TerminologyEntry:{codes}|"
+        if segment.role:
+            fields["Role"] = segment.role
+        for field, value in fields.items():
+            image.SetMetaData(f"Segment{index}_{field}", str(value))
+    return image
+
+
+def segments_of(image: sitk.Image) -> list[Segment]:
+    """Return the named segments of a label image; none if it has plain numbers only."""
+    segments: list[Segment] = []
+    while name := text_of(image, f"Segment{len(segments)}_Name"):
+        prefix = f"Segment{len(segments)}_"
+        # Files from before Slicer had shared layers hold one segment in each.
+        value = int(text_of(image, prefix + "LabelValue") or 1)
+        layer = int(text_of(image, prefix + "Layer") or len(segments))
+        segments.append(
+            Segment(name, value, layer=layer, role=text_of(image, prefix + "Role") or "")
+        )
+    return segments
+
+
+def private_keys(image: sitk.Image) -> list[str]:
+    """Return the image's metadata keys that must not reach a file."""
+    kept = {
+        *ACQUISITION_KEYS.values(),
+        SERIES_NUMBER_KEY,
+        FLAGS_KEY,
+        *([NOTE_KEY] if processing_of(image) else []),
+    }
+    return [
+        key for key in image.GetMetaDataKeys() if not (key in kept or _SEGMENT_KEY.fullmatch(key))
+    ]
+
+
+def erase_private(image: sitk.Image) -> sitk.Image:
+    """Erase every field that could name the patient from the image, and return it."""
+    for key in private_keys(image):
+        image.EraseMetaData(key)
+    return image
+
+
+def text_of(image: sitk.Image, key: str) -> str | None:
+    """Return a header field, or None where it is absent or blank."""
+    value = image.GetMetaData(key) if image.HasMetaDataKey(key) else ""
+    return "".join(filter(str.isprintable, value)).strip() or None

@@ -1,0 +1,165 @@
+"""A CT image in the one form that every step computes on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import permutations
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import DTypeLike, NDArray
+
+from steadyct.errors import InputError
+from steadyct.parallel import map_in_threads
+from steadyct.volume.checks import as_volume, check_header, check_hounsfield
+from steadyct.volume.morphology import bounding_box
+from steadyct.volume.padding import PADDING, fill_value, mark_fill, mark_padding
+
+Place = tuple[int | slice, ...]
+"""An index into an array that is laid out like `Scan.hu`."""
+
+_SAMPLED_VOXELS = 200_000
+_PIXEL_TYPES = {"uint8": sitk.sitkUInt8, "int16": sitk.sitkInt16, "float32": sitk.sitkFloat32}
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Axial slices of whole HU values, however the image was stored.
+
+    `hu` is C-contiguous int16, indexed [towards head, towards back, towards patient's left], and
+    `spacing_mm` is in the same order. It is the `box` of the source that is not all padding, so
+    neither orientation nor added padding can change a result. `source` is never modified.
+    """
+
+    hu: NDArray[np.int16]
+    spacing_mm: tuple[float, float, float]
+    source: sitk.Image
+    box: tuple[slice, ...]
+
+    @classmethod
+    def from_image(cls, image: sitk.Image) -> Scan:
+        """Check that an image is a CT in HU, and turn it into axial slices."""
+        image = as_volume(image)
+        check_header(image)
+        stored = _axial_view(image)
+        hu, fill = np.empty(stored.shape, np.int16), fill_value(stored)
+
+        def convert(index: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+            hu[index] = whole_hu(stored[index])
+            if fill is not None:
+                mark_fill(hu[index], stored[index] == fill)
+            mark_padding(hu[index])
+            valid = hu[index] != PADDING
+            return valid.any(axis=1), valid.any(axis=0)
+
+        rows, columns = map(np.array, zip(*map_in_threads(convert, range(len(hu))), strict=True))
+        box = (*bounding_box(rows), bounding_box(columns)[1])
+        step = max(1, round((stored[box].size / _SAMPLED_VOXELS) ** (1 / 3)))
+        sample = stored[box][::step, ::step, ::step].astype(np.float64)
+        check_hounsfield(sample if fill is None else sample[sample != fill])
+        z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
+        return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
+
+    @property
+    def voxel_ml(self) -> float:
+        """The volume of one voxel."""
+        return float(np.prod(self.spacing_mm)) / 1000
+
+    @property
+    def pixel_mm(self) -> tuple[float, float]:
+        """The spacing within an axial slice."""
+        return self.spacing_mm[1:]
+
+    def blank(self, kind: DTypeLike) -> tuple[sitk.Image, NDArray[Any]]:
+        """Return an image of zeros on the source image's grid, and its voxels to write to."""
+        image = sitk.Image(self.source.GetSize(), _PIXEL_TYPES[np.dtype(kind).name])
+        image.CopyInformation(self.source)
+        return image, writable_view(image)
+
+    def to_image(
+        self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
+    ) -> sitk.Image:
+        """Put an array that is laid out like `hu` on the source image's own grid.
+
+        Outside `box` the image holds `fill`.
+        """
+        image, voxels = self.blank(array.dtype)
+        if fill and array.size < voxels.size:
+            voxels.fill(fill)
+        self.store(array, voxels, restore_padding=restore_padding)
+        return image
+
+    def store(self, array: NDArray[Any], voxels: NDArray[Any], *, restore_padding: bool) -> None:
+        """Copy an array that is laid out like `hu` into one that is stored as the source is."""
+        target, stored = _turned(voxels, self.source), _axial_view(self.source)
+        if restore_padding and array.shape != stored.shape:
+            for index, plane in enumerate(target):
+                plane[...] = whole_hu(stored[index])
+        target, stored = target[self.box], stored[self.box]
+
+        def copy(index: int) -> None:
+            target[index] = array[index]
+            if restore_padding:
+                np.copyto(
+                    target[index], whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
+                )
+
+        map_in_threads(copy, range(len(array)))
+
+    def to_array(self, image: sitk.Image) -> NDArray[Any]:
+        """Copy an image on the source image's grid into an array that is laid out like `hu`."""
+        return np.array(self.view_of(sitk.GetArrayViewFromImage(image)), order="C")
+
+    def view_of(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """Return a view, laid out like `hu`, of an array that is stored as the source image is."""
+        return _turned(stored, self.source)[self.box]
+
+
+def same_grid(first: sitk.Image, second: sitk.Image, tolerance_mm: float = 0.01) -> bool:
+    """Whether two volumes have the same voxels in the same places."""
+    corners = np.vstack([np.zeros(3, int), np.diag(first.GetSize())]).tolist()
+    return first.GetSize() == second.GetSize() and all(
+        np.allclose(
+            first.TransformIndexToPhysicalPoint(corner),
+            second.TransformIndexToPhysicalPoint(corner),
+            rtol=0,
+            atol=tolerance_mm,
+        )
+        for corner in corners
+    )
+
+
+def whole_hu(plane: NDArray[Any]) -> NDArray[Any]:
+    """Return a slice's values, rounded, and within the range of int16."""
+    if plane.dtype == np.int16:
+        return plane
+    if plane.dtype.kind == "f":
+        if not np.isfinite(plane).all():
+            raise InputError("The image holds NaN or infinite values. Use the original CT.")
+        plane = np.rint(plane)
+    return np.clip(plane.astype(np.float32), -32768, 32767)
+
+
+def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the stored array axis nearest to each patient axis, and which then run backwards."""
+    cosines = np.reshape(image.GetDirection(), (3, 3))[::-1, ::-1]
+    order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
+    return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
+
+
+def writable_view(image: sitk.Image) -> NDArray[Any]:
+    """Return a view to fill a new image through, which saves copying the whole volume."""
+    view = sitk.GetArrayViewFromImage(image)
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=image))
+
+
+def _axial_view(image: sitk.Image) -> NDArray[Any]:
+    return _turned(sitk.GetArrayViewFromImage(image), image)
+
+
+def _turned(stored: NDArray[Any], image: sitk.Image) -> NDArray[Any]:
+    order, flipped = _orientation(image)
+    return np.flip(stored.transpose(order), flipped)
