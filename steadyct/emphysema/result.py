@@ -125,6 +125,6 @@ class EmphysemaMap:
         return self._image_of(self.density_mask_in, np.uint8)
 
     def _image_of(self, values_in: Callable[[Place], NDArray[Any]], kind: DTypeLike) -> sitk.Image:
-        image, voxels = self.anatomy.scan.blank(kind)
+        voxels = self.anatomy.scan.blank(kind)
         self.paint(values_in, voxels)
-        return image
+        return self.anatomy.scan.image_of(voxels)

@@ -14,7 +14,7 @@ from steadyct.parallel import map_in_threads
 from steadyct.volume.checks import MAX_SHEAR_DEGREES, check_size
 from steadyct.volume.flags import InputFlag, raise_flag
 from steadyct.volume.padding import PADDING_BELOW_HU
-from steadyct.volume.scan import whole_hu, writable_view
+from steadyct.volume.scan import whole_hu
 
 ROUNDING_MM = 0.11
 """Scanners write positions with as few as one decimal."""
@@ -132,18 +132,22 @@ def _with_metadata(image: sitk.Image, source: sitk.Image) -> sitk.Image:
     return image
 
 
-def _blank(size: tuple[int, ...], like: sitk.Image) -> tuple[sitk.Image, NDArray[np.int16]]:
+def _blank(size: tuple[int, ...]) -> NDArray[np.int16]:
     check_size(size, "On a true grid, the scan")
-    image = _with_metadata(sitk.Image(size, sitk.sitkInt16), like)
+    return np.zeros(size[::-1], np.int16)
+
+
+def _image_like(voxels: NDArray[np.int16], like: sitk.Image) -> sitk.Image:
+    image = _with_metadata(sitk.GetImageFromArray(voxels), like)
     image.SetSpacing(like.GetSpacing())
-    return image, writable_view(image)
+    return image
 
 
 def _shifted(image: sitk.Image, shifts: Floats) -> sitk.Image:
     """Slide each slice within its plane, by (x, y) pixels. A sinc leaves its noise as it was."""
     source = sitk.GetArrayViewFromImage(image)
     width, height = np.rint(shifts.max(axis=0)).astype(int) + image.GetSize()[:2]
-    result, voxels = _blank((int(width), int(height), len(source)), image)
+    voxels = _blank((int(width), int(height), len(source)))
 
     def shift(index: int) -> None:
         plane = whole_hu(source[index]).astype(np.float32)
@@ -160,7 +164,7 @@ def _shifted(image: sitk.Image, shifts: Floats) -> sitk.Image:
         voxels[index, whole[1] :, whole[0] :][: plane.shape[0], : plane.shape[1]] = plane
 
     map_in_threads(shift, range(len(source)))
-    return result
+    return _image_like(voxels, image)
 
 
 def _evened(image: sitk.Image, heights: Floats) -> tuple[sitk.Image, tuple[float, float]]:
@@ -173,8 +177,8 @@ def _evened(image: sitk.Image, heights: Floats) -> tuple[sitk.Image, tuple[float
     has_it = np.flatnonzero(np.abs(steps - usual) <= max(ROUNDING_MM, 0.2 * usual))
     step, anchor = round(float(steps[has_it].mean()), 7), heights[has_it[len(has_it) // 2]]
     first, last = (round((end - anchor) / step) for end in heights[[0, -1]])
-    result, voxels = _blank((*image.GetSize()[:2], last - first + 1), image)
+    voxels = _blank((*image.GetSize()[:2], last - first + 1))
     places = np.interp(anchor + step * np.arange(first, last + 1), heights, range(len(heights)))
     for plane, place in zip(voxels, np.rint(places).astype(int), strict=True):
         plane[...] = source[place]
-    return result, (float(anchor + step * first), step)
+    return _image_like(voxels, image), (float(anchor + step * first), step)

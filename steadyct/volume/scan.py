@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import permutations
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ Place = tuple[int | slice, ...]
 """An index into an array that is laid out like `Scan.hu`."""
 
 _SAMPLED_VOXELS = 200_000
-_PIXEL_TYPES = {"uint8": sitk.sitkUInt8, "int16": sitk.sitkInt16, "float32": sitk.sitkFloat32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +70,15 @@ class Scan:
         """The spacing within an axial slice."""
         return self.spacing_mm[1:]
 
-    def blank(self, kind: DTypeLike) -> tuple[sitk.Image, NDArray[Any]]:
-        """Return an image of zeros on the source image's grid, and its voxels to write to."""
-        image = sitk.Image(self.source.GetSize(), _PIXEL_TYPES[np.dtype(kind).name])
+    def blank(self, kind: DTypeLike) -> NDArray[Any]:
+        """Return an array of zeros that is stored as the source image is."""
+        return np.zeros(self.source.GetSize()[::-1], kind)
+
+    def image_of(self, voxels: NDArray[Any]) -> sitk.Image:
+        """Return an array that is stored as the source image is, as an image on its grid."""
+        image = sitk.GetImageFromArray(voxels)
         image.CopyInformation(self.source)
-        return image, writable_view(image)
+        return image
 
     def to_image(
         self, array: NDArray[Any], *, fill: float = 0, restore_padding: bool = False
@@ -85,11 +87,11 @@ class Scan:
 
         Outside `box` the image holds `fill`.
         """
-        image, voxels = self.blank(array.dtype)
+        voxels = self.blank(array.dtype)
         if fill and array.size < voxels.size:
             voxels.fill(fill)
         self.store(array, voxels, restore_padding=restore_padding)
-        return image
+        return self.image_of(voxels)
 
     def store(self, array: NDArray[Any], voxels: NDArray[Any], *, restore_padding: bool) -> None:
         """Copy an array that is laid out like `hu` into one that is stored as the source is."""
@@ -147,13 +149,6 @@ def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
     cosines = np.reshape(image.GetDirection(), (3, 3))[::-1, ::-1]
     order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
     return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
-
-
-def writable_view(image: sitk.Image) -> NDArray[Any]:
-    """Return a view to fill a new image through, which saves copying the whole volume."""
-    view = sitk.GetArrayViewFromImage(image)
-    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=image))
 
 
 def _axial_view(image: sitk.Image) -> NDArray[Any]:

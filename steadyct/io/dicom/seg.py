@@ -14,7 +14,6 @@ from steadyct.io.dicom.frames import tags_by_frame
 from steadyct.io.dicom.tags import Tags
 from steadyct.volume.checks import check_size
 from steadyct.volume.grid import ROUNDING_MM, Floats, placed, plane_axes
-from steadyct.volume.scan import writable_view
 
 # A mask is resampled as a scan is, in whole numbers, and then cut at half of this.
 _INSIDE = 100
@@ -35,15 +34,15 @@ def segment_masks(
     homes = [np.abs(slices[:, 2] - height).argmin() for height in places[:, 2]]
     check_size(size := (seg.Columns, seg.Rows, len(slices)), "The SEG")
     for number in numbers:
-        image = sitk.Image(size, sitk.sitkInt16)
-        image.SetSpacing((*frames[0].numbers("PixelSpacing")[::-1], 1))
-        voxels = writable_view(image)
+        voxels = np.zeros(size[::-1], np.int16)
         for index, frame in enumerate(frames):
             if seg.SegmentationType == "LABELMAP":
                 voxels[homes[index]][seg.get_stored_frame(index + 1) == number] = _INSIDE
             elif frame.number("ReferencedSegmentNumber") == number:
                 half = frame.number("MaximumFractionalValue", 1) / 2
                 voxels[homes[index]][seg.get_stored_frame(index + 1) >= half] = _INSIDE
+        image = sitk.GetImageFromArray(voxels)
+        image.SetSpacing((*frames[0].numbers("PixelSpacing")[::-1], 1))
         yield placed(image, slices @ axes.T, axes) >= _INSIDE // 2
 
 

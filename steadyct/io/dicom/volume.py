@@ -23,7 +23,6 @@ from steadyct.volume.grid import (
     plane_axes,
     resamplings,
 )
-from steadyct.volume.scan import writable_view
 
 _SQUARE_COSINE = 0.01
 
@@ -49,8 +48,7 @@ def read_series(series: Series, progress: Progress) -> sitk.Image:
     _, rows, columns = first.pixels.encoding.shape
     check_size((columns, rows, len(frames)), "The series")
     positions, axes = _geometry(series, frames)
-    image = sitk.Image((columns, rows, len(frames)), sitk.sitkInt16)
-    voxels = writable_view(image)
+    voxels = np.empty((len(frames), rows, columns), np.int16)
 
     def read(places: list[int]) -> None:
         stored = frames[places[0]].pixels.stored()
@@ -59,6 +57,7 @@ def read_series(series: Series, progress: Progress) -> sitk.Image:
             rescale(stored[frame.index], frame.slope, frame.intercept or 0.0, voxels[place])
 
     map_in_threads(read, grouped(range(len(frames)), lambda place: frames[place].path), progress)
+    image = sitk.GetImageFromArray(voxels)
     image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], 1))
     for key, value in series.fields.items():
         image.SetMetaData(key, value)
