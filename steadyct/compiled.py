@@ -1,21 +1,21 @@
-"""How hot loops are compiled."""
+"""How hot loops are compiled.
+
+numba's cache notices a change only in a kernel's own file. So a kernel keeps its helpers and
+constants in that file, and takes anything else as an argument. A test holds every kernel to this.
+"""
 
 from __future__ import annotations
 
 import functools
-import hashlib
 import logging
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum, EnumMeta
-from numbers import Number
-from types import CodeType, FunctionType, ModuleType
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,61 +30,48 @@ _SETTINGS: dict[str, Any] = {
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop that releases the GIL, once, and keep it on disk."""
-    dispatcher = numba.njit(**_SETTINGS)(function)
-    # That fails if neither the package's folder nor the user's cache can be written.
-    with suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    """Compile a loop that Python calls, once, and keep it on disk. It releases the GIL."""
+    # numba writes its index before the machine code, and reuses file names. With a name for each
+    # version of the source, an interrupted write cannot leave the index pointing at older code.
+    function.__qualname__ += f"_{_checksum(function.__code__.co_filename)}"
+    try:
+        compiled = numba.njit(cache=True, **_SETTINGS)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        compiled = numba.njit(**_SETTINGS)(function)
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        nonlocal compiled
+        tried = compiled
+        try:
+            return tried(*arguments)
+        except Exception as error:
+            has_run = tuple(map(numba.typeof, arguments)) in tried.signatures
+            if not tried.stats.cache_path or (has_run and not isinstance(error, OSError)):
+                raise
+        # The cache is damaged, or its disk is full.
+        for file in Path(tried.stats.cache_path).glob(f"*.{function.__qualname__}-*"):
+            with suppress(OSError):
+                file.unlink()
+        if compiled is tried:
+            compiled = numba.njit(**_SETTINGS)(function)
+        return compiled(*arguments)
+
+    return cast(Function, run)
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper into the kernels that call it, so that their loops still vectorize."""
+    """Compile a helper into the kernels of its own file, so that their loops still vectorize."""
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
     )
 
 
-class _Cache(FunctionCache):
-    """numba's own notices a change in a kernel's file, but not in what that takes from others."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        ingredients = repr([sorted(_FAST_MATH), *_ingredients(self._py_func, set())]).encode()
-        return *super()._index_key(sig, codegen), hashlib.sha256(ingredients).hexdigest()
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk only means compiling again
-            super().save_overload(sig, data)
-
-
-def _ingredients(value: Any, seen: set[int]) -> Iterator[object]:
-    """Yield all that compiling a value freezes: code, constants, and the helpers that it calls."""
-    if hasattr(value, "py_func"):
-        yield sorted((key, each) for key, each in value.targetoptions.items() if key != "fastmath")
-        yield from _ingredients(value.py_func, seen)
-    elif isinstance(value, FunctionType) and id(value) not in seen:
-        seen.add(id(value))
-        codes = _with_nested(value.__code__)
-        names = sorted({name for code in codes for name in code.co_names})
-        used = [value.__globals__[name] for name in names if name in value.__globals__]
-        modules = [each for each in used if isinstance(each, ModuleType)]
-        ours = [each for each in modules if each.__name__.startswith("steadyct")]
-        used += [vars(module)[name] for module in ours for name in names if name in vars(module)]
-        yield from ((code.co_code, code.co_names) for code in codes)
-        yield from _ingredients((*(c.co_consts for c in codes), value.__defaults__, *used), seen)
-    elif isinstance(value, tuple):
-        yield from (part for each in value for part in _ingredients(each, seen))
-    elif isinstance(value, np.ndarray):
-        yield value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    elif isinstance(value, EnumMeta):
-        yield value.__members__
-    elif isinstance(value, Number | str | np.generic | Enum):
-        yield value
-
-
-def _with_nested(code: CodeType) -> list[CodeType]:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return [code, *(nested for each in inner for nested in _with_nested(each))]
+@functools.cache
+def _checksum(source_file: str) -> str:
+    with suppress(OSError):  # a kernel typed at the console has no file
+        return f"{zlib.crc32(Path(source_file).read_bytes() + Path(__file__).read_bytes()):08x}"
+    return ""
 
 
 @functools.cache

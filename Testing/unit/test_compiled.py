@@ -1,37 +1,91 @@
+import ast
 import os
 import subprocess
 import sys
 
+import pytest
+
+from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.volume.padding import PADDING
 from Testing.real_data import REPOSITORY
 
-HELPER = """
-from steadyct.compiled import inlined
+KERNEL = """
+from steadyct.compiled import inlined, kernel
 OFFSET = {}
 @inlined
 def scaled(x):
-    return {} * x
-"""
-KERNEL = """
-from helper import OFFSET, scaled
-from steadyct.compiled import kernel
+    return 2 * x
 @kernel
 def run(x):
     return scaled(x) + OFFSET
-print(run(1), len(run.stats.cache_hits))
+"""
+FULL_DISK = """
+import os
+replace = os.replace
+def refuse_machine_code(source, target):
+    if str(target).endswith(".nbc"):
+        raise OSError(28, "No space left on device")
+    replace(source, target)
+os.replace = refuse_machine_code
 """
 
 
-def test_a_kernel_is_compiled_again_exactly_when_what_it_uses_has_changed(tmp_path):
-    (tmp_path / "loop.py").write_text(KERNEL)
+def result_of(folder, offset, before=""):
+    """Return what the kernel gives in a new process, and whether it came from the cache."""
+    loop = folder / "loop.py"
+    if not loop.exists() or loop.read_text() != KERNEL.format(offset):
+        loop.write_text(KERNEL.format(offset))
+    printed = subprocess.check_output(
+        [sys.executable, "-B", "-c", f"{before}\nimport loop; print(loop.run(1))"],
+        cwd=folder,
+        env={
+            **os.environ,
+            "PYTHONPATH": str(REPOSITORY),
+            "NUMBA_DEBUG_CACHE": "1",
+            "NUMBA_CACHE_DIR": str(folder / "cache"),
+        },
+        text=True,
+    )
+    return int(printed.split()[-1]), "data loaded" in printed
 
-    def result_and_cache_hits(offset, factor):
-        (tmp_path / "helper.py").write_text(HELPER.format(offset, factor))
-        return subprocess.check_output(
-            [sys.executable, "-B", "-c", "import loop"],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(REPOSITORY)},
-            text=True,
-        ).strip()
 
-    edits = [(10, 2), (10, 2), (20, 2), (20, 3)]
-    assert [result_and_cache_hits(*edit) for edit in edits] == ["12 0", "12 1", "22 0", "23 0"]
+def test_a_kernel_is_kept_and_a_full_disk_never_brings_back_older_code(tmp_path):
+    assert result_of(tmp_path, 10) == (12, False)
+    assert result_of(tmp_path, 10) == (12, True)
+    assert result_of(tmp_path, 20, FULL_DISK) == (22, False)
+    assert result_of(tmp_path, 20) == (22, False)
+
+
+@pytest.mark.parametrize(("suffix", "content"), [("nbi", b""), ("nbc", b"\x80\x05damaged")])
+def test_a_damaged_cache_means_compiling_again(tmp_path, suffix, content):
+    result_of(tmp_path, 10)
+    (damaged,) = tmp_path.rglob(f"*.{suffix}")
+    damaged.write_bytes(content)
+    assert result_of(tmp_path, 10) == (12, False)
+    assert not damaged.exists()
+
+
+def test_no_kernel_freezes_a_value_from_another_file():
+    # These two are definitions. To change one, change every file whose kernels use it too.
+    assert (PADDING, ORIGIN_HU) == (-32768, -1024)
+    faults, kernels = [], 0
+    for file in (REPOSITORY / "steadyct").rglob("*.py"):
+        statements = ast.parse(file.read_text(encoding="utf-8")).body
+        foreign = {
+            alias.asname or alias.name
+            for each in statements
+            if isinstance(each, ast.ImportFrom) and each.module.startswith("steadyct")
+            for alias in each.names
+        } - {"PADDING", "ORIGIN_HU"}
+        for each in statements:
+            if isinstance(each, ast.Assign) and names_in(each.value) & foreign:
+                foreign |= names_in(*each.targets)
+            elif names_in(*getattr(each, "decorator_list", [])) & {"kernel", "inlined"}:
+                kernels += 1
+                faults += [f"{file.name}: {name}" for name in names_in(*each.body) & foreign]
+    assert kernels > 20
+    assert faults == []
+
+
+def names_in(*trees):
+    return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}

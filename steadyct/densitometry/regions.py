@@ -25,9 +25,8 @@ WHOLE_LUNG = "whole_lung"
 _THIRDS = ("lower", "middle", "upper")
 _SIDES = {"": LUNGS, "right_": (Structure.RIGHT_LUNG,), "left_": (Structure.LEFT_LUNG,)}
 _SLAB = 24
-_LUNG_PARTS, _SUBTYPE_COUNT = len(LUNGS), len(SUBTYPES)
 _BINS = HIGHEST_HU - LOWEST_HU + 1
-_LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * _SUBTYPE_COUNT)
+_LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * len(SUBTYPES))
 # A part is a lobe, or what of a lung has no lobe.
 _PART_SIDES = np.array([*LUNGS, *(lobe.lung for lobe in Lobe)])
 
@@ -57,6 +56,7 @@ def count_regions(
         for _, run in groupby(anatomy.slices_with(*LUNGS), lambda z: (*thirds[z], z // _SLAB))
     ]
     parts = len(_PART_SIDES) if anatomy.lobes is not None else len(LUNGS)
+    scales: list[Any] = [LOWEST_HU, len(SUBTYPES)]
 
     def count(run: list[int]) -> list[NDArray[np.int32]]:
         slab = slice(run[0], run[-1] + 1)
@@ -64,7 +64,7 @@ def count_regions(
         volumes = anatomy.scan.hu, harmonized, emphysema.steps, emphysema.candidate_subtypes
         tables = [np.zeros((parts, length), np.int32) for length in _LENGTHS]
         flat: list[Any] = [volume[slab].ravel() for volume in (anatomy.labels, lobes, *volumes)]
-        _count(*flat, *tables)
+        _count(*flat, *tables, *scales)
         return tables
 
     by_run = [
@@ -107,15 +107,18 @@ def _count(
     by_original: NDArray[np.int32],
     by_harmonized: NDArray[np.int32],
     by_test: NDArray[np.int32],
+    lowest_hu: int,
+    subtype_count: int,
 ) -> None:
     """Add each lung voxel to its part's row of three tables. With two rows, lobes do not count."""
+    lungs, last = 2, by_original.shape[1] - 1
     for i in range(len(labels)):
-        if 0 < labels[i] <= _LUNG_PARTS:
-            in_lobe = len(by_test) > _LUNG_PARTS and lobes[i] > 0
-            part = lobes[i] + _LUNG_PARTS - 1 if in_lobe else labels[i] - 1
-            by_original[part, min(max(original[i] - LOWEST_HU, 0), _BINS - 1)] += 1
-            by_harmonized[part, min(max(harmonized[i] - LOWEST_HU, 0), _BINS - 1)] += 1
-            by_test[part, max(steps[i], 0) * _SUBTYPE_COUNT + subtypes[i]] += 1
+        if 0 < labels[i] <= lungs:
+            in_lobe = len(by_test) > lungs and lobes[i] > 0
+            part = lobes[i] + lungs - 1 if in_lobe else labels[i] - 1
+            by_original[part, min(max(original[i] - lowest_hu, 0), last)] += 1
+            by_harmonized[part, min(max(harmonized[i] - lowest_hu, 0), last)] += 1
+            by_test[part, max(steps[i], 0) * subtype_count + subtypes[i]] += 1
 
 
 def lobe_region(lobe: Lobe) -> str:

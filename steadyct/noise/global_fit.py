@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.compiled import kernel
 from steadyct.errors import InputError
-from steadyct.noise.gamma import MAX_MEAN_DEVIANCE, ORIGIN_HU, shape_for, weighted_density
+from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.noise.kernels import MAX_MEAN_DEVIANCE, fill_densities
 from steadyct.volume.filters import Floats
 from steadyct.volume.padding import PADDING
 
@@ -73,7 +73,7 @@ def fit_global(
     for _ in range(_ROUNDS):
         posterior = np.empty(deviance.shape, np.float32)
         terms = np.array([prior[classes], mean_deviance[classes], deviance], np.float32)
-        _fill_densities(terms.reshape(3, -1), posterior.ravel())
+        fill_densities(terms.reshape(3, -1), posterior.ravel())
         posterior /= posterior.sum(axis=0)
         weighted = posterior * histogram
         prior = np.maximum(np.bincount(classes.ravel(), weighted.ravel(), len(means)), _MIN_PRIOR)
@@ -81,9 +81,3 @@ def fit_global(
         mean_deviance = np.clip(spread / prior, narrowest, widest)
     table = np.vstack([np.column_stack([lower, posterior[1], *deviance]), [len(means), 0, 0, 0]])
     return GlobalMixture(means_hu, prior, table.astype(np.float32))
-
-
-@kernel
-def _fill_densities(terms: Floats, densities: Floats) -> None:
-    for i in range(len(densities)):
-        densities[i] = weighted_density(terms[0, i], shape_for(terms[1, i]), terms[2, i])

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.noise.class_windows import TERMS, Doubles
 from steadyct.noise.global_fit import CLASS_MEANS_HU, GlobalMixture, fit_global
-from steadyct.noise.local_kernels import expectations, look_up, update_posterior
+from steadyct.noise.kernels import TERMS, Doubles, expectations, look_up, update_posterior
 from steadyct.noise.texture import NoiseTexture
 from steadyct.parallel import spread_over
 from steadyct.volume.filters import Floats, gaussian_taps, masked_mean

@@ -43,7 +43,9 @@ class Evidence:
         """Sample a lung; None if there is too little of it to judge by."""
         hu, clear, valid = np.zeros((3, *sheet.heights.shape, 2 * reach_mm + 1), np.float32)
         lowest = sheet.heights - np.float32(reach_mm)
-        frame = np.array([*sheet.origin, sheet.tilt, *lung.spacing_mm[1:], *lung.coarse_mm[1:]])
+        frame = np.array(
+            [*sheet.origin, sheet.tilt, *lung.spacing_mm[1:], *lung.coarse_mm[1:], STEP_MM]
+        )
         _sample(lung.hu, lung.clearance, lowest, frame, hu, clear, valid)
         full = facet_sums(valid)[:, :, 0, 0] > _FULL_FACET * FACET
         if np.count_nonzero(full) < 20:
@@ -84,7 +86,7 @@ def _sample(
     hu: Floats, clearance: Floats, lowest: Floats, frame: Floats, out: Floats, clear: Floats,
     valid: Floats,
 ) -> None:  # fmt: skip
-    z0, y0, tilt, dz, dy, coarse_dz, coarse_dy = frame
+    z0, y0, tilt, dz, dy, coarse_dz, coarse_dy, step_mm = frame
     sin, cos = np.sin(tilt), np.cos(tilt)
     per_z, per_y, per_coarse_z, per_coarse_y = 1 / dz, 1 / dy, 1 / coarse_dz, 1 / coarse_dy
     _, depth, height = hu.shape
@@ -92,7 +94,7 @@ def _sample(
         plane = hu[x]
         for column in range(lowest.shape[1]):
             for h in range(out.shape[2]):
-                along, up = column * STEP_MM, lowest[x, column] + h
+                along, up = column * step_mm, lowest[x, column] + h
                 z_mm, y_mm = z0 + along * sin + up * cos, y0 + along * cos - up * sin
                 z, y = z_mm * per_z - 0.5, y_mm * per_y - 0.5
                 if not (0 <= z < depth - 1 and 0 <= y < height - 1):
