@@ -27,10 +27,10 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import node_control, segment_control
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel import Panel
+from steadyct.mrml.panel_text import PanelText, limits_of
 from steadyct.mrml.scene import remove_node
 from steadyct.mrml.selftest import output, panel_with_chest
-from steadyct.mrml.sheet import Sheet, limits_of
-from steadyct.mrml.tables import Series
+from steadyct.mrml.tables import Curve
 from steadyct.options import HARMONIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -80,13 +80,11 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         and whatever the segmentation lacks is found.
         """
         ensure_libraries()
-        from steadyct.analysis.dictionary import ACQUISITION_VALUES
-        from steadyct.analysis.results import measurements_of
         from steadyct.mrml.images import Voxels
         from steadyct.mrml.outputs import adding_outputs
         from steadyct.mrml.segments import supplied_anatomy
         from steadyct.mrml.source import read_scan
-        from steadyct.report.table import flattened
+        from steadyct.records import flattened, meanings, plain
         from steadyct.report.wording import quality_lines
 
         roles, image = chosen_roles(segmentation, trachea, aorta), read_scan(volume, progress)
@@ -94,22 +92,22 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
 
         def work(part: Progress) -> tuple[Any, Any, Any]:
             result = steadyct.harmonize(image, segmentation=labels, progress=part, **options)
-            return result, measurements_of(result), Voxels.of(result.image)
+            return result, result.measurements, Voxels.of(result.image)
 
         result, measurements, voxels = run_in_background(work, progress)
         values = flattened(measurements)
         rows = [
             {"Measurement": meaning, "Value": round(values[key], 2), "Unit": unit}
-            for key, (unit, meaning) in ACQUISITION_VALUES.items()
+            for key, (unit, meaning) in meanings(type(measurements)).items()
             if unit and values.get(key) is not None
         ]
-        sheet = Sheet(limits=limits_of(result.warnings), facts=quality_lines(measurements))
+        sheet = PanelText(limits=limits_of(result.warnings), facts=quality_lines(measurements))
         variance, before, after = result.air_against_noise()
         series = [
-            Series(_("Before"), variance, before, True),
-            Series(_("After"), variance, after, True),
+            Curve(_("Before"), variance, before, True),
+            Curve(_("After"), variance, after, True),
         ]
-        record = {"options": checked(HARMONIZE_OPTIONS, options), **measurements}
+        record = {"options": checked(HARMONIZE_OPTIONS, options), **plain(measurements)}
         with adding_outputs(volume, record) as outputs:
             outputs.volume("harmonized", voxels)
             sheet.attach(outputs.table("calibration", rows))
@@ -164,7 +162,7 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         order = _('"{second}" minus "{first}"').format(
             first=first.GetName(), second=second.GetName()
         )
-        sheet = Sheet(
+        sheet = PanelText(
             columns=[("Measure", "", ""), *((each, each, ".3g") for each in versions)],
             facts={_("Differences"): order},
         )

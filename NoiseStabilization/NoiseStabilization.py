@@ -26,9 +26,9 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.controls import check_control, node_control
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel import Panel
+from steadyct.mrml.panel_text import PanelText
 from steadyct.mrml.selftest import column, output, panel_with_chest
-from steadyct.mrml.sheet import Sheet
-from steadyct.mrml.tables import Column, Series
+from steadyct.mrml.tables import Column, Curve
 from steadyct.options import STABILIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -136,9 +136,9 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
                 (_(row["Scan"]), f"{row['Noise, HU']} HU", _("noise in soft tissue"))
                 for row in rows
             ]
-            Sheet(figures).attach(outputs.table("noise", rows, {"Noise, HU": noise}))
+            PanelText(figures).attach(outputs.table("noise", rows, {"Noise, HU": noise}))
             series = [
-                Series(row["Scan"], levels, share) for row, share in zip(rows, shares, strict=True)
+                Curve(row["Scan"], levels, share) for row, share in zip(rows, shares, strict=True)
             ]
             outputs.chart("noise histogram", (_("Local noise, HU"), _("% of voxels")), series)
         return outputs.nodes
@@ -189,17 +189,17 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
         )
         measured = analysis.segments
 
-        def points(x: str, y: str) -> list[Series]:
+        def points(x: str, y: str) -> list[Curve]:
             shown = [(s, slice(None, None, 1 + len(s.means) // _PLOTTED_WINDOWS)) for s in measured]
             return [
-                Series(str(s.row["segment"]), getattr(s, x)[some], getattr(s, y)[some], True)
+                Curve(str(s.row["segment"]), getattr(s, x)[some], getattr(s, y)[some], True)
                 for s, some in shown
             ]
 
         skewness = [step / 10 for step in range(21)]
-        gamma = Series("Gamma", skewness, [3 + 1.5 * value**2 for value in skewness])
+        gamma = Curve("Gamma", skewness, [3 + 1.5 * value**2 for value in skewness])
         edges = _("rise from 10% to 90% in {width} mm").format(width=analysis.edge_width_mm)
-        sheet = Sheet(
+        sheet = PanelText(
             columns=[
                 (key, f"{_NOISE_COLUMNS[key].title}\n{_NOISE_COLUMNS[key].unit}".strip(), style)
                 for key, style in _SHOWN_NOISE.items()

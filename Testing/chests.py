@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.report.table import flattened
+from steadyct.records import flattened
 
 array = sitk.GetArrayFromImage
 

@@ -15,15 +15,14 @@ from steadyct.progress import Progress
 if TYPE_CHECKING:
     from steadyct.analysis.analyze import analyze
     from steadyct.analysis.follow_up import follow_up
+    from steadyct.analysis.steps import detect_emphysema, harmonize
     from steadyct.anatomy.segment import segment
     from steadyct.cohort.run import run_cohort
-    from steadyct.emphysema.detect import detect_emphysema
     from steadyct.evaluation.chest import generate_chest
     from steadyct.evaluation.compare import compare
     from steadyct.evaluation.noise_analysis import analyze_noise
     from steadyct.evaluation.simulate import simulate
     from steadyct.export.save import save_dicom
-    from steadyct.harmonization.harmonize import harmonize
     from steadyct.io.read import read_ct, read_segmentation
     from steadyct.io.write import write_image
     from steadyct.noise.stabilize import stabilize
@@ -64,10 +63,10 @@ _HOMES = {
     "analyze_noise": "evaluation.noise_analysis",
     "classify_patches": "patches.classify",
     "compare": "evaluation.compare",
-    "detect_emphysema": "emphysema.detect",
+    "detect_emphysema": "analysis.steps",
     "follow_up": "analysis.follow_up",
     "generate_chest": "evaluation.chest",
-    "harmonize": "harmonization.harmonize",
+    "harmonize": "analysis.steps",
     "read_ct": "io.read",
     "read_segmentation": "io.read",
     "run_cohort": "cohort.run",

@@ -13,7 +13,8 @@ import numpy as np
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.anatomy.segment import find_anatomy, with_lobes
+from steadyct.anatomy.lobes.find import with_lobes
+from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import FISSURES, Lobe
 from steadyct.progress import Progress
 from steadyct.volume.scan import Scan

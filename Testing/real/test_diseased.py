@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import steadyct
-from steadyct.report.wording import pattern_sentence
+from steadyct.report.wording import finding
 from Testing import measures
 from Testing.benchmarks.stability import CHANGES
 from Testing.chests import scores
@@ -45,7 +45,7 @@ def test_a_diseased_lung_keeps_its_scores(name, change, laa_share, perc15_hu, ex
 def test_the_apical_lesion_is_marked_and_named():
     analysis = real_analysis(APICAL)
     assert analysis.emphysema.image[APICAL_LESION] > 0
-    assert "right upper zone" in pattern_sentence(analysis.regions)
+    assert "right upper zone" in finding(analysis.record)
 
 
 @pytest.mark.parametrize("name", DISEASED)

@@ -13,7 +13,7 @@ import steadyct
 from steadyct import InputError
 from steadyct.analysis.findings import Findings
 from steadyct.cli.main import app
-from steadyct.report.table import flattened
+from steadyct.records import flattened
 from steadyct.volume.provenance import processing_of
 from steadyct.volume.scan import same_grid
 from Testing.chests import array

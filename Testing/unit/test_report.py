@@ -11,9 +11,9 @@ from pypdf import PdfReader
 import steadyct
 from steadyct.analysis.dictionary import FLAGS, SCAN_VALUES
 from steadyct.analysis.stored import kept_images, restore
-from steadyct.report import sheet
+from steadyct.records import flattened
+from steadyct.report import pdf_page
 from steadyct.report.save import save_report
-from steadyct.report.table import flattened
 from Testing.chests import array, like
 
 
@@ -26,28 +26,31 @@ def text_boxes(figure):
 
 def assert_within_margins(figure):
     for box in text_boxes(figure):
-        assert sheet.LEFT - 0.003 < box.x0 < box.x1 < sheet.RIGHT + 0.008
-        assert box.y0 > sheet.BOTTOM - 0.006
+        assert pdf_page.LEFT - 0.003 < box.x0 < box.x1 < pdf_page.RIGHT + 0.008
+        assert box.y0 > pdf_page.BOTTOM - 0.006
 
 
 @given(st.text("W@il .$_é\n", min_size=1), st.integers(20, 100))
 def test_no_text_crosses_a_margin(words, repeats):
     text = words * repeats
-    page = sheet.Sheet("Heading", text)
-    page.paragraphs(0.1, sheet.BOTTOM, [text] * 3, 8)
+    page = pdf_page.PdfPage("Heading", text)
+    page.paragraphs(0.1, pdf_page.BOTTOM, [text] * 3, 8)
     assert_within_margins(page.figure)
 
 
 def test_a_report_with_every_warning_and_long_names_fits(an_analysis, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        sheet.Sheet, "save", lambda page, path: (assert_within_margins(page.figure), path.touch())
+        pdf_page.PdfPage,
+        "save",
+        lambda page, path: (assert_within_margins(page.figure), path.touch()),
     )
-    made = {**an_analysis.measured["acquisition"], "model": "W" * 200, "kernel": "M" * 64}
-    crowded = replace(
-        an_analysis,
-        measured={**an_analysis.measured, "acquisition": made},
-        warnings=tuple(flag.notice(f"{flag.value}. " * 3) for flag in FLAGS),
+    record = replace(
+        an_analysis.record,
+        acquisition=replace(an_analysis.record.acquisition, model="W" * 200, kernel="M" * 64),
+        flags=[flag.code for flag in FLAGS],
+        warnings=[f"{flag.value}. " * 3 for flag in FLAGS],
     )
+    crowded = replace(an_analysis, record=record)
     save_report(crowded, tmp_path / "report.pdf", title="Name " * 60)
 
 
@@ -88,12 +91,15 @@ def test_neighbouring_lobes_are_compared(a_chest):
 def test_a_saved_analysis_is_restored_unless_it_was_edited(a_chest, options):
     analysis = steadyct.analyze(a_chest.image, **options)
     saved = {
-        "segmentation": analysis.anatomy.image,
+        "labels": analysis.anatomy.image,
+        "lobes": analysis.anatomy.lobes_image,
         "harmonized": analysis.harmonization.image,
         **kept_images(analysis),
         "results": json.loads(json.dumps(analysis.results)),
     }
     restored = restore(a_chest.image, **saved)
+    assert restored.record == analysis.record
+    assert restored.anatomy.supplied == analysis.anatomy.supplied == set()
     assert restored.at_significance(0.01).results == analysis.at_significance(0.01).results
     with pytest.raises(steadyct.InputError, match="edited"):
         restore(a_chest.image + 1, **saved)

@@ -9,10 +9,14 @@ import SimpleITK as sitk
 
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.flags import AnalysisFlag
-from steadyct.analysis.results import anatomy_record, measurements_of
-from steadyct.anatomy.segment import with_lobes
-from steadyct.densitometry.regions import WHOLE_LUNG, count_regions
-from steadyct.emphysema.detect import map_emphysema, original_anatomy
+from steadyct.analysis.results import results_of
+from steadyct.analysis.steps import scorable_scan
+from steadyct.anatomy.lobes.find import with_lobes
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.segment import find_anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.densitometry.counts import count_regions
+from steadyct.emphysema.detect import map_emphysema
 from steadyct.flags import Notice
 from steadyct.harmonization.harmonize import Harmonization, standardize
 from steadyct.options import (
@@ -28,6 +32,7 @@ from steadyct.options import (
 from steadyct.parallel import meanwhile
 from steadyct.progress import Progress
 
+# The sponge model was established for breaths that differ by less than about this.
 _RELIABLE_VOLUME_RATIOS = (0.7, 1.3)
 
 
@@ -62,7 +67,8 @@ def analyze(
     """
     options = checked(ANALYSIS_OPTIONS, locals())
     progress = progress or Progress()
-    anatomy = original_anatomy(image, segmentation, label_scheme, progress.part(0, 0.25))
+    scan = scorable_scan(image)
+    anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.25), label_scheme=label_scheme)
     with meanwhile(partial(with_lobes, anatomy, progress.silent())) as lobed:
         standard = standardize(
             anatomy, progress.part(0.25, 0.7), detail=detail, keep_resolution=keep_resolution
@@ -71,23 +77,14 @@ def analyze(
         anatomy = lobed()
     standard = replace(standard, anatomy=anatomy)
     emphysema = map_emphysema(standard, significance, null_model, progress.part(0.8, 0.95))
-    counts = count_regions(
-        anatomy, standard.signal_hu, emphysema, progress.part(0.95, 1, "Scoring")
-    )
-    lungs_ml = counts[WHOLE_LUNG].original.voxels * anatomy.scan.voxel_ml
-    return Analysis(
-        anatomy,
-        standard.signal_hu,
-        emphysema,
-        counts,
-        options,
-        {**measurements_of(standard), **anatomy_record(anatomy)},
-        standard.warnings + emphysema.notices + _volume_notices(lungs_ml, reference_volume),
-        standard,
-    )
+    counts = count_regions(anatomy, standard.signal_hu, emphysema, progress.part(0.95, 1))
+    warnings = standard.warnings + emphysema.notices + _volume_notices(anatomy, reference_volume)
+    results = results_of(standard.measurements, emphysema, counts, options, warnings)
+    return Analysis(anatomy, standard.signal_hu, emphysema, counts, results, standard)
 
 
-def _volume_notices(lungs_ml: float, reference_ml: float) -> tuple[Notice, ...]:
+def _volume_notices(anatomy: Anatomy, reference_ml: float) -> tuple[Notice, ...]:
+    lungs_ml = anatomy.counts[:, LUNGS].sum() * anatomy.scan.voxel_ml
     lowest, highest = _RELIABLE_VOLUME_RATIOS
     if not reference_ml or lowest < lungs_ml / reference_ml < highest:
         return ()

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import steadyct
-from steadyct.analysis.results import FORMAT_VERSION
-from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.anatomy.regions import Region
 from steadyct.errors import InputError
 from steadyct.flags import Flag, Notice
 from steadyct.io.visit import Visit
+from steadyct.records import FORMAT_VERSION
 
 Results = Mapping[str, Any]
 
@@ -66,7 +66,7 @@ def change_between(
     visits = visits or (Visit(), Visit())
     dates = visits[0].date, visits[1].date
     years = (dates[1] - dates[0]).days / 365.25 if dates[0] and dates[1] else None
-    lungs = earlier["regions"][WHOLE_LUNG], later["regions"][WHOLE_LUNG]
+    lungs = earlier["regions"][Region.WHOLE_LUNG], later["regions"][Region.WHOLE_LUNG]
     ratio = lungs[1]["volume_ml"] / lungs[0]["volume_ml"]
     differences, obstacle = _differences(earlier, later), _obstacle(earlier, later, ratio)
     # One standard error of calibration is part of any repeat scan, and so of QIBA's figure.
@@ -144,7 +144,7 @@ def _obstacle(earlier: Results, later: Results, ratio: float) -> str | None:
     if contrast[0] and abs(aortas[0] - aortas[1]) > _MAX_AORTA_DIFFERENCE_HU:
         return f"The contrast differs: the aorta reads {aortas[0]:.0f} and {aortas[1]:.0f} HU."
     cuts = [set(r["quality"]["lungs_cut_off"]) for r in (earlier, later)]
-    masses = [r["regions"][WHOLE_LUNG]["harmonized"]["mass_g"] for r in (earlier, later)]
+    masses = [r["regions"][Region.WHOLE_LUNG]["harmonized"]["mass_g"] for r in (earlier, later)]
     sides = [{name for name in r["regions"] if name.endswith("lung")} for r in (earlier, later)]
     if sides[0] != sides[1] or (any(cuts) and _apart(masses[0], masses[1], _MAX_MASS_RATIO)):
         return (

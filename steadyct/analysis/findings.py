@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.analysis.results import results_of
-from steadyct.anatomy.segment import Anatomy
-from steadyct.densitometry.regions import Region
+from steadyct.analysis.dictionary import FLAGS
+from steadyct.analysis.results import Results, rescored
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.regions import Region
+from steadyct.densitometry.counts import RegionCounts
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.flags import Notice
-from steadyct.options import SIGNIFICANCE
+from steadyct.records import plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,25 +26,34 @@ class Findings:
     anatomy: Anatomy
     standard_hu: NDArray[np.int16]
     emphysema: EmphysemaMap
-    counts: dict[str, Region]
-    options: dict[str, Any]
-    measured: dict[str, Any]
-    """The parts of `results` that no option changes."""
-    warnings: tuple[Notice, ...]
-    """What limits the result."""
+    counts: dict[Region, RegionCounts]
+    record: Results
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        """What results.json holds."""
-        return results_of(self.emphysema, self.counts, self.options, self.measured, self.warnings)
+        """What results.json holds: `record` as plain values."""
+        return plain(self.record)
 
     @property
     def regions(self) -> dict[str, dict[str, Any]]:
         """The scores by region, as in `results`."""
         return dict(self.results["regions"])
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options of the run."""
+        return self.record.options
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """What limits the result."""
+        flags = {flag.code: flag for flag in FLAGS}
+        found = zip(self.record.flags, self.record.warnings, strict=True)
+        # A later release of the same format may know a flag that this one does not.
+        return tuple(flags[code].notice(text) for code, text in found if code in flags)
+
     def at_significance(self, significance: float) -> Self:
         """Return the same analysis at another significance, without running it again."""
         emphysema = self.emphysema.at_significance(significance)
-        options = {**self.options, SIGNIFICANCE.name: emphysema.significance}
-        return replace(self, emphysema=emphysema, options=options)
+        record = rescored(self.record, emphysema, self.counts)
+        return replace(self, emphysema=emphysema, record=record)

@@ -1,126 +1,159 @@
-"""The record of an analysis, as plain values that JSON can hold."""
+"""The record of an analysis. results.json holds it field for field."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import steadyct
-from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import FISSURES, LUNGS, Structure
-from steadyct.densitometry.regions import WHOLE_LUNG, Region, lobe_region
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.regions import Region
+from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
+from steadyct.densitometry.counts import RegionCounts
+from steadyct.densitometry.histogram import DensityScores
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.flags import Notice
-from steadyct.harmonization.acquisition import pixel_size_mm
-from steadyct.harmonization.harmonize import Harmonization
-from steadyct.harmonization.resolution import STANDARD_EDGE_WIDTH_MM, STANDARD_SLICE_MM
-
-FORMAT_VERSION = 2
-
-MEASURED_KEYS = ("acquisition", "quality", "calibration", "anatomy", "pleural_air_ml", "lobes")
-"""The parts of the results that no option changes."""
+from steadyct.harmonization.records import Measurements
+from steadyct.options import SIGNIFICANCE
+from steadyct.records import FORMAT_VERSION
 
 NEIGHBOURS = [pair for above, below in FISSURES.values() for pair in product(above, below)]
-NEIGHBOUR_SCORES = ("laa950_percent", "laa910_percent", "perc15_hu")
+
+
+@dataclass(frozen=True)
+class RegionScores:
+    """One region's size, emphysema and density."""
+
+    volume_ml: Annotated[float, "mL", "Volume"]
+    affected_percent: Annotated[float, "%", "Share that the emphysema map marks as destroyed"]
+    subtype_percent: dict[str, float]
+    original: Annotated[DensityScores, ", on the original scan"]
+    harmonized: Annotated[DensityScores, ", on the harmonized scan"]
+
+
+@dataclass(frozen=True)
+class LobeDifference:
+    """The harmonized scores of one lobe less those of the lobe below it."""
+
+    laa950_percent: Annotated[float, "points", "Share below -950 HU"]
+    laa910_percent: Annotated[float, "points", "Share below -910 HU"]
+    perc15_hu: Annotated[float, "HU", "15th percentile"]
+
+
+@dataclass(frozen=True)
+class LobeRecord:
+    """What is known of the lobes and their fissures."""
+
+    right_lung: Annotated[str, "", "Right lung's lobes: found, supplied or missing"]
+    left_lung: Annotated[str, "", "Left lung's lobes: found, supplied or missing"]
+    fissure_seen_percent: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Results(Measurements):
+    """Every number and warning of one analysis."""
+
+    options: dict[str, Any]
+    regions: dict[Region, RegionScores]
+    lobe_differences: dict[str, LobeDifference]
+    anatomy: dict[str, str]
+    """For each structure: found, supplied or missing."""
+    pleural_air_ml: Annotated[float, "mL", "Air in the pleural space, which is not scored"]
+    lobes: LobeRecord
+    flags: list[str]
+    warnings: Annotated[list[str], "", "What limits the result"]
+    format_version: int
+    product_version: Annotated[str, "", "The version of SteadyCT that made the result"]
+
+    @property
+    def lungs(self) -> RegionScores:
+        """The scores of both lungs together."""
+        return self.regions[Region.WHOLE_LUNG]
 
 
 def results_of(
+    measurements: Measurements,
     emphysema: EmphysemaMap,
-    counts: Mapping[str, Region],
+    counts: Mapping[Region, RegionCounts],
     options: dict[str, Any],
-    measured: Mapping[str, Any],
     warnings: Sequence[Notice],
-) -> dict[str, Any]:
-    """Return the content of results.json; `measured` has the `MEASURED_KEYS`."""
+) -> Results:
+    """Put together what the steps found."""
+    anatomy = emphysema.anatomy
+    regions = score_regions(emphysema, counts, options["reference_volume"])
+    return Results(
+        **vars(measurements),
+        options=options,
+        regions=regions,
+        lobe_differences=_between_neighbours(regions),
+        anatomy={structure.name.lower(): _origin(anatomy, structure) for structure in Structure},
+        pleural_air_ml=anatomy.pleural_air_ml,
+        lobes=_lobe_record(anatomy),
+        flags=[notice.flag.code for notice in warnings],
+        warnings=list(map(str, warnings)),
+        format_version=FORMAT_VERSION,
+        product_version=steadyct.__version__,
+    )
+
+
+def rescored(
+    results: Results, emphysema: EmphysemaMap, counts: Mapping[Region, RegionCounts]
+) -> Results:
+    """Return the same results for the map at another significance."""
+    return replace(
+        results,
+        options={**results.options, SIGNIFICANCE.name: emphysema.significance},
+        regions=score_regions(emphysema, counts, results.options["reference_volume"]),
+    )
+
+
+def score_regions(
+    emphysema: EmphysemaMap, counts: Mapping[Region, RegionCounts], reference_ml: float
+) -> dict[Region, RegionScores]:
+    """Read each region's scores off its counts."""
     voxel_ml = emphysema.anatomy.scan.voxel_ml
-    lungs_ml = counts[WHOLE_LUNG].original.voxels * voxel_ml
-    volume_ratio = lungs_ml / options["reference_volume"] if options["reference_volume"] else None
-    regions = {
-        name: {
-            "volume_ml": region.original.voxels * voxel_ml,
-            **affected_shares(region.tested, emphysema.critical_steps[0]),
-            "original": region.original.scores(voxel_ml, volume_ratio),
-            "harmonized": region.harmonized.scores(voxel_ml, volume_ratio),
-        }
-        for name, region in counts.items()
-    }
+    lungs_ml = counts[Region.WHOLE_LUNG].original.voxels * voxel_ml
+    volume_ratio = lungs_ml / reference_ml if reference_ml else None
+
+    def score(own: RegionCounts) -> RegionScores:
+        percent = 100 * own.tested[emphysema.critical_steps[0] :].sum(axis=0) / own.tested.sum()
+        return RegionScores(
+            volume_ml=own.original.voxels * voxel_ml,
+            affected_percent=float(percent.sum()),
+            subtype_percent=dict(zip(list(SUBTYPES)[1:], percent[1:].tolist(), strict=True)),
+            original=own.original.scores(voxel_ml, volume_ratio),
+            harmonized=own.harmonized.scores(voxel_ml, volume_ratio),
+        )
+
+    return {region: score(own) for region, own in counts.items()}
+
+
+def difference_key(upper: Lobe, lower: Lobe) -> str:
+    """Return the key of two neighbouring lobes in `Results.lobe_differences`."""
+    return f"{upper.name}_minus_{lower.name}".lower()
+
+
+def _origin(anatomy: Anatomy, structure: Structure) -> str:
+    if structure in anatomy.supplied:
+        return "supplied"
+    return "found" if anatomy.has(structure) else "missing"
+
+
+def _lobe_record(anatomy: Anatomy) -> LobeRecord:
+    right, left = (anatomy.lobe_sources.get(lung, "missing") for lung in LUNGS)
+    return LobeRecord(right, left, {name: anatomy.fissures.get(name) for name in FISSURES})
+
+
+def _between_neighbours(regions: Mapping[Region, RegionScores]) -> dict[str, LobeDifference]:
     return {
-        "format_version": FORMAT_VERSION,
-        "product_version": steadyct.__version__,
-        "options": options,
-        "regions": regions,
-        "lobe_differences": _between_neighbours(regions),
-        **measured,
-        "flags": [notice.flag.code for notice in warnings],
-        "warnings": list(map(str, warnings)),
-    }
-
-
-def affected_shares(tested: Any, critical_step: int) -> dict[str, Any]:
-    """Return the share of a region with emphysema, and with each subtype; see `Region.tested`."""
-    percent = 100 * tested[critical_step:].sum(axis=0) / tested.sum()
-    return {
-        "affected_percent": float(percent.sum()),
-        "subtype_percent": dict(zip(list(SUBTYPES)[1:], percent[1:].tolist(), strict=True)),
-    }
-
-
-def measurements_of(harmonization: Harmonization) -> dict[str, Any]:
-    """Return how the scan was made, its measured quality, and its calibration."""
-    anatomy, header = harmonization.anatomy, harmonization.acquisition.header
-    quality, calibration = harmonization.quality, harmonization.calibration
-    return {
-        "acquisition": {
-            **{key: value for key, value in vars(header).items() if key != "notices"},
-            "slice_thickness_mm": quality.slicing.thickness_mm,
-            "thickness_source": quality.slicing.source,
-            "plane": quality.slicing.plane,
-        },
-        "quality": {
-            **{key: value for key, value in vars(quality).items() if key != "slicing"},
-            "kernel": header.kernel,
-            "sharpness": quality.sharpness,
-            "slice_spacing_mm": quality.slicing.spacing_mm,
-            "thick_slices": quality.thick_slices,
-            "reference_edge_width_mm": STANDARD_EDGE_WIDTH_MM,
-            "reference_slice_mm": STANDARD_SLICE_MM,
-            "pixel_mm": pixel_size_mm(anatomy.scan),
-            "lungs_cut_off": list(anatomy.incomplete),
-        },
-        "calibration": {
-            **asdict(calibration),
-            "contrast": calibration.contrast,
-            "blood_used": calibration.blood_used,
-        },
-    }
-
-
-def anatomy_record(anatomy: Anatomy) -> dict[str, Any]:
-    """Return where each structure came from, and what is known of the lobes."""
-    return {
-        "anatomy": {
-            structure.name.lower(): "supplied" if structure in anatomy.supplied else "found"
-            if anatomy.has(structure) else "missing"
-            for structure in Structure
-        },
-        "pleural_air_ml": anatomy.pleural_air_ml,
-        "lobes": {
-            **{lung.name.lower(): anatomy.lobe_sources.get(lung, "missing") for lung in LUNGS},
-            "fissure_seen_percent": {name: anatomy.fissures.get(name) for name in FISSURES},
-        },
-    }  # fmt: skip
-
-
-def _between_neighbours(regions: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """Return the harmonized scores of each lobe less those of the lobe below it."""
-    return {
-        f"{upper.name}_minus_{lower.name}".lower(): {
-            key: first["harmonized"][key] - second["harmonized"][key] for key in NEIGHBOUR_SCORES
-        }
+        difference_key(upper, lower): LobeDifference(
+            first.harmonized.laa950_percent - second.harmonized.laa950_percent,
+            first.harmonized.laa910_percent - second.harmonized.laa910_percent,
+            first.harmonized.perc15_hu - second.harmonized.perc15_hu,
+        )
         for upper, lower in NEIGHBOURS
-        if (first := regions.get(lobe_region(upper)))
-        and (second := regions.get(lobe_region(lower)))
+        if (first := regions.get(Region.of(upper))) and (second := regions.get(Region.of(lower)))
     }

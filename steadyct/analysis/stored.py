@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
-from steadyct.analysis.dictionary import FLAGS
 from steadyct.analysis.findings import Findings
-from steadyct.analysis.results import FORMAT_VERSION, MEASURED_KEYS
-from steadyct.anatomy.segment import find_anatomy
-from steadyct.densitometry.regions import count_regions
+from steadyct.analysis.results import RegionScores, Results, score_regions
+from steadyct.anatomy.record import Anatomy, count_labels
+from steadyct.anatomy.regions import Region
+from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.densitometry.counts import count_regions
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.errors import InputError
 from steadyct.progress import Progress
+from steadyct.records import FORMAT_VERSION, parsed
 from steadyct.volume.scan import Scan, same_grid
 
 
@@ -33,7 +36,8 @@ def kept_images(findings: Findings) -> dict[str, sitk.Image]:
 def restore(
     image: sitk.Image,
     *,
-    segmentation: sitk.Image,
+    labels: sitk.Image,
+    lobes: sitk.Image | None,
     harmonized: sitk.Image,
     steps: sitk.Image,
     subtypes: sitk.Image,
@@ -46,11 +50,11 @@ def restore(
             f"These results are from SteadyCT {results['product_version']}, whose scores are on "
             "another scale. Analyse the scan again."
         )
-    progress, scan = progress or Progress(), Scan.from_image(image)
-    if not all(same_grid(scan.source, saved) for saved in (harmonized, steps, subtypes)):
+    scan, record = Scan.from_image(image), parsed(Results, results)
+    if not all(same_grid(scan.source, saved) for saved in (labels, harmonized, steps, subtypes)):
         raise _changed()
-    anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.8))
-    options, standard = dict(results["options"]), scan.to_array(harmonized)
+    anatomy = _saved_anatomy(scan, labels, lobes, record)
+    options, standard = record.options, scan.to_array(harmonized)
     emphysema = EmphysemaMap(
         anatomy,
         options["null_model"],
@@ -59,29 +63,40 @@ def restore(
         scan.to_array(subtypes),
         None,
     )
-    counts = count_regions(anatomy, standard, emphysema, progress.part(0.8, 1, "Scoring"))
-    flags = {flag.code: flag for flag in FLAGS}
-    warnings = zip(results["flags"], results["warnings"], strict=True)
-    findings = Findings(
-        anatomy,
-        standard,
-        emphysema,
-        counts,
-        options,
-        {key: results[key] for key in MEASURED_KEYS},
-        tuple(flags[code].notice(text) for code, text in warnings),
-    )
-    if not _same_scores(findings.regions, results["regions"]):
+    counts = count_regions(anatomy, standard, emphysema, progress or Progress())
+    if _means(score_regions(emphysema, counts, 0)) != _means(record.regions):
         raise _changed()
-    return findings
+    return Findings(anatomy, standard, emphysema, counts, record)
 
 
-def _same_scores(regions: Mapping[str, Any], saved: Mapping[str, Any]) -> bool:
-    return regions.keys() == saved.keys() and all(
-        regions[name][version]["mean_hu"] == saved[name][version]["mean_hu"]
-        for name in regions
-        for version in ("original", "harmonized")
+def _saved_anatomy(
+    scan: Scan, labels: sitk.Image, lobes: sitk.Image | None, record: Results
+) -> Anatomy:
+    """Return the anatomy as it was scored. The air around the patient is needed no longer."""
+    array = scan.to_array(labels)
+    sources = dict(zip(LUNGS, (record.lobes.right_lung, record.lobes.left_lung), strict=True))
+    sources = {lung: source for lung, source in sources.items() if source != "missing"}
+    seen = record.lobes.fissure_seen_percent
+    return Anatomy(
+        scan,
+        array,
+        scan.to_array(lobes) if lobes and sources else None,
+        frozenset(each for each in Structure if record.anatomy[each.name.lower()] == "supplied"),
+        count_labels(array),
+        chest_labels=array,
+        outer_air=np.zeros(scan.coarse.hu.shape, bool),
+        pleural_air_ml=record.pleural_air_ml,
+        lobe_sources=sources,
+        fissures={name: percent for name, percent in seen.items() if percent is not None},
     )
+
+
+def _means(regions: Mapping[Region, RegionScores]) -> dict[Region, tuple[float, float]]:
+    """Any edit moves a mean. Rounding allows for another computer's arithmetic."""
+    return {
+        region: (round(scores.original.mean_hu, 6), round(scores.harmonized.mean_hu, 6))
+        for region, scores in regions.items()
+    }
 
 
 def _changed() -> InputError:

@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.orientation import is_mirrored
 from steadyct.anatomy.flags import AnatomyFlag
 from steadyct.anatomy.record import Anatomy
@@ -44,22 +45,22 @@ def refuse_geometry(scan: Scan, fault: str) -> NoReturn:
     )
 
 
-def checked_whole(anatomy: Anatomy) -> tuple[Notice, ...]:
+def checked_whole(anatomy: Anatomy, body: Body) -> tuple[Notice, ...]:
     """Refuse anatomy that is impossible, and return warnings of what is missing or unusual."""
     if not anatomy.slices_with(*LUNGS):
         raise InputError(f"No lungs were found. {_why_no_lungs(anatomy)}")
-    labels = anatomy.coarse.sample(anatomy.labels)
-    found = anatomy.coarse.sample(anatomy.found_labels)
+    labels = anatomy.scan.coarse.sample(anatomy.labels)
+    found = anatomy.scan.coarse.sample(anatomy.chest_labels)
     return (
         *_missing(anatomy),
         *_sizes(anatomy, labels),
         *_contents(anatomy, labels, found),
-        *_sides(anatomy, found),
+        *_sides(anatomy, body, found),
     )
 
 
 def _why_no_lungs(anatomy: Anatomy) -> str:
-    hu = anatomy.coarse.hu[~anatomy.coarse.padded]
+    hu = anatomy.scan.coarse.hu[~anatomy.scan.coarse.padded]
     if hu.size and (hu.min() > _HIGHEST_AIR_HU or np.percentile(hu, 99) > _HIGHEST_BONE_HU):
         return (
             f"Values run from about {hu.min()} to {hu.max()}, but a chest has air near -1000 HU "
@@ -92,7 +93,7 @@ def _sizes(anatomy: Anatomy, labels: NDArray[np.uint8]) -> Iterator[Notice]:
     scan, lungs = anatomy.scan, is_lung(labels)
     volume_ml = anatomy.counts[:, LUNGS].sum() * scan.voxel_ml
     height_mm = _extent(anatomy.counts[:, LUNGS].sum(axis=1)) * scan.spacing_mm[0]
-    width_mm = _extent(lungs.sum(axis=(0, 1))) * anatomy.coarse.spacing_mm[2]
+    width_mm = _extent(lungs.sum(axis=(0, 1))) * anatomy.scan.coarse.spacing_mm[2]
     measures = (
         f"the lungs hold {volume_ml:,.0f} mL, and are {width_mm:.0f} mm wide and "
         f"{height_mm:.0f} mm high"
@@ -133,7 +134,7 @@ def _contents(
             f"in a pneumothorax. {scored}"
         )
     for side in LUNGS:
-        hu = anatomy.coarse.levelled[labels == side.value][::7]
+        hu = anatomy.scan.coarse.levelled[labels == side.value][::7]
         if hu.size and not _within(median := float(np.median(hu)), _USUAL_HU):
             causes = (
                 "It holds next to no tissue, as in a phantom, a giant bulla or a pneumothorax."
@@ -158,14 +159,14 @@ def _contents(
             )
 
 
-def _sides(anatomy: Anatomy, found: NDArray[np.uint8]) -> Iterator[Notice]:
+def _sides(anatomy: Anatomy, body: Body, found: NDArray[np.uint8]) -> Iterator[Notice]:
     volumes = anatomy.counts[:, LUNGS].sum(axis=0) * anatomy.scan.voxel_ml
     if not anatomy.incomplete and 0 < volumes.min() < _USUAL_SMALLER_SHARE * volumes.max():
         yield AnatomyFlag.UNEQUAL_LUNGS.notice(
             f"The right lung holds {volumes[0]:,.0f} mL and the left {volumes[1]:,.0f} mL. Unless "
             "collapse or surgery explains that, check the mask."
         )
-    if is_mirrored(anatomy.coarse, anatomy.body, found):
+    if is_mirrored(anatomy.scan.coarse, body, found):
         yield AnatomyFlag.MIRRORED.notice(
             "The heart and the descending aorta lie on the patient's right. Unless this is situs "
             "inversus, the scan is mirrored, and the scores of right and left are swapped."

@@ -10,12 +10,10 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.trachea import deep_lumen
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
 from steadyct.flags import Notice
 from steadyct.parallel import map_in_threads, spread_over
-from steadyct.volume.coarse import Coarse
 from steadyct.volume.filters import Floats
 from steadyct.volume.metadata import Segment, name_segments
 from steadyct.volume.morphology import Mask, dilate
@@ -36,10 +34,10 @@ class Anatomy:
     supplied: frozenset[Structure]
     counts: NDArray[np.intp]
     """The number of voxels in each slice (row) with each label (column)."""
-    found_labels: NDArray[np.uint8]
-    """What was found unaided: the same array as `labels`, if nothing was supplied."""
-    coarse: Coarse
-    body: Body
+    chest_labels: NDArray[np.uint8]
+    """The whole chest's lungs and airways, whichever part of them `labels` has scored."""
+    outer_air: Mask
+    """The air around the patient, on the scan's coarse grid."""
     pleural_air_ml: float = 0.0
     """Air between a lung and the chest wall. It is not part of the lungs that were found."""
     lobe_sources: dict[Structure, str] = field(default_factory=dict)
@@ -90,19 +88,21 @@ class Anatomy:
 
     def parenchyma(self, index: int) -> Mask:
         """Return both lungs in one slice, without airways that a supplied lung includes."""
-        if Structure.AIRWAYS in self.supplied or self.found_labels is self.labels:
+        if Structure.AIRWAYS in self.supplied or self.chest_labels is self.labels:
             return self.lungs(index)
-        return np.asarray(self.lungs(index) & (self.found_labels[index] != Structure.AIRWAYS))
+        return np.asarray(self.lungs(index) & (self.chest_labels[index] != Structure.AIRWAYS))
 
     def external_air(self, index: int) -> Mask:
         """Return the air around the patient in one slice."""
-        return self.coarse.enlarge(self.body.outer_air, index)
+        return self.scan.coarse.enlarge(self.outer_air, index)
 
     def reference_mask(self, structure: Structure, index: int) -> Mask:
         """Return the aorta, or the core of the trachea, in one slice."""
         inside: Mask = self.labels[index] == structure.value
         if structure == Structure.TRACHEA and structure in self.supplied:
-            return deep_lumen(self.scan.hu[index], inside, self.scan.pixel_mm, self.coarse.air_hu)
+            return deep_lumen(
+                self.scan.hu[index], inside, self.scan.pixel_mm, self.scan.coarse.air_hu
+            )
         return inside
 
     def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
@@ -125,3 +125,12 @@ class Anatomy:
             rim = dilate(np.pad(self.scan.hu[index] == PADDING, 1, constant_values=True), 4, (0, 1))
             cuts["side"] |= (rim[1:-1, 1:-1] & self.lungs(index)).sum() * dx > 2 * _CUT_LENGTH_MM
         return tuple(place for place, cut in cuts.items() if cut)
+
+
+def count_labels(labels: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Return what `Anatomy.counts` holds."""
+
+    def count(plane: NDArray[np.uint8]) -> list[int]:
+        return [0, *(int(np.count_nonzero(plane == structure.value)) for structure in Structure)]
+
+    return np.array(map_in_threads(count, list(labels)))

@@ -6,24 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
 
 from steadyct.anatomy.finding.automatic import label_structures
-from steadyct.anatomy.finding.body import find_body
+from steadyct.anatomy.finding.body import Body, find_body
 from steadyct.anatomy.finding.orientation import flipped_axes, turned_axes
 from steadyct.anatomy.lobes.find import with_lobes
 from steadyct.anatomy.plausibility import checked_whole, refuse_geometry
-from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.structures import LUNGS, Structure, is_lung
+from steadyct.anatomy.record import Anatomy, count_labels
+from steadyct.anatomy.structures import LUNGS, is_lung
 from steadyct.anatomy.supplied.parts import Ground
 from steadyct.anatomy.supplied.read import read_supplied
 from steadyct.options import LABEL_SCHEME
-from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.volume.coarse import Coarse
 from steadyct.volume.scan import Scan
-
-__all__ = ["Anatomy", "find_anatomy", "segment", "with_lobes"]
 
 _WHOLE_CHEST_MM = 280
 
@@ -56,7 +51,7 @@ def find_anatomy(
     """Do what `segment` does, short of finding lobes, for a scan that is already checked."""
     label_scheme = LABEL_SCHEME.check(label_scheme)
     progress = progress.part(0, 1, "Finding the anatomy")
-    coarse = Coarse.of(scan, progress.part(0, 0.05))
+    coarse = scan.coarse
     body = find_body(coarse, progress.part(0.05, 0.25))
     if fault := turned_axes(coarse, body):
         refuse_geometry(scan, f"{fault}, so its orientation is not what the header says")
@@ -65,18 +60,20 @@ def find_anatomy(
         refuse_geometry(scan, fault)
     pleural_ml = float(np.count_nonzero(pleural) * np.prod(coarse.spacing_mm) / 1000)
     anatomy = Anatomy(
-        scan, found, None, frozenset(), _count(found), found, coarse, body, pleural_ml
+        scan, found, None, frozenset(), count_labels(found), found, body.outer_air, pleural_ml
     )
     if segmentation is not None:
-        anatomy = _with_supplied(anatomy, segmentation, label_scheme, progress.part(0.85, 0.95))
-    return replace(anatomy, warnings=checked_whole(anatomy))
+        anatomy = _with_supplied(
+            anatomy, body, segmentation, label_scheme, progress.part(0.85, 0.95)
+        )
+    return replace(anatomy, warnings=checked_whole(anatomy, body))
 
 
 def _with_supplied(
-    found: Anatomy, segmentation: sitk.Image, label_scheme: str, progress: Progress
+    found: Anatomy, body: Body, segmentation: sitk.Image, label_scheme: str, progress: Progress
 ) -> Anatomy:
-    scan, coarse = found.scan, found.coarse
-    midline = (found.body.midline + 0.5) * coarse.factors[2]
+    scan, coarse = found.scan, found.scan.coarse
+    midline = (body.midline + 0.5) * coarse.factors[2]
     wide = scan.hu.shape[2] * scan.pixel_mm[1] > _WHOLE_CHEST_MM
     sure = all(map(found.has, LUNGS)) and "side" not in found.incomplete
     ground = Ground(scan, coarse.air_hu, midline if wide or sure else None)
@@ -85,15 +82,8 @@ def _with_supplied(
     return replace(
         found,
         labels=labels,
-        counts=_count(labels),
+        counts=count_labels(labels),
         supplied=supplied.structures,
         lobes=supplied.lobes,
         lobe_sources={side: "supplied" for side in LUNGS if side in supplied.lungs_with_lobes},
     )
-
-
-def _count(labels: NDArray[np.uint8]) -> NDArray[np.intp]:
-    def count(plane: NDArray[np.uint8]) -> list[int]:
-        return [0, *(int(np.count_nonzero(plane == structure.value)) for structure in Structure)]
-
-    return np.array(map_in_threads(count, list(labels)))

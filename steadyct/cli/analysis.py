@@ -27,6 +27,7 @@ from steadyct.report.files import ANALYSIS_FILES, TEST_FILES
 
 if TYPE_CHECKING:
     from steadyct.analysis.analyze import Analysis
+    from steadyct.harmonization.records import Measurements
 
 
 @command(*ANALYSIS_OPTIONS)
@@ -81,7 +82,7 @@ def demo(output: OutputFolder = Path("steadyct-demo")) -> None:
     print(f"Without noise, this chest's LAA-950 is {truth:.1f}%.")
 
 
-def print_quality(measurements: dict[str, Any]) -> None:
+def print_quality(measurements: Measurements) -> None:
     """Print the scan's measured resolution, noise, air and blood."""
     from steadyct.report.wording import quality_lines
 
@@ -124,19 +125,15 @@ def _run(
 
 
 def _summarize(analysis: Analysis, output: Path) -> None:
-    from steadyct.report.table import flattened
-    from steadyct.report.wording import SCORE_COLUMNS, main_regions, pattern_sentence, region_title
+    from steadyct.report.wording import finding, score_table
 
-    rows = []
-    for name in main_regions(analysis.regions):
-        scores = flattened(analysis.regions[name])
-        numbers = {
-            heading.replace(" ", "\n"): format(scores[key], style)
-            for heading, (key, style) in SCORE_COLUMNS.items()
-        }
-        rows.append({"Region": region_title(name), **numbers})
-    print_table(rows)
-    print(pattern_sentence(analysis.regions))
-    print_quality(analysis.results)
+    print_table(
+        [
+            {"Region": region.label, **{key.replace(" ", "\n"): cell for key, cell in row.items()}}
+            for region, row in score_table(analysis.record).items()
+        ]
+    )
+    print(finding(analysis.record))
+    print_quality(analysis.record)
     print_warnings(analysis.warnings)
     print(f"Results are in {output}.")

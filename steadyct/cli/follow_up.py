@@ -84,13 +84,14 @@ def follow_up(
 
 
 def _summarize(change: dict[str, Any]) -> None:
-    from steadyct.report.wording import CHANGE_COLUMNS, change_headline, main_regions, region_title
+    from steadyct.anatomy.regions import main_regions
+    from steadyct.report.change_wording import CHANGE_COLUMNS, change_headline
 
     regions = change["regions"]
     print_table(
         [
             {
-                "Region": region_title(name),
+                "Region": name.label,
                 **{
                     heading.replace(" ", "\n", 1): format(regions[name][key], style)
                     for heading, (key, style) in CHANGE_COLUMNS.items()

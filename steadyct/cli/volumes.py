@@ -44,12 +44,11 @@ def harmonize(
     **options: Any,
 ) -> None:
     """Make a chest CT read as it would with any other kernel or dose."""
-    from steadyct.analysis.results import measurements_of
 
     result = write_volumes(
         steadyct.harmonize, scan, {"image": output}, series, segmentation, options
     )
-    print_quality(measurements_of(result))
+    print_quality(result.measurements)
     print_warnings(result.warnings)
     print(f"Wrote {output}.")
 

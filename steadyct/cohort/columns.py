@@ -6,19 +6,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from steadyct.analysis.dictionary import FLAGS, REGION_SCORES, SCAN_VALUES
-from steadyct.anatomy.structures import Lobe
-from steadyct.densitometry.regions import WHOLE_LUNG, lobe_region
-from steadyct.report.table import flattened
-from steadyct.report.wording import SCORE_COLUMNS, region_title
+from steadyct.anatomy.regions import Region
+from steadyct.records import flattened
+from steadyct.report.wording import SCORE_COLUMNS
 
 OK, FAILED, NOT_RUN = "ok", "failed", "not run"
 
 _MAIN_SCORES = [key for key, _ in SCORE_COLUMNS.values()]
 _SCORES_BY_REGION = {
-    **dict.fromkeys(
-        ("right_lung", "left_lung", "upper_third", "middle_third", "lower_third"), _MAIN_SCORES
-    ),
-    **{lobe_region(lobe): [*_MAIN_SCORES, "harmonized_laa910_percent"] for lobe in Lobe},
+    region: [*_MAIN_SCORES, "harmonized_laa910_percent"] if region.lobes else _MAIN_SCORES
+    for region in Region
+    if region is not Region.WHOLE_LUNG
 }
 
 COLUMNS = {
@@ -32,7 +30,7 @@ COLUMNS = {
     **{
         f"{region}_{key}": (
             REGION_SCORES[key][0],
-            f"{region_title(region)}: {REGION_SCORES[key][1]}",
+            f"{region.label}: {REGION_SCORES[key][1]}",
         )
         for region, keys in _SCORES_BY_REGION.items()
         for key in keys
@@ -45,7 +43,7 @@ def values_of(results: Mapping[str, Any]) -> dict[str, Any]:
     regions = dict(results["regions"])
     scan = {key: value for key, value in results.items() if key != "regions"}
     flags = {flag.code: flag.code in results["flags"] for flag in FLAGS}
-    return flattened({**scan, "flag": flags, **regions.pop(WHOLE_LUNG), **regions})
+    return flattened({**scan, "flag": flags, **regions.pop(Region.WHOLE_LUNG), **regions})
 
 
 def carried_names(headings: Iterable[str]) -> dict[str, str]:

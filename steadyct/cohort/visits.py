@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any
 
 from steadyct.analysis.change import CHANGE_VALUES, NOT_COMPARABLE, FollowUpFlag, change_between
+from steadyct.anatomy.regions import Region
 from steadyct.cohort.case import Job
 from steadyct.cohort.cases import Case
-from steadyct.densitometry.regions import WHOLE_LUNG
 from steadyct.errors import InputError
 from steadyct.io.files import volume_name
 from steadyct.io.read import find_dicom_series
 from steadyct.io.visit import Visit
-from steadyct.report.table import flattened
+from steadyct.records import flattened
 
 VISIT_COLUMNS = {
     "subject": ("", "From the list"),
@@ -62,7 +62,12 @@ def change_rows(
                     yield flattened({**names, **row, "region": region, **changes})
             else:
                 reason = f"The {'later' if earlier else 'first'} visit has no results."
-                yield {**names, "region": WHOLE_LUNG, "verdict": NOT_COMPARABLE, "reason": reason}
+                yield {
+                    **names,
+                    "region": Region.WHOLE_LUNG,
+                    "verdict": NOT_COMPARABLE,
+                    "reason": reason,
+                }
 
 
 def _visit_of(case: Case) -> Visit:

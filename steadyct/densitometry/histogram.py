@@ -3,16 +3,36 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-LOW_ATTENUATION_HU = (-950, -925, -910, -856)
-HIGH_ATTENUATION_HU = (-700, -600, -500, -250)
-PERCENTILES = (10, 15)
-
 LOWEST_HU, HIGHEST_HU = -2048, 6143
 """Values beyond these, such as metal on an extended scale, count as these."""
+
+
+@dataclass(frozen=True)
+class DensityScores:
+    """One region's density, in one version of the scan."""
+
+    laa950_percent: Annotated[float, "%", "Share below -950 HU"]
+    laa925_percent: Annotated[float, "%", "Share below -925 HU"]
+    laa910_percent: Annotated[float, "%", "Share below -910 HU"]
+    laa856_percent: Annotated[float, "%", "Share below -856 HU"]
+    haa700_percent: Annotated[float, "%", "Share above -700 HU"]
+    haa600_percent: Annotated[float, "%", "Share above -600 HU"]
+    haa500_percent: Annotated[float, "%", "Share above -500 HU"]
+    haa250_percent: Annotated[float, "%", "Share above -250 HU"]
+    perc10_hu: Annotated[float, "HU", "10th percentile"]
+    perc15_hu: Annotated[float, "HU", "15th percentile"]
+    adjusted_perc15_hu: Annotated[
+        float | None, "HU", "15th percentile at the reference lung volume, if one was given"
+    ]
+    median_hu: Annotated[float, "HU", "Median"]
+    mean_hu: Annotated[float, "HU", "Mean"]
+    sd_hu: Annotated[float, "HU", "Standard deviation"]
+    mass_g: Annotated[float, "g", "Mass"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +68,7 @@ class Histogram:
         counts, edges = np.histogram(self.hu, np.arange(-1052.5, -495, 5), weights=self.counts)
         return edges[:-1] + 2.5, 100 * counts / self.counts.sum()
 
-    def scores(self, voxel_ml: float, volume_ratio: float | None) -> dict[str, float | None]:
+    def scores(self, voxel_ml: float, volume_ratio: float | None) -> DensityScores:
         """Return every score.
 
         `volume_ratio` is the lungs' volume over the reference volume. As in a sponge, density
@@ -57,16 +77,23 @@ class Histogram:
         hu = self.hu
         mean = float(np.average(hu, weights=self.counts))
         perc15 = self.percentile(15)
-        return {
-            **{f"laa{-t}_percent": self.percent(hu < t) for t in LOW_ATTENUATION_HU},
-            **{f"haa{-t}_percent": self.percent(hu > t) for t in HIGH_ATTENUATION_HU},
-            **{f"perc{p}_hu": self.percentile(p) for p in PERCENTILES},
-            "adjusted_perc15_hu": volume_ratio and (perc15 + 1000) * volume_ratio - 1000,
-            "median_hu": self.percentile(50),
-            "mean_hu": mean,
-            "sd_hu": float(np.sqrt(np.average((hu - mean) ** 2, weights=self.counts))),
-            "mass_g": float((density_g_per_ml(hu) * self.counts).sum() * voxel_ml),
-        }
+        return DensityScores(
+            laa950_percent=self.percent(hu < -950),
+            laa925_percent=self.percent(hu < -925),
+            laa910_percent=self.percent(hu < -910),
+            laa856_percent=self.percent(hu < -856),
+            haa700_percent=self.percent(hu > -700),
+            haa600_percent=self.percent(hu > -600),
+            haa500_percent=self.percent(hu > -500),
+            haa250_percent=self.percent(hu > -250),
+            perc10_hu=self.percentile(10),
+            perc15_hu=perc15,
+            adjusted_perc15_hu=volume_ratio and (perc15 + 1000) * volume_ratio - 1000,
+            median_hu=self.percentile(50),
+            mean_hu=mean,
+            sd_hu=float(np.sqrt(np.average((hu - mean) ** 2, weights=self.counts))),
+            mass_g=float((density_g_per_ml(hu) * self.counts).sum() * voxel_ml),
+        )
 
 
 def density_g_per_ml(hu: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy
 from steadyct.anatomy.structures import LUNGS, is_lung
 from steadyct.emphysema.evidence import Evidence
 from steadyct.emphysema.legend import level_p_values
@@ -15,14 +13,12 @@ from steadyct.emphysema.published import PublishedTest
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.emphysema.scan_tests import AdaptiveScanTest, PublishedScanTest, VoxelTest
 from steadyct.emphysema.subtypes import subtypes_of
-from steadyct.errors import InputError
 from steadyct.flags import Flag, Notice
-from steadyct.harmonization.harmonize import Harmonization, scorable_anatomy, standardize
-from steadyct.options import LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
+from steadyct.harmonization.harmonize import Harmonization
+from steadyct.options import NULL_MODEL, SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.volume.provenance import processing_of
-from steadyct.volume.scan import Place, Scan
+from steadyct.volume.scan import Place
 
 # Twice the noise that a screening scan has at a small hole's own scale.
 _LOW_POWER_NOISE_HU = 12
@@ -34,44 +30,10 @@ class EmphysemaFlag(Flag):
     LOW_POWER = "Noise hides small or faint holes"
 
 
-def detect_emphysema(
-    image: sitk.Image,
-    *,
-    segmentation: sitk.Image | None = None,
-    label_scheme: str = LABEL_SCHEME.default,
-    significance: float = SIGNIFICANCE.default,
-    null_model: str = NULL_MODEL.default,
-    progress: Progress | None = None,
-) -> EmphysemaMap:
-    """Mark the destroyed tissue in the lungs. `image` is the scan as it was made.
-
-    The adaptive test marks a voxel where its p-value is under a tenth of `significance`. The
-    published test judges the 24 mm window around each voxel, as the 2016 paper does.
-    """
-    significance, null_model = SIGNIFICANCE.check(significance), NULL_MODEL.check(null_model)
-    progress = progress or Progress()
-    anatomy = original_anatomy(image, segmentation, label_scheme, progress.part(0, 0.35))
-    standard = standardize(anatomy, progress.part(0.35, 0.8))
-    return map_emphysema(standard, significance, null_model, progress.part(0.8, 1))
-
-
-def original_anatomy(
-    image: sitk.Image, segmentation: sitk.Image | None, label_scheme: str, progress: Progress
-) -> Anatomy:
-    """Find the anatomy of a scan, unless its header says that SteadyCT has processed it."""
-    scan = Scan.from_image(image)
-    if processing := processing_of(scan.source):
-        raise InputError(
-            f"This scan was {processing} by SteadyCT. The emphysema test and the original scores "
-            "need the scan as the scanner made it: use the original."
-        )
-    return scorable_anatomy(scan, segmentation, label_scheme, progress)
-
-
 def map_emphysema(
     standard: Harmonization, significance: float, null_model: str, progress: Progress
 ) -> EmphysemaMap:
-    """Do what `detect_emphysema` does, for a scan that is already standardized."""
+    """Judge each voxel of the lungs in a standard scan."""
     progress = progress.part(0, 1, "Testing for emphysema")
     anatomy, shape = standard.anatomy, standard.signal_hu.shape
     noise_hu, null = standard.acquisition.grain.lesion_noise_hu, healthy_lung()
@@ -80,7 +42,7 @@ def map_emphysema(
 
     def lungs(place: Place) -> NDArray[np.bool_]:
         # The pleura is where it is, whichever part of the lungs is to be scored.
-        return anatomy.lungs(place) | is_lung(anatomy.found_labels[place])
+        return anatomy.lungs(place) | is_lung(anatomy.chest_labels[place])
 
     # The pattern is judged once, so that a hole keeps its subtype at every significance.
     usual = null.critical_evidence(level_p_values(SIGNIFICANCE.default, NULL_MODEL.default)[0])

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import Structure, is_lung
 from steadyct.emphysema.cells import Cells
 from steadyct.emphysema.tubes import enclosure
@@ -67,7 +67,7 @@ class Evidence:
         def density(place: Place) -> NDArray[np.int16]:
             hu = standard_hu[place]
             # Air that is known not to be lung must not darken the lung beside it.
-            not_lung = (anatomy.found_labels[place] >= Structure.TRACHEA.value) | (hu == PADDING)
+            not_lung = (anatomy.chest_labels[place] >= Structure.TRACHEA.value) | (hu == PADDING)
             return np.where(not_lung, np.int16(_TISSUE_HU), hu.clip(_AIR_HU, _TISSUE_HU))
 
         hu = cells.means(density)
@@ -134,7 +134,7 @@ def _between_lungs(anatomy: Anatomy, cells: Cells, place: Place) -> NDArray[np.b
     """Return the cells of one slice that have lung on both their right and their left."""
     (fz, fy, fx), (levels, rows, columns) = cells.factors, cells.box
     index = min(levels.start + int(place[0]) * fz, levels.stop - 1)  # type: ignore[arg-type]
-    lung = is_lung(anatomy.found_labels[index, rows][::fy])
+    lung = is_lung(anatomy.chest_labels[index, rows][::fy])
     first = np.where(lung.any(axis=1), lung.argmax(axis=1), lung.shape[1])
     last = lung.shape[1] - lung[:, ::-1].argmax(axis=1)
     x = np.arange(columns.start, columns.stop, fx)

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from numpy.typing import DTypeLike, NDArray
 from scipy import special
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.emphysema.legend import (
     MAX_STATISTIC,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from steadyct.analysis.steps import harmonize
 from steadyct.errors import InputError
 from steadyct.evaluation.agreement import (
     Consistency,
@@ -22,7 +23,6 @@ from steadyct.evaluation.agreement import (
     split_effects,
 )
 from steadyct.evaluation.sampling import Places, Sample
-from steadyct.harmonization.harmonize import harmonize
 from steadyct.io.read import read_ct
 from steadyct.options import AS_GIVEN, LABEL_SCHEME
 from steadyct.progress import Progress

@@ -9,7 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy, find_anatomy
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.anatomy.supplied.read import on_scan_grid
 from steadyct.errors import InputError

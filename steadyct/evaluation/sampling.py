@@ -10,7 +10,8 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.segment import Anatomy, find_anatomy
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.errors import InputError
 from steadyct.evaluation.noise_analysis import sharpness_of
@@ -150,8 +151,8 @@ class Places:
     def _outside(self, centres: NDArray[np.int64]) -> NDArray[np.bool_]:
         if self.anatomy is None:
             return np.zeros(len(centres), bool)
-        outer = self.anatomy.body.outer_air
-        coarse = np.minimum(centres // self.anatomy.coarse.factors, np.array(outer.shape) - 1)
+        outer = self.anatomy.outer_air
+        coarse = np.minimum(centres // self.anatomy.scan.coarse.factors, np.array(outer.shape) - 1)
         return np.asarray(outer[*coarse.T])
 
     def _outlines(self, planes: NDArray[Any]) -> NDArray[np.float32]:

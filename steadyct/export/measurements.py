@@ -12,10 +12,10 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 import steadyct
-from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.anatomy.regions import Region
 from steadyct.export.segmentation import Part
 from steadyct.export.study import MAKER, Study, new_uid
-from steadyct.report.table import flattened
+from steadyct.records import flattened
 
 # DICOM has no codes for the usual scores of lung density, so those are our own.
 _SCHEME = "99STEADYCT"
@@ -51,7 +51,7 @@ def report_of(
 ) -> pydicom.Dataset:
     """Return a group for both lungs, and one for each segment of the SEG."""
     regions = results["regions"]
-    whole = regions[WHOLE_LUNG]
+    whole = regions[Region.WHOLE_LUNG]
     both = sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(new_uid(), "Both lungs"),
         finding_type=codes.SCT.Lung,

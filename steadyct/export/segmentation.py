@@ -17,6 +17,7 @@ from pydicom.sr.coding import Code
 from pydicom.tag import Tag
 
 import steadyct
+from steadyct.anatomy.regions import Region
 from steadyct.anatomy.structures import LUNGS, Lobe
 from steadyct.export.study import MAKER, Study, new_uid
 from steadyct.volume.terminology import ANATOMICAL_STRUCTURE, SEGMENT_CODES
@@ -65,7 +66,7 @@ def parts_of(
     """Yield each lung and lobe that has scores, then the emphysema, even if there is none."""
     for labels, members in ((anatomy, LUNGS), (lobes, Lobe)):
         for member in members:
-            region = member.label.lower().replace(" ", "_")
+            region = Region.of(member)
             if labels is not None and region in regions:
                 yield Part(member.label, region, member.colour, labels, member.value, new_uid())
     yield Part("Emphysema", None, _EMPHYSEMA_COLOUR, emphysema, None, new_uid())

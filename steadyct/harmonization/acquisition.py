@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.errors import InputError
 from steadyct.flags import Notice

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.parallel import map_in_threads, spread_over

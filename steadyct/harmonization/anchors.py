@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.harmonization.air import block_means, reconstruction_circle
 from steadyct.harmonization.resolution import Box

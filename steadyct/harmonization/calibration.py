@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,11 +112,9 @@ def _least_squares(rows: Sequence[Sequence[float]]) -> tuple[NDArray[np.float64]
 class Calibration:
     """The harmonized value is `gain` times the signal without scatter, plus `offset_hu`."""
 
-    air_hu: float | None
-    """The trachea before calibration; None if it is missing or mostly clipped."""
-    blood_hu: float | None
-    """The aorta before calibration; None without one."""
-    external_air_hu: float | None
+    air_hu: Annotated[float | None, "HU", "Trachea before calibration"]
+    blood_hu: Annotated[float | None, "HU", "Descending aorta before calibration"]
+    external_air_hu: Annotated[float | None, "HU", "Air around the patient before calibration"]
     air_anchor: str
     """What showed the scatter: "trachea", "bronchi", or else "typical"."""
     air_clipped: bool
@@ -124,12 +123,14 @@ class Calibration:
     scatter_share: float
     scanner_offset_hu: float
     """How far above -1000 HU the scan's air reads, away from any tissue."""
-    uncertainty_hu: float
-    """The standard error that calibration leaves in the lungs' density."""
+    uncertainty_hu: Annotated[float, "HU", "Standard error that calibration leaves in the lungs"]
     aorta_on_scale_hu: float | None
     """The aorta on the scale of air, fat and muscle, by which contrast is judged."""
     gain: float
     offset_hu: float
+    contrast: Annotated[bool, "", "Whether contrast fills the aorta"]
+    blood_used: bool
+    """Whether the aorta set the scale. If not, fat and muscle did."""
 
     @classmethod
     def of(
@@ -151,6 +152,7 @@ class Calibration:
             plain = np.interp(on_scale, _PLAIN_BLOOD_HU, (0, 1, 1, 0))
             gain += plain * ((BLOOD_HU - AIR_HU) / height - gain)
         clipped = [bool(r and r.clipped > _MOSTLY_CLIPPED) for r in (inner, *external)]
+        contrast = bool((on_scale or 0) > sum(_PLAIN_BLOOD_HU[2:]) / 2)
         usable = None if clipped[0] else inner
         return cls(
             air_hu=float(usable.hu) if usable and in_trachea else None,
@@ -165,17 +167,9 @@ class Calibration:
             aorta_on_scale_hu=on_scale and float(on_scale),
             gain=float(gain),
             offset_hu=float(AIR_HU - gain * air.air_hu),
+            contrast=contrast,
+            blood_used=bool((on_scale or 0) > sum(_PLAIN_BLOOD_HU[:2]) / 2) and not contrast,
         )
-
-    @property
-    def contrast(self) -> bool:
-        """Whether contrast fills the aorta."""
-        return (self.aorta_on_scale_hu or 0) > sum(_PLAIN_BLOOD_HU[2:]) / 2
-
-    @property
-    def blood_used(self) -> bool:
-        """Whether the aorta set the scale. If not, fat and muscle did."""
-        return (self.aorta_on_scale_hu or 0) > sum(_PLAIN_BLOOD_HU[:2]) / 2 and not self.contrast
 
     @property
     def warnings(self) -> tuple[Notice, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.errors import InputError
 from steadyct.harmonization.air import reconstruction_circle
@@ -61,7 +61,7 @@ def measure_clipping(anatomy: Anatomy) -> Clipping:
     outside = np.concatenate([hu[z][anatomy.external_air(z) & circle] for z in chosen])
     both = np.concatenate([inside, outside[outside != PADDING]])
     lowest = int(both.min())
-    highest = max(anatomy.coarse.air_hu, lowest) + _ABOVE_AIR_HU
+    highest = max(anatomy.scan.coarse.air_hu, lowest) + _ABOVE_AIR_HU
     counts = np.bincount(both[both <= highest] - lowest, minlength=5)
     # A few voxels may lie lower still, where someone has edited the scan.
     pile = int(np.argmax(counts - 5 * (counts.cumsum() - counts)))

@@ -14,22 +14,22 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy, find_anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.flags import Notice
-from steadyct.harmonization.acquisition import Acquisition, check_pixels, measure_acquisition
+from steadyct.harmonization.acquisition import Acquisition, measure_acquisition
 from steadyct.harmonization.air import PEAK_REACH_HU
 from steadyct.harmonization.calibration import AIR_HU, Calibration
 from steadyct.harmonization.quality import ScanQuality
+from steadyct.harmonization.records import Measurements, measurements_of
 from steadyct.harmonization.smoothing import scale_faint_detail
 from steadyct.noise.local_fit import LocalMixture
 from steadyct.noise.texture import measure_noise
-from steadyct.options import DETAIL, ITERATIONS, KEEP_RESOLUTION, LABEL_SCHEME, WINDOW
+from steadyct.options import ITERATIONS, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats
 from steadyct.volume.padding import to_whole_hu
 from steadyct.volume.provenance import mark
-from steadyct.volume.scan import Scan
 
 _RANGE_OVER_NOISE = 2
 
@@ -61,6 +61,11 @@ class Harmonization:
         return self.acquisition.calibration
 
     @property
+    def measurements(self) -> Measurements:
+        """How the scan was made, as the results hold it."""
+        return measurements_of(self.anatomy, self.acquisition)
+
+    @property
     def warnings(self) -> tuple[Notice, ...]:
         """What limits the result."""
         return self.anatomy.warnings + self.acquisition.warnings
@@ -78,38 +83,6 @@ class Harmonization:
             for values in (air.variance, air.mean_hu, harmonized)
         )
         return variance, before, after
-
-
-def harmonize(
-    image: sitk.Image,
-    *,
-    segmentation: sitk.Image | None = None,
-    label_scheme: str = LABEL_SCHEME.default,
-    detail: float = DETAIL.default,
-    keep_resolution: bool = KEEP_RESOLUTION.default,
-    progress: Progress | None = None,
-) -> Harmonization:
-    """Make a chest CT read as it would on any other scanner, kernel or dose.
-
-    The trachea and the aorta are found unaided unless `segmentation` holds them. `detail` adds
-    fine texture back, with that standard deviation in HU.
-    """
-    detail, keep_resolution = DETAIL.check(detail), KEEP_RESOLUTION.check(keep_resolution)
-    progress = progress or Progress()
-    anatomy = scorable_anatomy(
-        Scan.from_image(image), segmentation, label_scheme, progress.part(0, 0.35)
-    )
-    return standardize(
-        anatomy, progress.part(0.35, 1), detail=detail, keep_resolution=keep_resolution
-    )
-
-
-def scorable_anatomy(
-    scan: Scan, segmentation: sitk.Image | None, label_scheme: str, progress: Progress
-) -> Anatomy:
-    """Find the anatomy of a scan, unless it cannot be brought to the standard."""
-    check_pixels(scan)
-    return find_anatomy(scan, segmentation, progress, label_scheme=label_scheme)
 
 
 def standardize(

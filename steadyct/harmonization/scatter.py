@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.volume.filters import Floats, enlarge
 
 HALOS_MM = (11, 30)
@@ -34,7 +34,7 @@ class Surroundings:
     @classmethod
     def of(cls, anatomy: Anatomy, air_hu: float) -> Surroundings:
         """Blur each slice of the anatomy's coarse scan. Its padding counts as air."""
-        coarse = anatomy.coarse
+        coarse = anatomy.scan.coarse
         top, left = (min(_SHRINK // 2, length - 1) for length in coarse.hu.shape[1:])
         sparse = np.s_[:, top::_SHRINK, left::_SHRINK]
         hu = np.minimum(coarse.hu[sparse], np.float32(air_hu + _DENSEST_ABOVE_AIR_HU))

@@ -12,12 +12,14 @@ from slicer.i18n import tr as _
 from steadyct.analysis.change import CHANGE_VALUES, GAINED, LOST, NO_CHANGE, NOT_COMPARABLE
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.follow_up import FollowUp
+from steadyct.anatomy.regions import main_regions
 from steadyct.io.visit import Visit
+from steadyct.mrml.panel_text import PanelText, limits_of
 from steadyct.mrml.scene import RECORD
-from steadyct.mrml.scores import region_label, regions_by_side
-from steadyct.mrml.sheet import Sheet, limits_of
+from steadyct.mrml.scores import region_label
 from steadyct.mrml.tables import Column, fill_table
-from steadyct.report.wording import CHANGE_COLUMNS, change_headline, region_title, scan_line
+from steadyct.report.change_wording import CHANGE_COLUMNS, change_headline
+from steadyct.report.wording import scan_line
 
 Node = Any
 
@@ -55,10 +57,10 @@ def visit_of(scan: Node) -> Visit:
 
 def fill_changes(table: Node, follow_up: FollowUp, scores: Node) -> None:
     """Write the main regions' changes into a table; `scores` is the later scan's."""
-    change, regions = follow_up.change, regions_by_side(follow_up.regions)
+    change, regions = follow_up.change, main_regions(follow_up.change["regions"])
     rows = [
         {
-            "Region": region_title(name),
+            "Region": name.label,
             **{
                 column: follow_up.regions[name][key]
                 for column, (key, _style) in CHANGE_COLUMNS.items()
@@ -79,9 +81,9 @@ def fill_changes(table: Node, follow_up: FollowUp, scores: Node) -> None:
     names = {key: column for column, (key, _style) in CHANGE_COLUMNS.items()}
     shown = [(names[key], heading, "+z.1f") for key, heading in _HEADINGS.items()]
     places = dict(
-        zip(regions_by_side(follow_up.later.regions), Sheet.of(scores).places, strict=True)
+        zip(main_regions(follow_up.later.record.regions), PanelText.of(scores).places, strict=True)
     )
-    Sheet(
+    PanelText(
         figures=_figures(follow_up),
         finding=change_headline(change),
         limits=[*limits_of(follow_up.warnings), *_limits_of_each(follow_up)],
@@ -131,6 +133,6 @@ def _facts(follow_up: FollowUp) -> dict[str, str]:
     if (rate := lungs["per_year"]["adjusted_perc15_hu"]) is not None:
         facts[_("Rate")] = _("Perc15 {:+.1f} HU a year").format(rate)
     return facts | {
-        _("Earlier"): scan_line(follow_up.earlier.results),
-        _("Later"): scan_line(follow_up.later.results),
+        _("Earlier"): scan_line(follow_up.earlier.record),
+        _("Later"): scan_line(follow_up.later.record),
     }

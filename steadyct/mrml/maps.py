@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.stored import kept_images
+from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import DENSITY_MASK_SEGMENTS, level_segments, subtype_segments
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.mrml.background import run_in_background
@@ -23,8 +24,8 @@ from steadyct.mrml.saved import keep
 from steadyct.mrml.scene import RECORD, record_of
 from steadyct.mrml.scores import fill_scores
 from steadyct.mrml.segments import draw_anatomy
-from steadyct.mrml.survey import Survey
-from steadyct.mrml.tables import Series
+from steadyct.mrml.sketch import LungSketch
+from steadyct.mrml.tables import Curve
 from steadyct.mrml.views import LUNG_WINDOW
 from steadyct.progress import Progress
 from steadyct.volume.metadata import Segment
@@ -38,21 +39,21 @@ _LUNG_COLOUR = (1.0, 0.95, 0.9)
 
 def add_overlay(outputs: Outputs, analysis: Analysis, progress: Progress) -> None:
     """Add what the user waits for: the overlay, the anatomy, the scores and the histogram."""
-    test, lungs = analysis.emphysema, analysis.counts["whole_lung"]
+    test, lungs = analysis.emphysema, analysis.counts[Region.WHOLE_LUNG]
 
-    def draw(_part: Progress) -> tuple[Voxels, Voxels, list[Segment], Survey]:
+    def draw(_part: Progress) -> tuple[Voxels, Voxels, list[Segment], LungSketch]:
         levels, (anatomy, segments) = _painted(test, test.levels_in), draw_anatomy(analysis.anatomy)
-        return levels, anatomy, segments, Survey.of(anatomy, levels, _COARSE_MM)
+        return levels, anatomy, segments, LungSketch.of(anatomy, levels, _COARSE_MM)
 
-    levels, anatomy, segments, survey = run_in_background(draw, progress)
+    levels, anatomy, segments, sketch = run_in_background(draw, progress)
     certainty = level_segments(test.significance, test.null_model)
     outputs.labelmap("emphysema", levels, certainty, _("Certainty"))
     outputs.labelmap("anatomy map", anatomy, segments, _("Anatomy"))
-    outputs.model("lung surface", survey.lung_surface(), _LUNG_COLOUR, 0.25)
-    fill_scores(outputs.table("scores", []), analysis, survey)
+    outputs.model("lung surface", sketch.lung_surface(), _LUNG_COLOUR, 0.25)
+    fill_scores(outputs.table("scores", []), analysis, sketch)
     series = [
-        Series(_("As scanned"), *lungs.original.curve()),
-        Series(_("Harmonized"), *lungs.harmonized.curve()),
+        Curve(_("As scanned"), *lungs.original.curve()),
+        Curve(_("Harmonized"), *lungs.harmonized.curve()),
     ]
     outputs.chart("lung histogram", ("HU", _("% of voxels")), series)
 
@@ -72,7 +73,7 @@ def add_other_layers(outputs: Outputs, analysis: Analysis, progress: Progress) -
             harmonized,
         ]
         kept = {name: Voxels.of(image) for name, image in kept_images(analysis).items()}
-        return layers, kept, Survey.of(drawn[0], drawn[1], _FINE_MM).emphysema_surface()
+        return layers, kept, LungSketch.of(drawn[0], drawn[1], _FINE_MM).emphysema_surface()
 
     (subtypes, mask, statistic, harmonized), kept, surface = run_in_background(draw, progress)
     outputs.labelmap(
@@ -99,7 +100,7 @@ def redraw(nodes: Mapping[str, Node], analysis: Findings) -> None:
         level_segments(test.significance, test.null_model),
     )
     anatomy, levels = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
-    coarse, fine = (Survey.of(anatomy, levels, mm) for mm in (_COARSE_MM, _FINE_MM))
+    coarse, fine = (LungSketch.of(anatomy, levels, mm) for mm in (_COARSE_MM, _FINE_MM))
     if "emphysema surface" in nodes:
         nodes["emphysema surface"].SetAndObservePolyData(fine.emphysema_surface())
     for node in nodes.values():

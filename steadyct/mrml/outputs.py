@@ -27,8 +27,9 @@ from steadyct.mrml.scene import (
     remove_node,
 )
 from steadyct.mrml.source import frame_of
-from steadyct.mrml.tables import Column, Series, fill_chart, fill_table
+from steadyct.mrml.tables import Column, Curve, fill_chart, fill_table
 from steadyct.mrml.views import LUNG_WINDOW
+from steadyct.records import FORMAT_VERSION
 from steadyct.volume.metadata import Segment
 from steadyct.volume.terminology import terminology_of
 
@@ -41,7 +42,8 @@ class Outputs:
     def __init__(self, source: Node, record: Mapping[str, Any]) -> None:
         self.nodes: dict[str, Node] = {}
         self._source, self._run = source, uuid.uuid4().hex
-        self._record = json.dumps({"product_version": steadyct.__version__, **record})
+        versions = {"format_version": FORMAT_VERSION, "product_version": steadyct.__version__}
+        self._record = json.dumps({**versions, **record})
 
     def volume(self, role: str, voxels: Voxels, window: tuple[float, float] | None = None) -> Node:
         """Add a scalar volume; without a `window` of values, it is shown as the scan is."""
@@ -107,7 +109,7 @@ class Outputs:
         fill_table(node, rows, columns or {})
         return node
 
-    def chart(self, role: str, axes: tuple[str, str], series: Sequence[Series]) -> Node:
+    def chart(self, role: str, axes: tuple[str, str], series: Sequence[Curve]) -> Node:
         """Add a plot."""
         node = self._add("vtkMRMLPlotChartNode", role)
         fill_chart(node, role.capitalize(), axes, series)

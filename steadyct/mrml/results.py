@@ -12,7 +12,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from steadyct.mrml.sheet import Sheet
+from steadyct.mrml.panel_text import PanelText
 
 Node = Any
 
@@ -22,13 +22,13 @@ _CELL_MARGIN = 8
 
 
 class ResultsView:
-    """Shows a table's `Sheet`, and never asks for more width than the panel has."""
+    """Shows a table's `PanelText`, and never asks for more width than the panel has."""
 
     def __init__(self, moduleName: str) -> None:
         self.form = slicer.util.loadUI(str(Path(__file__).with_name("results.ui")))
         self.ui = slicer.util.childWidgetVariables(self.form)
         self.table: Node = None
-        self.sheet = Sheet()
+        self.sheet = PanelText()
         self._moduleName = moduleName
         self._charts: Sequence[Node] = ()
         self._explainsLimits = False
@@ -54,7 +54,7 @@ class ResultsView:
         """Show a run's table and plots, or nothing."""
         if table is not self.table:
             self.ui.table.clearSelection()
-        self.table, self.sheet = table, Sheet.of(table) if table else Sheet()
+        self.table, self.sheet = table, PanelText.of(table) if table else PanelText()
         self.ui.results.visible = table is not None
         _setText(self.ui.figuresLabel, _figures(self.sheet))
         _setText(self.ui.findingLabel, self.sheet.finding)
@@ -158,7 +158,7 @@ def _setText(label: Any, text: str) -> None:
     label.text, label.visible = text, bool(text)
 
 
-def _figures(sheet: Sheet) -> str:
+def _figures(sheet: PanelText) -> str:
     cells = "".join(
         f'<td align="center" width="{100 // len(sheet.figures)}%">{escape(name)}<br>'
         f'<span style="font-size: x-large; font-weight: bold">{escape(value)}</span><br>'
@@ -168,7 +168,7 @@ def _figures(sheet: Sheet) -> str:
     return cells and f'<table width="100%"><tr>{cells}</tr></table>'
 
 
-def _facts(sheet: Sheet) -> str:
+def _facts(sheet: PanelText) -> str:
     return _rows([(f"<b>{escape(topic)}</b>", _lines(text)) for topic, text in sheet.facts.items()])
 
 

@@ -12,9 +12,9 @@ from steadyct.analysis.stored import restore
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.images import Voxels, image_of
 from steadyct.mrml.scene import KEPT, OWNS, SOURCE, record_of, referenced
+from steadyct.mrml.segments import structures_and_lobes
 from steadyct.mrml.source import read_scan
 from steadyct.progress import Progress
-from steadyct.volume.metadata import Segment, name_segments
 
 Node = Any
 
@@ -39,12 +39,10 @@ def restore_findings(nodes: Mapping[str, Node], progress: Progress | None) -> Fi
         name: image_of(node)
         for name, node in {"harmonized": nodes["harmonized scan"], **kept}.items()
     }
-    colours = labelmap.GetDisplayNode().GetColorNode()
-    values = filter(colours.GetColorDefined, range(1, colours.GetNumberOfColors()))
-    labels = name_segments(
-        image_of(labelmap), [Segment(colours.GetColorName(value), value) for value in values]
-    )
+    labels, lobes = structures_and_lobes(image_of(labelmap))
     return run_in_background(
-        lambda part: restore(image, segmentation=labels, results=results, progress=part, **images),
+        lambda part: restore(
+            image, labels=labels, lobes=lobes, results=results, progress=part, **images
+        ),
         progress,
     )

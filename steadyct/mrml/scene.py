@@ -9,8 +9,8 @@ from typing import Any
 import slicer
 import vtk
 
-import steadyct
 from steadyct.errors import InputError
+from steadyct.records import FORMAT_VERSION
 
 Node = Any
 
@@ -75,9 +75,11 @@ def record_of(output: Node) -> dict[str, Any]:
 
 
 def other_version(output: Node) -> str | None:
-    """Return the version of SteadyCT that made an output, unless it is this one."""
-    version = record_of(output)["product_version"]
-    return None if version == steadyct.__version__ else str(version)
+    """Return the version of SteadyCT that made an output, unless its format is this one's."""
+    record = record_of(output)
+    return (
+        None if record.get("format_version") == FORMAT_VERSION else str(record["product_version"])
+    )
 
 
 def newest_output(roles: Collection[str], scan: Node = None) -> Node:

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from slicer.i18n import tr as _
 
 from steadyct.analysis.dictionary import REGION_SCORES
 from steadyct.analysis.findings import Findings
+from steadyct.analysis.results import Results
+from steadyct.anatomy.regions import Region, main_regions
+from steadyct.mrml.panel_text import PanelText, limits_of
 from steadyct.mrml.scene import RECORD
-from steadyct.mrml.sheet import Sheet, limits_of
-from steadyct.mrml.survey import Survey
+from steadyct.mrml.sketch import LungSketch
 from steadyct.mrml.tables import Column, fill_table
-from steadyct.report.table import flattened
+from steadyct.records import flattened
 from steadyct.report.wording import (
-    HEALTHY_RANGES,
     SCORE_COLUMNS,
     WHAT_TO_QUOTE,
+    finding,
+    key_figures,
     lobe_lines,
-    main_regions,
-    pattern_sentence,
     quality_lines,
-    region_title,
     scan_line,
+    supplied_structures,
 )
 
 Node = Any
 
-_SIDES = ("whole", "right", "left")
 _HEADINGS = {
     "affected_percent": "Emphysema\n%",
     "harmonized_laa950_percent": "LAA-950\n%",
@@ -38,13 +37,13 @@ _HEADINGS = {
 }
 
 
-def fill_scores(table: Node, analysis: Findings, survey: Survey) -> None:
+def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
     """Write the main regions' scores into a table, with the panel's sheet and the whole record."""
-    names = regions_by_side(analysis.regions)
-    regions = {name: flattened(analysis.regions[name]) for name in names}
+    results = analysis.record
+    regions = {name: flattened(results.regions[name]) for name in main_regions(results.regions)}
     rows = [
         {
-            "Region": region_title(name),
+            "Region": name.label,
             **{column: scores[key] for column, (key, _style) in SCORE_COLUMNS.items()},
         }
         for name, scores in regions.items()
@@ -57,27 +56,23 @@ def fill_scores(table: Node, analysis: Findings, survey: Survey) -> None:
     table.SetAttribute(RECORD, json.dumps(analysis.results))
     by_key = {key: (column, style) for column, (key, style) in SCORE_COLUMNS.items()}
     shown = [(by_key[key][0], heading, by_key[key][1]) for key, heading in _HEADINGS.items()]
-    Sheet(
-        figures=_figures(regions["whole_lung"]),
-        finding=pattern_sentence(analysis.regions),
+    PanelText(
+        figures=[(each.name, each.value, "\n".join(each.remarks)) for each in key_figures(results)],
+        finding=finding(results),
         limits=limits_of(analysis.warnings),
         columns=[("Region", "", ""), *shown],
         labels=list(map(region_label, regions)),
-        places=[survey.focus(name) for name in regions],
-        facts=_facts(analysis.results),
+        places=[sketch.focus(name) for name in regions],
+        facts=_facts(results),
     ).attach(table)
 
 
-def _facts(results: Mapping[str, Any]) -> dict[str, str]:
-    names = (_("Emphysema"), _("LAA-950"), _("Perc15"))
-    healthy = [f"{name} {HEALTHY_RANGES[key]}" for name, key in zip(names, _HEADINGS, strict=False)]
-    supplied = [
-        region_title(name).lower() for name, how in results["anatomy"].items() if how == "supplied"
-    ]
+def _facts(results: Results) -> dict[str, str]:
+    healthy = [f"{each.name} {each.healthy}" for each in key_figures(results) if each.healthy]
     facts = {
         _("Healthy"): ", ".join(healthy),
         _("Lobes"): "\n".join(lobe_lines(results)),
-        _("Supplied"): ", ".join(supplied),
+        _("Supplied"): supplied_structures(results),
         _("Scan"): scan_line(results),
         **quality_lines(results),
         _("Quoting"): WHAT_TO_QUOTE,
@@ -85,27 +80,6 @@ def _facts(results: Mapping[str, Any]) -> dict[str, str]:
     return {topic: text for topic, text in facts.items() if text}
 
 
-def regions_by_side(regions: Mapping[str, Any]) -> list[str]:
-    """Return the whole lung, then each lung with its lobes or thirds."""
-    return sorted(main_regions(regions), key=lambda name: _SIDES.index(name.split("_")[0]))
-
-
-def region_label(region: str) -> str:
+def region_label(region: Region) -> str:
     """Name a lung in full, and its parts indented below it."""
-    if region.endswith("lung"):
-        return region_title(region)
-    return "  " + region_title(region.partition("_")[2])
-
-
-def _figures(lungs: Mapping[str, float]) -> list[tuple[str, str, str]]:
-    def both(score: str, style: str) -> tuple[str, str]:
-        harmonized, original = (
-            style.format(lungs[f"{version}_{score}"]) for version in ("harmonized", "original")
-        )
-        return harmonized, _("harmonized\n{value} as scanned").format(value=original)
-
-    return [
-        (_("Emphysema"), f"{lungs['affected_percent']:.1f}%", _("of the lungs")),
-        (_("LAA-950"), *both("laa950_percent", "{:.1f}%")),
-        (_("Perc15"), *both("perc15_hu", "{:.0f} HU")),
-    ]
+    return ("" if region.is_whole else "  ") + region.label_within_lung

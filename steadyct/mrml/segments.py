@@ -11,7 +11,8 @@ import SimpleITK as sitk
 import slicer
 import vtk
 
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.regions import Region
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.schemes import meaning_of_name
 from steadyct.errors import InputError
@@ -113,13 +114,25 @@ def draw_anatomy(anatomy: Anatomy) -> tuple[Voxels, list[Segment]]:
     return voxels, [*structures, *lobes]
 
 
-def lung_values(region: str = "") -> list[int]:
-    """Return the values of `draw_anatomy` that make up a lobe, a side or both lungs.
+def structures_and_lobes(drawn: sitk.Image) -> tuple[sitk.Image, sitk.Image]:
+    """Split what `draw_anatomy` drew into the anatomy's two label images."""
+    values = sitk.GetArrayViewFromImage(drawn)
 
-    `region` is a name as in the results, such as "right_upper_lobe" or "left_lower_third".
-    """
-    if region.endswith("_lobe"):
-        return [Lobe[region.removesuffix("_lobe").upper()] + LOBE_OFFSET]
-    side = region.partition("_")[0].upper()
-    lungs = [lung for lung in LUNGS if lung.name == f"{side}_LUNG"] or LUNGS
-    return [*map(int, lungs), *(lobe + LOBE_OFFSET for lobe in Lobe if lobe.lung in lungs)]
+    def relabelled(table: list[int]) -> sitk.Image:
+        image = sitk.GetImageFromArray(np.array([*table, 0], np.uint8).take(values, mode="clip"))
+        image.CopyInformation(drawn)
+        return image
+
+    return (
+        relabelled([0, *Structure, *(lobe.lung for lobe in Lobe)]),
+        relabelled([0] * (LOBE_OFFSET + 1) + [*Lobe]),
+    )
+
+
+def lung_values(region: Region) -> list[int]:
+    """Return the values of `draw_anatomy` that make up a region or, for a third, its lungs."""
+    lobes = region.lobes or [lobe for lobe in Lobe if lobe.lung in region.lungs]
+    return [
+        *map(int, () if region.lobes else region.lungs),
+        *(lobe + LOBE_OFFSET for lobe in lobes),
+    ]

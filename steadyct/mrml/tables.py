@@ -25,7 +25,7 @@ _COLOURS = (
 
 
 @dataclass(frozen=True)
-class Series:
+class Curve:
     """A line in a plot, or separate points."""
 
     name: str
@@ -67,7 +67,7 @@ def fill_table(
         table.SetLocked(True)
 
 
-def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[Series]) -> None:
+def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[Curve]) -> None:
     """Give a chart its series, each with a table of its own that the chart owns."""
     chart.SetTitle(title)
     chart.SetXAxisTitle(axes[0])

@@ -11,19 +11,14 @@ from numpy.typing import NDArray
 from steadyct.analysis.change import MAX_VOLUME_RATIO, REPEATABILITY_HU
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.follow_up import FollowUp
+from steadyct.anatomy.regions import Region, main_regions
 from steadyct.anatomy.structures import LUNGS
-from steadyct.densitometry.regions import WHOLE_LUNG
 from steadyct.emphysema.legend import subtype_segments
+from steadyct.records import flattened
+from steadyct.report.change_wording import CHANGE_COLUMNS, change_headline
 from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
-from steadyct.report.table import flattened
 from steadyct.report.views import Views
-from steadyct.report.wording import (
-    CHANGE_COLUMNS,
-    change_headline,
-    main_regions,
-    region_title,
-    scan_line,
-)
+from steadyct.report.wording import scan_line
 
 _COMPARED = {
     "Noise, HU": ("quality_noise_hu", ".0f"),
@@ -46,20 +41,22 @@ def write_change_page(follow_up: FollowUp, path: Path, title: str = "") -> None:
     page.paragraphs(0.924, 0.886, [change_headline(change)], 10, ACCENT, LEFT + 0.01, RIGHT - 0.01)
     for (name, findings), top in zip(visits.items(), (0.862, 0.7), strict=True):
         page.text(LEFT, top, name, 8, weight="bold")
-        page.line(LEFT + 0.07, top, scan_line(findings.results), 7.5, MUTED)
+        page.line(LEFT + 0.07, top, scan_line(findings.record), 7.5, MUTED)
         _matching_slices(page, findings, top - 0.137)
 
     page.heading(0.535, "Later less earlier, by region")
     columns = {**CHANGE_COLUMNS, "Perc15 a year, HU": ("per_year_adjusted_perc15_hu", "+z.1f")}
     rows = {
-        region_title(name): [*_cells(flattened(region), columns), region["verdict"]]
+        name.label: [*_cells(flattened(region), columns), region["verdict"]]
         for name in main_regions(change["regions"])
         for region in [change["regions"][name]]
     }
     page.table(0.529, (0.31, 0.415, 0.52, 0.625, 0.73, RIGHT - 0.005), [*columns, "Verdict"], rows)
 
     page.heading(0.34, "Harmonized histograms", right=0.46)
-    curves = {name: findings.counts[WHOLE_LUNG].harmonized for name, findings in visits.items()}
+    curves = {
+        name: findings.counts[Region.WHOLE_LUNG].harmonized for name, findings in visits.items()
+    }
     page.histograms((LEFT, 0.215, 0.39, 0.113), curves)
     page.heading(0.34, "The two scans", 0.5)
     for row, topic in enumerate(_COMPARED):
@@ -107,7 +104,7 @@ def _notes(follow_up: FollowUp) -> list[str]:
         for key in change["acquisition_differences"]
     )
     reasons = {region["reason"] for region in change["regions"].values()} - {None}
-    reasons -= {change["regions"][WHOLE_LUNG]["reason"]}
+    reasons -= {change["regions"][Region.WHOLE_LUNG]["reason"]}
     own = {"Earlier": follow_up.earlier.warnings, "Later": follow_up.later.warnings}
     return [
         *(f"Note: {text}" for text in (*change["warnings"], *sorted(reasons))),

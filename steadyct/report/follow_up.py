@@ -11,9 +11,10 @@ from pathlib import Path
 from steadyct.analysis.follow_up import FollowUp
 from steadyct.io.folders.staging import staged_file, staged_folder
 from steadyct.progress import Progress
+from steadyct.records import flattened
 from steadyct.report.change_page import write_change_page
 from steadyct.report.files import FOLLOW_UP_FILES
-from steadyct.report.table import flattened, write_csv, write_json
+from steadyct.report.table import write_csv, write_json
 
 
 def save_follow_up(

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from steadyct.analysis.findings import Findings
-from steadyct.densitometry.regions import WHOLE_LUNG
+from steadyct.analysis.results import Results
+from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import subtype_segments
 from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
-from steadyct.report.table import flattened
 from steadyct.report.views import choose_views
 from steadyct.report.wording import (
-    HEALTHY_RANGES,
     SCORE_COLUMNS,
     WHAT_TO_QUOTE,
+    finding,
+    key_figures,
     lobe_lines,
-    main_regions,
     methods_sentence,
-    pattern_sentence,
     quality_lines,
-    region_title,
     scan_line,
+    score_table,
+    volume_figure,
 )
 
 _COLUMNS = {**SCORE_COLUMNS, "LAA-910 harmonized, %": ("harmonized_laa910_percent", ".1f")}
@@ -29,25 +28,20 @@ _COLUMNS = {**SCORE_COLUMNS, "LAA-910 harmonized, %": ("harmonized_laa910_percen
 
 def write_report(findings: Findings, path: Path, title: str = "") -> None:
     """Write the report as a PDF. `title` says whose scan it is about."""
-    page, results = PdfPage("Lung density and emphysema", title), findings.results
+    page, results = PdfPage("Lung density and emphysema", title), findings.record
     size = " × ".join(map(str, findings.anatomy.scan.source.GetSize()))
     page.line(LEFT, 0.924 if title else 0.937, f"{size} voxels. {scan_line(results)}", 7.5, MUTED)
     _headline(page, results)
     _overlays(page, findings)
 
     page.heading(0.535, "Scores by region")
-    regions = {
-        name: flattened(results["regions"][name]) for name in main_regions(results["regions"])
-    }
-    rows = {
-        region_title(name): [format(scores[key], style) for key, style in _COLUMNS.values()]
-        for name, scores in regions.items()
-    }
+    table = score_table(results, _COLUMNS)
+    rows = {region.label: list(cells.values()) for region, cells in table.items()}
     edges = [RIGHT - 0.005 - column * 0.103 for column in range(len(_COLUMNS))][::-1]
     page.paragraphs(page.table(0.529, edges, list(_COLUMNS), rows), 0.335, lobe_lines(results), 6.5)
 
     page.heading(0.315, "Lung histogram", right=0.46)
-    lungs = findings.counts[WHOLE_LUNG]
+    lungs = findings.counts[Region.WHOLE_LUNG]
     curves = {"As scanned": lungs.original, "Harmonized": lungs.harmonized}
     page.histograms((LEFT, 0.207, 0.39, 0.097), curves)
     page.heading(0.315, "Scan quality", 0.5)
@@ -55,49 +49,23 @@ def write_report(findings: Findings, path: Path, title: str = "") -> None:
         page.text(0.5, 0.293 - row * 0.018, topic, 7.5, weight="bold")
         page.line(0.58, 0.293 - row * 0.018, description, 7.5)
     page.rule(0.172)
-    notes = [f"Note: {warning}" for warning in results["warnings"]]
+    notes = [f"Note: {warning}" for warning in results.warnings]
     page.paragraphs(0.17, BOTTOM, [*notes, f"Methods: {methods_sentence(results)}"], 6.5, MUTED)
     page.save(path)
 
 
-def _headline(page: PdfPage, results: dict[str, Any]) -> None:
-    lungs, options = flattened(results["regions"][WHOLE_LUNG]), results["options"]
-    healthy = {key: f"healthy: {limit}" for key, limit in HEALTHY_RANGES.items()}
-    at_reference = ""
-    if reference_ml := options["reference_volume"]:
-        adjusted = lungs["harmonized_adjusted_perc15_hu"]
-        at_reference = f"Perc15 at {reference_ml / 1000:.2f} L: {adjusted:.0f} HU"
-    adaptive = options["null_model"] == "adaptive"
-    cards = [
-        (
-            "LAA-950, harmonized",
-            f"{lungs['harmonized_laa950_percent']:.1f}%",
-            f"{lungs['original_laa950_percent']:.1f}% as scanned",
-            healthy["harmonized_laa950_percent"],
-        ),
-        (
-            "Perc15, harmonized",
-            f"{lungs['harmonized_perc15_hu']:.0f} HU",
-            f"{lungs['original_perc15_hu']:.0f} HU as scanned",
-            healthy["harmonized_perc15_hu"],
-        ),
-        (
-            "Emphysema",
-            f"{lungs['affected_percent']:.1f}%",
-            "of the lungs is destroyed" if adaptive else "by the published test",
-            healthy["affected_percent"] if adaptive else "",
-        ),
-        ("Lung volume", f"{lungs['volume_ml'] / 1000:.2f} L", "without airways", at_reference),
-    ]
+def _headline(page: PdfPage, results: Results) -> None:
+    cards = [*key_figures(results), volume_figure(results)]
     step = (RIGHT - LEFT + 0.012) / len(cards)
-    for column, (name, value, *notes) in enumerate(cards):
+    for column, (name, value, remarks, healthy) in enumerate(cards):
+        notes = ["; ".join(remarks), f"healthy: {healthy}"] if healthy else remarks
         left = LEFT + column * step
         page.shade(left, 0.843, step - 0.012, 0.072)
         page.text(left + 0.01, 0.901, name, 8, MUTED)
         page.text(left + 0.01, 0.878, value, 17, ACCENT, weight="bold")
         for row, note in enumerate(notes):
             page.text(left + 0.01, 0.863 - row * 0.012, note, 7, MUTED)
-    page.paragraphs(0.84, 0.812, [pattern_sentence(results["regions"])], 8)
+    page.paragraphs(0.84, 0.812, [finding(results)], 8)
     page.paragraphs(0.812, 0.789, [WHAT_TO_QUOTE], 6.5, MUTED)
 
 

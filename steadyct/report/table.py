@@ -9,23 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from steadyct.records import flattened
+
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Join nested keys with underscores, and lists with spaces.
-
-    >>> flattened({"original": {"mean_hu": -850}, "warnings": ["One.", "Two."]})
-    {'original_mean_hu': -850, 'warnings': 'One. Two.'}
-    """
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, Mapping):
-            flat.update(flattened(value, f"{prefix}{key}_"))
-        else:
-            flat[prefix + key] = " ".join(value) if isinstance(value, list) else value
-    return flat
 
 
 def region_rows(results: Mapping[str, Any]) -> list[dict[str, Any]]:

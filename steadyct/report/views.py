@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.analysis.findings import Findings
-from steadyct.anatomy.segment import Anatomy
+from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.parallel import spread_over
 from steadyct.volume.metadata import Segment

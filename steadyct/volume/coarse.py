@@ -1,4 +1,4 @@
-"""The scan on a grid of about 1.5 mm, where anatomy is found, and morphology on that grid."""
+"""The scan on a grid of about 1.5 mm, for whatever needs no finer one."""
 
 from __future__ import annotations
 
@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.parallel import map_in_threads
-from steadyct.progress import Progress
 from steadyct.volume.first_look import AIR_HU, air_and_size
 from steadyct.volume.morphology import Mask, dilate, erode
-from steadyct.volume.scan import Scan
 
 _TARGET_MM = (2.0, 1.5, 1.5)
 _PADDED_BELOW_HU = -1150
@@ -35,26 +33,26 @@ class Coarse:
     """The patient's size as a share of a small adult's, up to 1."""
 
     @classmethod
-    def of(cls, scan: Scan, progress: Progress) -> Coarse:
+    def of(cls, scan_hu: NDArray[np.int16], spacing_mm: tuple[float, ...]) -> Coarse:
         """Shrink a scan."""
-        air_hu, scale = air_and_size(scan)
+        air_hu, scale = air_and_size(scan_hu, spacing_mm[1:])
         factors = tuple(
             min(max(round(scale * target / step), 1), length)
-            for target, step, length in zip(_TARGET_MM, scan.spacing_mm, scan.hu.shape, strict=True)
+            for target, step, length in zip(_TARGET_MM, spacing_mm, scan_hu.shape, strict=True)
         )
         fz, fy, fx = factors
-        hu = np.empty(np.floor_divide(scan.hu.shape, factors), np.int16)
-        height, width = scan.hu.shape[1] // fy, scan.hu.shape[2] // fx
+        hu = np.empty(np.floor_divide(scan_hu.shape, factors), np.int16)
+        height, width = scan_hu.shape[1] // fy, scan_hu.shape[2] // fx
 
         def shrink(z: int) -> None:
-            slab = scan.hu[z * fz : (z + 1) * fz, : height * fy, : width * fx]
+            slab = scan_hu[z * fz : (z + 1) * fz, : height * fy, : width * fx]
             rows = slab.reshape(fz, height, fy, -1).sum(axis=(0, 2), dtype=np.int32)
             hu[z] = sum(rows[:, x::fx] for x in range(fx)) // (fz * fy * fx)
 
-        map_in_threads(shrink, range(len(hu)), progress)
-        spacing = tuple(np.multiply(scan.spacing_mm, factors).tolist())
+        map_in_threads(shrink, range(len(hu)))
+        spacing = tuple(np.multiply(spacing_mm, factors).tolist())
         padded = (hu < _PADDED_BELOW_HU) | _dense_filling(hu, air_hu)
-        return cls(hu, padded, factors, spacing, scan.hu.shape, air_hu, scale)
+        return cls(hu, padded, factors, spacing, scan_hu.shape, air_hu, scale)
 
     @cached_property
     def levelled(self) -> NDArray[np.int16]:

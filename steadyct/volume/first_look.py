@@ -9,7 +9,6 @@ from scipy import ndimage
 from steadyct.parallel import spread_over
 from steadyct.volume.morphology import between
 from steadyct.volume.padding import PADDING
-from steadyct.volume.scan import Scan
 
 AIR_HU = -1000
 
@@ -26,20 +25,20 @@ _SMALLEST_SCALE = 0.3
 _CROPPED_SHARE = 0.3
 
 
-def air_and_size(scan: Scan) -> tuple[int, float]:
+def air_and_size(scan_hu: NDArray[np.int16], pixel_mm: tuple[float, ...]) -> tuple[int, float]:
     """Return what air reads, in HU, and the patient's size as a share of a small adult's.
 
     The size is at most 1, and is 1 where the field of view is too narrow to tell.
     """
-    cell = max(min(round(_CELL_MM / max(scan.pixel_mm)), *scan.hu.shape[1:]), 1)
-    planes = scan.hu[spread_over(len(scan.hu), _SLICES)]
+    cell = max(min(round(_CELL_MM / max(pixel_mm)), *scan_hu.shape[1:]), 1)
+    planes = scan_hu[spread_over(len(scan_hu), _SLICES)]
     count, height, width = len(planes), planes.shape[1] // cell, planes.shape[2] // cell
     cells = planes[:, : height * cell, : width * cell].reshape(count, height, cell, width, cell)
     hu = cells.sum(axis=(2, 4), dtype=np.int64) // cell**2
     scanned = (cells != PADDING).all(axis=(2, 4))
     air_hu = _air_level(hu, scanned)
     tissue = scanned & (hu > air_hu + _TISSUE_ABOVE_AIR_HU)
-    return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(scan.pixel_mm)))
+    return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(pixel_mm)))
 
 
 def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:

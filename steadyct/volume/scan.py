@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from steadyct.errors import InputError
 from steadyct.parallel import map_in_threads
 from steadyct.volume.checks import as_volume, check_header, check_hounsfield
+from steadyct.volume.coarse import Coarse
 from steadyct.volume.morphology import bounding_box
 from steadyct.volume.padding import PADDING, fill_value, mark_fill, mark_padding
 
@@ -59,6 +61,11 @@ class Scan:
         check_hounsfield(sample if fill is None else sample[sample != fill])
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
         return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
+
+    @cached_property
+    def coarse(self) -> Coarse:
+        """The scan's one coarse grid, with the level of its air."""
+        return Coarse.of(self.hu, self.spacing_mm)
 
     @property
     def voxel_ml(self) -> float:

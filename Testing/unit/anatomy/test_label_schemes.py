@@ -66,7 +66,7 @@ def test_supplied_airways_leave_the_trachea_as_it_was_found(labels, lungs, schem
         )
     )
     assert anatomy.has(3)
-    assert np.array_equal(anatomy.labels == 3, anatomy.found_labels == 3)
+    assert np.array_equal(anatomy.labels == 3, anatomy.chest_labels == 3)
     assert_only_lungs(anatomy, lungs)
 
 

@@ -239,7 +239,7 @@ def test_a_view_of_one_half_of_the_chest_gives_the_lung_its_side(chest, half, si
 
 
 def test_a_view_with_no_air_in_it_does_not_take_lung_for_air(chest):
-    assert anatomy_of(chest.hu[45:70, 30:125, 50:160]).coarse.air_hu < -950
+    assert anatomy_of(chest.hu[45:70, 30:125, 50:160]).scan.coarse.air_hu < -950
 
 
 @settings(max_examples=40)

@@ -8,7 +8,7 @@ import numpy as np
 
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, facet_sums
-from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.anatomy.lobes.surface import FissureSurface
 from steadyct.compiled import kernel
 from steadyct.volume.filters import Floats
 
@@ -22,7 +22,7 @@ _FULL_FACET = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class FissureEvidence:
     """Samples indexed [row, column, height], with heights 1 mm apart and the sheet in the middle.
 
     All but `valid` are scaled so that their sums over a facet of ordinary lung have a mean of
@@ -39,7 +39,7 @@ class Evidence:
     """1 well inside the lung, and 0 elsewhere."""
 
     @classmethod
-    def around(cls, sheet: Sheet, lung: Lung, reach_mm: int) -> Evidence | None:
+    def around(cls, sheet: FissureSurface, lung: Lung, reach_mm: int) -> FissureEvidence | None:
         """Sample a lung; None if there is too little of it to judge by."""
         hu, clear, valid = np.zeros((3, *sheet.heights.shape, 2 * reach_mm + 1), np.float32)
         lowest = sheet.heights - np.float32(reach_mm)

@@ -11,7 +11,7 @@ from steadyct.anatomy.flags import AnatomyFlag
 from steadyct.anatomy.lobes.fissure import COURSES, part_above, trace
 from steadyct.anatomy.lobes.lung import Lung
 from steadyct.anatomy.lobes.seen import percent_seen
-from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.anatomy.lobes.surface import FissureSurface
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
 from steadyct.parallel import map_in_threads
@@ -79,7 +79,7 @@ def _divide(
     lung = Lung.of(anatomy, side)
     if not supplied and (obstacle := _draw_lobes(anatomy, side, lung, lobes, progress)):
         return _Outcome(obstacle)
-    coarse = anatomy.coarse.sample(lobes)[lung.coarse_box].transpose(2, 0, 1)
+    coarse = anatomy.scan.coarse.sample(lobes)[lung.coarse_box].transpose(2, 0, 1)
     fissures = {}
     for name, (above, below) in FISSURES.items():
         if above[0].lung == side:
@@ -92,7 +92,7 @@ def _divide(
 
 def _obstacle(anatomy: Anatomy, side: Structure) -> str | None:
     """Say why the scan cannot show a lung's fissures."""
-    scan, coarse = anatomy.scan, anatomy.coarse
+    scan, coarse = anatomy.scan, anatomy.scan.coarse
     thickness_mm = max(*scan.spacing_mm, Header.of(scan.source).slice_thickness_mm or 0)
     if thickness_mm > MAX_SLICE_MM:
         return f"slices of {thickness_mm:.2g} mm are too thick to show fissures"
@@ -136,7 +136,7 @@ def _draw_lobes(
 def _paint(
     labels: NDArray[np.uint8],
     lung: Lung,
-    sheets: list[Sheet],
+    sheets: list[FissureSurface],
     upwards: list[Lobe],
     lobes: NDArray[np.uint8],
 ) -> NDArray[np.intp]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadyct.anatomy.lobes.evidence import Evidence
+from steadyct.anatomy.lobes.evidence import FissureEvidence
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, STRIDE, best_facets, facet_sums
-from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.anatomy.lobes.surface import FissureSurface
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats
 
@@ -50,14 +50,14 @@ COURSES = {
 }
 
 
-def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
+def trace(lung: Lung, course: Course, progress: Progress) -> FissureSurface | None:
     """Return the fissure, or None if no surface stands out from chance."""
     if not lung.has_interior:
         return None
     lowest, highest = course.heights_mm
     middle, reach = (highest + lowest) // 2, (highest - lowest) // 2
-    plane = Sheet.through(lung, course.degrees, middle)
-    evidence = Evidence.around(plane, lung, reach)
+    plane = FissureSurface.through(lung, course.degrees, middle)
+    evidence = FissureEvidence.around(plane, lung, reach)
     if evidence is None:
         return None
     progress.report(0.3)
@@ -82,7 +82,7 @@ def trace(lung: Lung, course: Course, progress: Progress) -> Sheet | None:
     return sheet if is_sure else None
 
 
-def part_above(lung: Lung, fissure: Sheet) -> Lung:
+def part_above(lung: Lung, fissure: FissureSurface) -> Lung:
     """Return the lung above a fissure, without the evidence that this fissure accounts for."""
     _, dz, dy = lung.coarse_mm
     clearance = lung.clearance.copy()
@@ -94,7 +94,9 @@ def part_above(lung: Lung, fissure: Sheet) -> Lung:
     return replace(lung, clearance=clearance)
 
 
-def _beside_heart(lung: Lung, plane: Sheet, course: Course, shape: tuple[int, ...]) -> Floats:
+def _beside_heart(
+    lung: Lung, plane: FissureSurface, course: Course, shape: tuple[int, ...]
+) -> Floats:
     """Return 1 for facets in the front, inner corner of the lung, which is never lower lobe."""
     inside = np.isfinite(lung.clearance[:, ::3])
     x, y = (np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 1)))

@@ -51,7 +51,7 @@ class Lung:
     @classmethod
     def of(cls, anatomy: Anatomy, side: Structure) -> Lung:
         """Cut a lung out of the scan."""
-        coarse, scan = anatomy.coarse, anatomy.scan
+        coarse, scan = anatomy.scan.coarse, anatomy.scan
         labels = coarse.sample(anatomy.labels)
         near = bounding_box(labels == side.value, _MARGIN)
         box = tuple(

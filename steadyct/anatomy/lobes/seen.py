@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from steadyct.anatomy.lobes.evidence import Evidence
+from steadyct.anatomy.lobes.evidence import FissureEvidence
 from steadyct.anatomy.lobes.lung import STEP_MM, Lung
 from steadyct.anatomy.lobes.search import FACET, STRIDE, best_facets, facet_sums
-from steadyct.anatomy.lobes.sheet import Sheet
+from steadyct.anatomy.lobes.surface import FissureSurface
 from steadyct.volume.morphology import ALL_AXES, Mask, dilate
 
 _REACH_MM = 16
@@ -28,7 +28,7 @@ def percent_seen(lung: Lung, above: Mask, below: Mask, degrees: float) -> float 
     border = (dilate(above, 1, ALL_AXES) & below) | (dilate(below, 1, ALL_AXES) & above)
     if not (border.any() and lung.has_interior):
         return None
-    plane = Sheet.through(lung, degrees)
+    plane = FissureSurface.through(lung, degrees)
     x, z, y = np.nonzero(border)
     along, height = plane.place((z + 0.5) * lung.coarse_mm[1], (y + 0.5) * lung.coarse_mm[2])
     shape = tuple((length - 1) // STRIDE + 1 for length in plane.heights.shape)
@@ -39,7 +39,7 @@ def percent_seen(lung: Lung, above: Mask, below: Mask, degrees: float) -> float 
     )
     weights = counts / np.percentile(counts[counts > 0], 75)
     sheet = plane.fitted(sums / counts.clip(1), weights.clip(0, 1) ** 2)
-    evidence = Evidence.around(sheet, lung, _REACH_MM)
+    evidence = FissureEvidence.around(sheet, lung, _REACH_MM)
     if evidence is None:
         return None
     near = np.s_[..., _REACH_MM - _SLACK_MM : _REACH_MM + _SLACK_MM + 1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.structures import LUNGS, Lobe
-from steadyct.anatomy.supplied.parts import Ground, Part, Region, objection
+from steadyct.anatomy.supplied.parts import Ground, LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import CIP_THIRDS, SCHEMES, Scheme
 from steadyct.errors import InputError
 
@@ -57,7 +57,7 @@ def numbered_parts(ground: Ground, layer: NDArray[Any], label_scheme: str) -> li
     )
 
 
-def _regions(ground: Ground, layer: NDArray[Any]) -> list[Region]:
+def _regions(ground: Ground, layer: NDArray[Any]) -> list[LabelledVoxels]:
     """Return a region for each value, short of those that only a few scattered voxels have."""
     voxels = np.flatnonzero(layer)
     held = layer.ravel()[voxels]
@@ -68,7 +68,7 @@ def _regions(ground: Ground, layer: NDArray[Any]) -> list[Region]:
         )
     by_value = np.split(voxels[np.argsort(held.astype("u2"), kind="stable")], sizes.cumsum())
     return [
-        Region.of(ground, 0, int(value), by_value[value])
+        LabelledVoxels.of(ground, 0, int(value), by_value[value])
         for value in np.flatnonzero(sizes)
         if sizes[value] > _STRAY_SHARE * len(voxels) or _is_solid(by_value[value], layer.shape[2])
     ]
@@ -80,7 +80,7 @@ def _is_solid(voxels: NDArray[np.intp], width: int) -> bool:
     return bool(np.mean(np.all(in_square, axis=0)) > 0.2)
 
 
-def _read(regions: list[Region], scheme: Scheme) -> list[Part]:
+def _read(regions: list[LabelledVoxels], scheme: Scheme) -> list[Part]:
     return [
         Part(f"Label {region.value} ({meaning.label.lower()})", meaning, region)
         for region in regions
@@ -88,7 +88,7 @@ def _read(regions: list[Region], scheme: Scheme) -> list[Part]:
     ]
 
 
-def _could_have_written(scheme: Scheme, regions: list[Region], parts: list[Part]) -> bool:
+def _could_have_written(scheme: Scheme, regions: list[LabelledVoxels], parts: list[Part]) -> bool:
     """Whether the scheme's program makes such a set of labels."""
     read = {part.region.value for part in parts}
     unread = [region for region in regions if region.value not in read]
@@ -106,7 +106,7 @@ def _could_have_written(scheme: Scheme, regions: list[Region], parts: list[Part]
     return scheme.name != "cip" or _are_thirds(regions)
 
 
-def _are_thirds(regions: list[Region]) -> bool:
+def _are_thirds(regions: list[LabelledVoxels]) -> bool:
     """Thirds are cut between slices, and both lungs have them. Lobes with these numbers do not."""
     thirds = {region.value: region for region in regions if region.value in CIP_THIRDS}
     if set(thirds) == {10, 11, 12, 13, 14}:

@@ -41,7 +41,7 @@ class Ground:
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class LabelledVoxels:
     """The voxels with one value in one layer of a segmentation."""
 
     ground: Ground
@@ -52,7 +52,7 @@ class Region:
     """Every n-th of its voxels, as a flat index."""
 
     @classmethod
-    def of(cls, ground: Ground, layer: int, value: int, voxels: NDArray[np.intp]) -> Region:
+    def of(cls, ground: Ground, layer: int, value: int, voxels: NDArray[np.intp]) -> LabelledVoxels:
         """Keep a sample of the voxels."""
         sample = voxels[:: 1 + len(voxels) // _SAMPLED_VOXELS].copy()
         return cls(ground, layer, value, len(voxels), sample)
@@ -96,7 +96,7 @@ class Part:
 
     name: str
     meaning: Meaning
-    region: Region
+    region: LabelledVoxels
 
     @property
     def label(self) -> int:

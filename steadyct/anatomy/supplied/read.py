@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.numbered import numbered_parts
-from steadyct.anatomy.supplied.parts import BOTH_LUNGS, Ground, Part, Region, objection
+from steadyct.anatomy.supplied.parts import BOTH_LUNGS, Ground, LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import Meaning, Unsided, meaning_of_name
 from steadyct.errors import InputError
 from steadyct.parallel import map_in_threads
@@ -134,7 +134,7 @@ def _named_parts(
             layers[segment.layer] = on_scan_grid(ground.scan, segmentation, segment.layer)
         voxels = np.flatnonzero(layers[segment.layer] == segment.value)
         if voxels.size:
-            region = Region.of(ground, segment.layer, segment.value, voxels)
+            region = LabelledVoxels.of(ground, segment.layer, segment.value, voxels)
             parts.append(Part(f'The segment "{segment.name}"', meaning, region))
         else:
             absent.append((segment, meaning))

@@ -19,7 +19,7 @@ _FITS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class FissureSurface:
     """Heights over a plane that rises towards the patient's back by `tilt` radians.
 
     `heights` has a row for each of the lung's sagittal planes, and a column for every `STEP_MM`
@@ -31,7 +31,7 @@ class Sheet:
     heights: Floats
 
     @classmethod
-    def through(cls, lung: Lung, degrees: float, height_mm: float = 0) -> Sheet:
+    def through(cls, lung: Lung, degrees: float, height_mm: float = 0) -> FissureSurface:
         """Return the plane at this tilt that passes at a height over the middle of a lung."""
         _, dz, dy = lung.coarse_mm
         shadow = np.isfinite(lung.clearance[::2]).sum(axis=0)
@@ -51,7 +51,7 @@ class Sheet:
         sin, cos = np.sin(self.tilt), np.cos(self.tilt)
         return z * sin + y * cos, z * cos - y * sin
 
-    def fitted(self, node_heights: Floats, weights: Floats) -> Sheet:
+    def fitted(self, node_heights: Floats, weights: Floats) -> FissureSurface:
         """Return a thin plate near heights at every `STRIDE`-th sample, and taut beyond them."""
         roughness = _roughness(*node_heights.shape)
         wanted, trust = node_heights.ravel(), weights.ravel() + 1e-6

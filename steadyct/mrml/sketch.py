@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from vtk.util import numpy_support
 
+from steadyct.anatomy.regions import Region
 from steadyct.mrml.images import Voxels
 from steadyct.mrml.segments import lung_values
 
-_THIRDS = ("lower", "middle", "upper")
 _FOCUS_SIGMA_MM = 12.0
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class LungSketch:
     """Every n-th voxel of the anatomy's labelmap and of the overlay, in a box around the lungs."""
 
     labels: NDArray[np.uint8]
@@ -28,7 +28,7 @@ class Survey:
     to_ras: NDArray[np.float64]
 
     @classmethod
-    def of(cls, anatomy: Voxels, overlay: Voxels, spacing_mm: float) -> Survey:
+    def of(cls, anatomy: Voxels, overlay: Voxels, spacing_mm: float) -> LungSketch:
         """Sample two labelmaps on one grid, about `spacing_mm` apart."""
         steps = np.maximum(np.rint(spacing_mm / _spacing(anatomy.to_ras)), 1).astype(int)
         every = tuple(slice(None, None, step) for step in steps)
@@ -38,7 +38,7 @@ class Survey:
         to_voxels[:3, 3] = (steps * [axis.start for axis in box])[::-1]
         return cls(labels[box], overlay.array[every][box] > 0, anatomy.to_ras @ to_voxels)
 
-    def focus(self, region: str) -> list[float] | None:
+    def focus(self, region: Region) -> list[float] | None:
         """Return the point where a region's emphysema is thickest; without any, its middle."""
         inside = self._region(region)
         candidates = inside & self.marked if (inside & self.marked).any() else inside
@@ -53,17 +53,16 @@ class Survey:
 
     def lung_surface(self) -> Any:
         """Return the lungs' outside, as vtkPolyData."""
-        return self._surface(self._region("whole_lung"), 1.0)
+        return self._surface(self._region(Region.WHOLE_LUNG), 1.0)
 
     def emphysema_surface(self) -> Any:
         """Return the emphysema's outside, as vtkPolyData."""
         return self._surface(self.marked, 0.8)
 
-    def _region(self, name: str) -> NDArray[np.bool_]:
-        inside = np.isin(self.labels, lung_values(name), kind="table")
-        if name.endswith("_third") and inside.any():
+    def _region(self, region: Region) -> NDArray[np.bool_]:
+        inside = np.isin(self.labels, lung_values(region), kind="table")
+        if (third := region.third) is not None and inside.any():
             heights = np.argwhere(inside)[:, ::-1] @ self.to_ras[2, :3]
-            third = _THIRDS.index(name.split("_")[-2])
             low, high = np.quantile(heights, [third / 3, (third + 1) / 3])
             inside[inside] = (low <= heights) & (heights <= high)
         return inside

@@ -19,7 +19,7 @@ _SUMMARY_OF_0_1 = "SteadyCT.Summary"
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PanelText:
     """From the top of the panel down."""
 
     figures: Sequence[Sequence[str]] = ()
@@ -42,7 +42,7 @@ class Sheet:
         table.SetAttribute(_SHEET, json.dumps(asdict(self)))
 
     @classmethod
-    def of(cls, table: Node) -> Sheet:
+    def of(cls, table: Node) -> PanelText:
         """Return a table's sheet. One from another version says so first."""
         if stored := table.GetAttribute(_SHEET):
             sheet = cls(**json.loads(stored))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.segment import Anatomy
-from steadyct.anatomy.structures import LUNGS, Lobe, Structure
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.regions import Region
+from steadyct.anatomy.structures import LUNGS, Lobe
 from steadyct.compiled import kernel
 from steadyct.densitometry.histogram import HIGHEST_HU, LOWEST_HU, Histogram
 from steadyct.emphysema.legend import SUBTYPES
@@ -20,10 +21,8 @@ from steadyct.progress import Progress
 
 Counts = NDArray[np.intp]
 
-WHOLE_LUNG = "whole_lung"
-
-_THIRDS = ("lower", "middle", "upper")
-_SIDES = {"": LUNGS, "right_": (Structure.RIGHT_LUNG,), "left_": (Structure.LEFT_LUNG,)}
+_SIDES = (Region.WHOLE_LUNG.lungs, Region.RIGHT_LUNG.lungs, Region.LEFT_LUNG.lungs)
+# Slices counted in one piece of work: enough to outweigh making its tables.
 _SLAB = 24
 _BINS = HIGHEST_HU - LOWEST_HU + 1
 _LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * len(SUBTYPES))
@@ -32,7 +31,7 @@ _PART_SIDES = np.array([*LUNGS, *(lobe.lung for lobe in Lobe)])
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class RegionCounts:
     """What one region's voxels hold."""
 
     original: Histogram
@@ -43,14 +42,12 @@ class Region:
 
 def count_regions(
     anatomy: Anatomy, harmonized: NDArray[np.int16], emphysema: EmphysemaMap, progress: Progress
-) -> dict[str, Region]:
+) -> dict[Region, RegionCounts]:
     """Count both lungs, each lung, their thirds and any lobes. Empty regions are left out.
 
     Thirds are cut between axial slices, into volumes as equal as that allows.
     """
-    thirds = np.array(
-        [_thirds(anatomy.counts[:, sides].sum(axis=1)) for sides in _SIDES.values()]
-    ).T
+    thirds = np.array([_thirds(anatomy.counts[:, sides].sum(axis=1)) for sides in _SIDES]).T
     runs = [
         list(run)
         for _, run in groupby(anatomy.slices_with(*LUNGS), lambda z: (*thirds[z], z // _SLAB))
@@ -68,32 +65,26 @@ def count_regions(
         return tables
 
     by_run = [
-        np.array(tables) for tables in zip(*map_in_threads(count, runs, progress), strict=True)
+        np.array(tables)
+        for tables in zip(*map_in_threads(count, runs, progress.part(0, 1, "Scoring")), strict=True)
     ]
     run_thirds = thirds[[run[0] for run in runs]]
-    everywhere = np.ones(len(runs), bool)
 
-    def region(in_runs: NDArray[np.bool_], in_parts: NDArray[np.bool_]) -> Region:
-        totals = [
+    def total(region: Region) -> RegionCounts:
+        in_runs = np.ones(len(runs), bool)
+        if region.third is not None:
+            in_runs = run_thirds[:, _SIDES.index(region.lungs)] == region.third
+        in_parts = np.isin(_PART_SIDES, region.lungs)
+        if region.lobes:
+            in_parts = np.isin(np.arange(len(_PART_SIDES)) + 1 - len(LUNGS), region.lobes)
+        original, standard, tested = (
             table[in_runs][:, in_parts[:parts]].sum(axis=(0, 1), dtype=np.intp) for table in by_run
-        ]
-        return Region(
-            Histogram(totals[0]), Histogram(totals[1]), totals[2].reshape(-1, len(SUBTYPES))
+        )
+        return RegionCounts(
+            Histogram(original), Histogram(standard), tested.reshape(-1, len(SUBTYPES))
         )
 
-    regions = {
-        f"{side or 'whole_'}lung": region(everywhere, np.isin(_PART_SIDES, lungs))
-        for side, lungs in _SIDES.items()
-    }
-    for (column, (side, lungs)), third in product(enumerate(_SIDES.items()), (2, 1, 0)):
-        regions[f"{side}{_THIRDS[third]}_third"] = region(
-            run_thirds[:, column] == third, np.isin(_PART_SIDES, lungs)
-        )
-    for lobe in Lobe:
-        regions[lobe_region(lobe)] = region(
-            everywhere, np.arange(len(_PART_SIDES)) == lobe + len(LUNGS) - 1
-        )
-    return {name: region for name, region in regions.items() if region.original.counts.any()}
+    return {region: counts for region in Region if (counts := total(region)).original.voxels}
 
 
 @kernel
@@ -119,11 +110,6 @@ def _count(
             by_original[part, min(max(original[i] - lowest_hu, 0), last)] += 1
             by_harmonized[part, min(max(harmonized[i] - lowest_hu, 0), last)] += 1
             by_test[part, max(steps[i], 0) * subtype_count + subtypes[i]] += 1
-
-
-def lobe_region(lobe: Lobe) -> str:
-    """Return the name of a lobe's region, such as "right_upper_lobe"."""
-    return f"{lobe.name.lower()}_lobe"
 
 
 def _thirds(voxels_by_slice: Counts) -> Counts:

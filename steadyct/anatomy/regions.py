@@ -1,0 +1,92 @@
+"""The parts of the lungs that are scored."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from enum import IntEnum, StrEnum
+from typing import Self
+
+from steadyct.anatomy.structures import LUNGS, Lobe, Structure
+
+_RIGHT, _LEFT = (Structure.RIGHT_LUNG,), (Structure.LEFT_LUNG,)
+
+
+class Third(IntEnum):
+    """One of three slabs of equal volume, counted from the feet."""
+
+    LOWER = 0
+    MIDDLE = 1
+    UPPER = 2
+
+
+class Region(StrEnum):
+    """One lung or both, a third of them, or lobes. Its value is its key in the results.
+
+    >>> Region("right_upper_lobe").lobes, Region.LEFT_LOWER_THIRD.label
+    ((<Lobe.RIGHT_UPPER: 1>,), 'Left lower third')
+    """
+
+    lungs: tuple[Structure, ...]
+    third: Third | None
+    lobes: tuple[Lobe, ...]
+
+    WHOLE_LUNG = "whole_lung", LUNGS
+    RIGHT_LUNG = "right_lung", _RIGHT
+    LEFT_LUNG = "left_lung", _LEFT
+    UPPER_THIRD = "upper_third", LUNGS, Third.UPPER
+    MIDDLE_THIRD = "middle_third", LUNGS, Third.MIDDLE
+    LOWER_THIRD = "lower_third", LUNGS, Third.LOWER
+    RIGHT_UPPER_THIRD = "right_upper_third", _RIGHT, Third.UPPER
+    RIGHT_MIDDLE_THIRD = "right_middle_third", _RIGHT, Third.MIDDLE
+    RIGHT_LOWER_THIRD = "right_lower_third", _RIGHT, Third.LOWER
+    LEFT_UPPER_THIRD = "left_upper_third", _LEFT, Third.UPPER
+    LEFT_MIDDLE_THIRD = "left_middle_third", _LEFT, Third.MIDDLE
+    LEFT_LOWER_THIRD = "left_lower_third", _LEFT, Third.LOWER
+    RIGHT_UPPER_LOBE = "right_upper_lobe", _RIGHT, None, (Lobe.RIGHT_UPPER,)
+    RIGHT_MIDDLE_LOBE = "right_middle_lobe", _RIGHT, None, (Lobe.RIGHT_MIDDLE,)
+    RIGHT_LOWER_LOBE = "right_lower_lobe", _RIGHT, None, (Lobe.RIGHT_LOWER,)
+    LEFT_UPPER_LOBE = "left_upper_lobe", _LEFT, None, (Lobe.LEFT_UPPER,)
+    LEFT_LOWER_LOBE = "left_lower_lobe", _LEFT, None, (Lobe.LEFT_LOWER,)
+
+    def __new__(
+        cls,
+        key: str,
+        lungs: tuple[Structure, ...] = LUNGS,
+        third: Third | None = None,
+        lobes: tuple[Lobe, ...] = (),
+    ) -> Self:
+        region = str.__new__(cls, key)
+        region._value_, region.lungs, region.third, region.lobes = key, lungs, third, lobes
+        return region
+
+    @classmethod
+    def of(cls, part: Structure | Lobe) -> Region:
+        """Return the region that is one lung, or one lobe."""
+        if isinstance(part, Lobe):
+            return next(region for region in cls if region.lobes == (part,))
+        return next(region for region in cls if region.is_whole and region.lungs == (part,))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is all of one lung, or of both."""
+        return self.third is None and not self.lobes
+
+    @property
+    def label(self) -> str:
+        """Its name in a table, such as "Right upper lobe"."""
+        return self.replace("_", " ").capitalize()
+
+    @property
+    def label_within_lung(self) -> str:
+        """Its name in a row under its lung's, such as "Upper lobe"."""
+        return self.label if self.is_whole else self.label.partition(" ")[2].capitalize()
+
+
+def main_regions(scored: Collection[Region]) -> list[Region]:
+    """Return both lungs, then each lung with its lobes if those are known, and else its thirds."""
+    main = [Region.WHOLE_LUNG]
+    for lung in LUNGS:
+        own = [region for region in Region if region in scored and region.lungs == (lung,)]
+        has_lobes = any(region.lobes for region in own)
+        main += [region for region in own if region.third is None or not has_lobes]
+    return main
