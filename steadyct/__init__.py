@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from steadyct.report.follow_up import save_follow_up
     from steadyct.report.save import save_analysis
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Cancelled",
