@@ -21,16 +21,18 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
 
 import steadyct
 from steadyct.anatomy.structures import Structure
-from steadyct.mrml import views
-from steadyct.mrml.anatomy import chosen_roles, named_as
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.controls import node_control, segment_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import Panel
-from steadyct.mrml.panel_text import PanelText, limits_of
-from steadyct.mrml.scene import remove_node
+from steadyct.mrml.inputs.segment_names import chosen_roles, named_as
+from steadyct.mrml.panel.base import Panel
+from steadyct.mrml.panel.controls import node_control, segment_control
+from steadyct.mrml.scene.nodes import remove_node
+from steadyct.mrml.scene.panel_text import PanelText, limits_of
+from steadyct.mrml.scene.tables import Curve
 from steadyct.mrml.selftest import output, panel_with_chest
-from steadyct.mrml.tables import Curve
+from steadyct.mrml.views.layers import set_lung_window, show_scan
+from steadyct.mrml.views.layouts import offer_pair_layout
+from steadyct.mrml.views.side_by_side import show_side_by_side
 from steadyct.options import HARMONIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -58,7 +60,7 @@ class CTHarmonization(ScriptedLoadableModule):
             "methods</i>, 2019."
         )
         parent.acknowledgementText = ""
-        slicer.app.connect("startupCompleted()", views.offer_pair_layout)
+        slicer.app.connect("startupCompleted()", offer_pair_layout)
 
 
 class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
@@ -80,10 +82,10 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         and whatever the segmentation lacks is found.
         """
         ensure_libraries()
-        from steadyct.mrml.images import Voxels
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.segments import supplied_anatomy
-        from steadyct.mrml.source import read_scan
+        from steadyct.mrml.inputs.scan import read_scan
+        from steadyct.mrml.inputs.segments import supplied_anatomy
+        from steadyct.mrml.scene.images import Voxels
+        from steadyct.mrml.scene.outputs import adding_outputs
         from steadyct.records import flattened, meanings, plain
         from steadyct.report.wording import quality_lines
 
@@ -101,7 +103,7 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
             for key, (unit, meaning) in meanings(type(measurements)).items()
             if unit and values.get(key) is not None
         ]
-        sheet = PanelText(limits=limits_of(result.warnings), facts=quality_lines(measurements))
+        text = PanelText(limits=limits_of(result.warnings), facts=quality_lines(measurements))
         variance, before, after = result.air_against_noise()
         series = [
             Curve(_("Before"), variance, before, True),
@@ -110,16 +112,16 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         record = {"options": checked(HARMONIZE_OPTIONS, options), **plain(measurements)}
         with adding_outputs(volume, record) as outputs:
             outputs.volume("harmonized", voxels)
-            sheet.attach(outputs.table("calibration", rows))
+            text.attach(outputs.table("calibration", rows))
             outputs.chart("air against noise", (_("Variance of the noise"), _("Air, HU")), series)
         return outputs.nodes
 
     def findAnatomy(self, volume: Node, *, progress: Progress | None = None) -> dict[str, Node]:
         """Find lungs or lobes, airways and aorta, as segments to correct and use again."""
         ensure_libraries()
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.segments import draw_anatomy
-        from steadyct.mrml.source import read_scan
+        from steadyct.mrml.analysis.anatomy_map import draw_anatomy
+        from steadyct.mrml.inputs.scan import read_scan
+        from steadyct.mrml.scene.outputs import adding_outputs
 
         image = read_scan(volume, progress)
 
@@ -138,9 +140,9 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Measure how well two scans of one patient agree, before and after harmonization."""
         ensure_libraries()
-        from steadyct.mrml.images import moved
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.source import frame_of, read_scan
+        from steadyct.mrml.inputs.scan import frame_of, read_scan
+        from steadyct.mrml.scene.images import moved
+        from steadyct.mrml.scene.outputs import adding_outputs
 
         scans = {
             f"1: {first.GetName()}": read_scan(first, progress),
@@ -162,12 +164,12 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         order = _('"{second}" minus "{first}"').format(
             first=first.GetName(), second=second.GetName()
         )
-        sheet = PanelText(
+        text = PanelText(
             columns=[("Measure", "", ""), *((each, each, ".3g") for each in versions)],
             facts={_("Differences"): order},
         )
         with adding_outputs(first, {}) as outputs:
-            sheet.attach(outputs.table("comparison", rows))
+            text.attach(outputs.table("comparison", rows))
         return outputs.nodes
 
 
@@ -192,7 +194,7 @@ class CTHarmonizationWidget(Panel):
 
     def chooseSegmentsByName(self, segmentation: Node) -> None:
         # Left alone, both selectors would take the first segment.
-        with self.changingControls():
+        with self.settings.changing():
             for name, structure in _REFERENCES.items():
                 self.controls[name].set(named_as(segmentation, structure))
 
@@ -207,14 +209,14 @@ class CTHarmonizationWidget(Panel):
             volume, self.value("segmentation"), progress=progress, **segments, **self.optionValues()
         )
         for each in (volume, nodes["harmonized"]):
-            views.set_lung_window(each)
-        views.show_side_by_side(volume, nodes["harmonized"])
+            set_lung_window(each)
+        show_side_by_side(volume, nodes["harmonized"])
 
     def find(self, progress: Progress) -> None:
         found = self.logic.findAnatomy(self.value("input"), progress=progress)["anatomy"]
         self.controls["segmentation"].set(found)
-        views.set_lung_window(self.value("input"))
-        views.show_scan(self.value("input"))
+        set_lung_window(self.value("input"))
+        show_scan(self.value("input"))
         missing = [
             structure.label for name, structure in _REFERENCES.items() if not self.value(name)
         ]

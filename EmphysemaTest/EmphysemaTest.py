@@ -24,13 +24,12 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.mrml import views
+from steadyct.mrml.analysis.run import SEGMENTS, Run
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.controls import node_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import Panel
-from steadyct.mrml.run import SEGMENTS, Run
-from steadyct.mrml.scene import (
+from steadyct.mrml.panel.base import Panel
+from steadyct.mrml.panel.controls import node_control
+from steadyct.mrml.scene.nodes import (
     newest_output,
     original_of,
     record_of,
@@ -38,6 +37,8 @@ from steadyct.mrml.scene import (
     run_of,
 )
 from steadyct.mrml.selftest import column, output, panel_with_chest
+from steadyct.mrml.views.framing import frame_all, go_to
+from steadyct.mrml.views.layers import edit_segments, refresh_legends, set_lung_window, show_scan
 from steadyct.options import ANALYSIS_OPTIONS
 from steadyct.progress import Progress
 
@@ -88,7 +89,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         table of the "change". `onOverlay` is called as soon as there is something to show.
         """
         ensure_libraries()
-        from steadyct.mrml.analyses import analyse, analyse_two_visits
+        from steadyct.mrml.analysis.analyse import analyse, analyse_two_visits
 
         volume, progress = original_of(volume), progress or Progress()
         if earlier is None:
@@ -120,7 +121,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def setSignificance(self, significance: float, *, progress: Progress | None = None) -> None:
         """Redraw the run's overlays, scores and changes."""
         ensure_libraries()
-        from steadyct.mrml.analyses import set_significance
+        from steadyct.mrml.analysis.analyse import set_significance
 
         set_significance(self.run, significance, progress)
 
@@ -135,7 +136,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def writeChangeReport(self, path: str, *, progress: Progress | None = None) -> None:
         """Write the one-page PDF of the change since the earlier scan."""
         ensure_libraries()
-        from steadyct.mrml.analyses import follow_up_in
+        from steadyct.mrml.analysis.analyse import follow_up_in
         from steadyct.report.follow_up import save_change_page
 
         follow_up = follow_up_in(self.run, progress)
@@ -144,7 +145,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def dicomFiles(self) -> list[str]:
         """Return the files of the run's scan, which DICOM results refer to."""
         ensure_libraries()
-        from steadyct.mrml.source import dicom_files
+        from steadyct.mrml.inputs.scan import dicom_files
 
         if not (files := dicom_files(original_of(self.run.scores))):
             raise InputError(
@@ -167,7 +168,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def makeSegments(self) -> Node:
         """Return the run's lungs or lobes, airways and aorta as segments to correct."""
         ensure_libraries()
-        from steadyct.mrml.outputs import adding_outputs
+        from steadyct.mrml.scene.outputs import adding_outputs
 
         if (labelmap := self.run.nodes.get("anatomy map")) is None:
             raise InputError(_("This run has no map of the anatomy. Run the test again."))
@@ -210,7 +211,7 @@ class EmphysemaTestWidget(Panel):
     def refreshResults(self, *_event: object) -> None:
         super().refreshResults()
         if scores := self.outputs.get("scores"):
-            with self.changingControls():
+            with self.settings.changing():
                 self.ui.significance.value = record_of(scores)["options"]["significance"]
 
     def refresh(self) -> None:
@@ -249,28 +250,28 @@ class EmphysemaTestWidget(Panel):
         self.showResults()
 
     def showResults(self) -> None:
-        views.set_lung_window(self.scan())
+        set_lung_window(self.scan())
         self.showLayer()
         if "lung surface" in self.outputs:
-            views.frame_all(self.outputs["lung surface"])
+            frame_all(self.outputs["lung surface"])
         self.goToRegion(0)
 
     def showLayer(self, *_signal: object) -> None:
         node = self.outputs.get(_LAYERS[self.ui.layerChoice.currentIndex])
         surfaces = [self.outputs[role] for role in _SURFACES if role in self.outputs]
         if node is None or node.IsA("vtkMRMLLabelMapVolumeNode"):
-            views.show_scan(self.scan(), node, surfaces)
+            show_scan(self.scan(), node, surfaces)
         else:
-            views.show_scan(node, None, surfaces)
+            show_scan(node, None, surfaces)
 
     def goToRegion(self, row: int, _column: int = 0) -> None:
-        places, overlay = self.results.sheet.places, self.outputs.get("emphysema")
+        places, overlay = self.results.text.places, self.outputs.get("emphysema")
         if overlay and places and (place := places[row]):
             self.showLayer()
-            views.go_to(overlay, place)
+            go_to(overlay, place)
 
     def changeSignificance(self, significance: float) -> None:
-        if self.isChangingControls or not self.outputs:
+        if self.settings.isChanging or not self.outputs:
             return
         if reason := self.whyNoReport():
             self.results.say(reason)
@@ -279,7 +280,7 @@ class EmphysemaTestWidget(Panel):
                 self.logic.setSignificance(significance)
         else:
             self.run(lambda progress: self.logic.setSignificance(significance, progress=progress))
-        views.refresh_legends()
+        refresh_legends()
 
     def saveReport(self, progress: Progress) -> None:
         suggestion = str(self._lastFolder / "report.pdf")
@@ -316,7 +317,7 @@ class EmphysemaTestWidget(Panel):
         if self.value("segmentation") is None:
             self.controls["segmentation"].set(self.logic.makeSegments())
         self.results.say(_("Press Apply to score the corrected segments."))
-        views.edit_segments(self.value("segmentation"), self.scan())
+        edit_segments(self.value("segmentation"), self.scan())
 
 
 class EmphysemaTestTest(ScriptedLoadableModuleTest):

@@ -20,15 +20,18 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
     sys.path.append(str(Path(__file__).parents[1]))
 
 import steadyct
-from steadyct.mrml import views
-from steadyct.mrml.anatomy import segment_id, segment_names
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.controls import check_control, node_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel import Panel
-from steadyct.mrml.panel_text import PanelText
+from steadyct.mrml.inputs.segment_names import segment_id, segment_names
+from steadyct.mrml.panel.base import Panel
+from steadyct.mrml.panel.controls import check_control, node_control
+from steadyct.mrml.scene.panel_text import PanelText
+from steadyct.mrml.scene.tables import Column, Curve
 from steadyct.mrml.selftest import column, output, panel_with_chest
-from steadyct.mrml.tables import Column, Curve
+from steadyct.mrml.views.framing import current_slice
+from steadyct.mrml.views.layers import set_lung_window
+from steadyct.mrml.views.layouts import offer_pair_layout
+from steadyct.mrml.views.side_by_side import show_side_by_side
 from steadyct.options import STABILIZE_OPTIONS, checked
 from steadyct.progress import Progress
 
@@ -76,7 +79,7 @@ class NoiseStabilization(ScriptedLoadableModule):
             "Enabling comparison with multiple kernels and doses</i>, 2017."
         )
         parent.acknowledgementText = ""
-        slicer.app.connect("startupCompleted()", views.offer_pair_layout)
+        slicer.app.connect("startupCompleted()", offer_pair_layout)
 
 
 class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
@@ -94,9 +97,9 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Stabilize a volume, and if asked add its signal, noise map and tissue posteriors."""
         ensure_libraries()
-        from steadyct.mrml.images import Voxels
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.source import read_scan
+        from steadyct.mrml.inputs.scan import read_scan
+        from steadyct.mrml.scene.images import Voxels
+        from steadyct.mrml.scene.outputs import adding_outputs
         from steadyct.noise.global_fit import TISSUE_MEANS_HU
         from steadyct.noise.texture import measure_noise
 
@@ -148,12 +151,12 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Stabilize only the axial slice that is on view."""
         ensure_libraries()
-        from steadyct.mrml.images import Voxels, image_of
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.source import check_volume
+        from steadyct.mrml.inputs.scan import check_volume
+        from steadyct.mrml.scene.images import Voxels, image_of
+        from steadyct.mrml.scene.outputs import adding_outputs
 
         check_volume(volume)
-        image = image_of(volume, views.current_slice(volume))
+        image = image_of(volume, current_slice(volume))
         result = run_in_background(
             lambda part: steadyct.stabilize(image, progress=part, **options), progress
         )
@@ -173,9 +176,9 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Describe the noise in `segments` (IDs or names), all segments or uniform regions."""
         ensure_libraries()
-        from steadyct.mrml.outputs import adding_outputs
-        from steadyct.mrml.segments import segments_image
-        from steadyct.mrml.source import read_scan
+        from steadyct.mrml.inputs.scan import read_scan
+        from steadyct.mrml.inputs.segments import segments_image
+        from steadyct.mrml.scene.outputs import adding_outputs
 
         image = read_scan(volume, progress)
         labels = None
@@ -199,7 +202,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
         skewness = [step / 10 for step in range(21)]
         gamma = Curve("Gamma", skewness, [3 + 1.5 * value**2 for value in skewness])
         edges = _("rise from 10% to 90% in {width} mm").format(width=analysis.edge_width_mm)
-        sheet = PanelText(
+        text = PanelText(
             columns=[
                 (key, f"{_NOISE_COLUMNS[key].title}\n{_NOISE_COLUMNS[key].unit}".strip(), style)
                 for key, style in _SHOWN_NOISE.items()
@@ -207,7 +210,7 @@ class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
             facts={} if analysis.edge_width_mm is None else {_("Edges"): edges},
         )
         with adding_outputs(volume, {}) as outputs:
-            sheet.attach(outputs.table("noise by segment", analysis.table, _NOISE_COLUMNS))
+            text.attach(outputs.table("noise by segment", analysis.table, _NOISE_COLUMNS))
             outputs.chart(
                 "variance against mean", ("HU", _("Variance")), points("means", "variances")
             )
@@ -256,8 +259,8 @@ class NoiseStabilizationWidget(Panel):
         display = self.value("input").GetDisplayNode()
         if display is None or display.GetAutoWindowLevel():
             for volume in (self.value("input"), result):
-                views.set_lung_window(volume)
-        views.show_side_by_side(self.value("input"), result)
+                set_lung_window(volume)
+        show_side_by_side(self.value("input"), result)
 
     def measure(self, progress: Progress) -> None:
         segmentation = self.value("segmentation")

@@ -10,7 +10,7 @@ import numpy as np
 import qt
 import slicer
 
-from steadyct.mrml.scene import record_of
+from steadyct.mrml.scene.nodes import record_of
 from steadyct.mrml.selftest import output, raising_slot_errors
 from Testing.desktop import MODULES
 
@@ -31,9 +31,7 @@ def self_test(module):
 
 
 def self_test_with_a_broken_slot():
-    from steadyct.mrml import views
-
-    views.frame_all = None
+    slicer.util.getModuleWidget("EmphysemaTest").showResults = None
     self_test("EmphysemaTest")
 
 
@@ -80,7 +78,7 @@ def time_the_modules(scan, result):
     import SimpleITK as sitk
 
     import steadyct
-    from steadyct.mrml.source import read_scan
+    from steadyct.mrml.inputs.scan import read_scan
 
     volume = load(scan)
     image, widget = read_scan(volume), open_module("EmphysemaTest")

@@ -28,7 +28,7 @@ def slicer(host):
 
 @pytest.fixture
 def add_volume(slicer):
-    from steadyct.mrml.images import add_volume
+    from steadyct.mrml.scene.images import add_volume
 
     return add_volume
 

@@ -28,7 +28,7 @@ def test_the_self_test_passes(host, module):
 
 
 def test_a_self_test_fails_on_an_exception_in_a_slot(host, monkeypatch):
-    monkeypatch.setattr("steadyct.mrml.views.show_side_by_side", None)
+    monkeypatch.setattr("NoiseStabilization.show_side_by_side", None)
     test = host.modules["NoiseStabilization"].source.NoiseStabilizationTest()
     with pytest.raises(AssertionError, match="The panel raised TypeError"):
         test.test_noise_becomes_the_chosen_level_in_every_tissue()
@@ -135,7 +135,7 @@ def test_a_failure_while_adding_outputs_is_undone(slicer, a_volume_node, panel, 
     logic = panel("EmphysemaTest", a_volume_node).logic
     logic.process(a_volume_node)
     before = node_ids(slicer)
-    monkeypatch.setattr("steadyct.mrml.outputs.fill_chart", None)
+    monkeypatch.setattr("steadyct.mrml.scene.outputs.fill_chart", None)
     with pytest.raises(TypeError):
         logic.process(a_volume_node)
     assert node_ids(slicer) == before

@@ -132,7 +132,7 @@ def test_lobes_are_scored_and_become_segments_to_correct_and_use_again(
     slicer, lobes, a_volume_node, panel, monkeypatch
 ):
     opened = []
-    monkeypatch.setattr("steadyct.mrml.views.edit_segments", lambda *nodes: opened.extend(nodes))
+    monkeypatch.setattr("EmphysemaTest.edit_segments", lambda *nodes: opened.extend(nodes))
     widget = panel("EmphysemaTest", a_volume_node)
     widget.logic.process(a_volume_node, add_segments(slicer, a_volume_node, lobes))
     volumes = {

@@ -16,7 +16,7 @@ from Testing.gui.scenes import translate
 
 @pytest.fixture
 def read_scan(slicer):
-    from steadyct.mrml.source import read_scan
+    from steadyct.mrml.inputs.scan import read_scan
 
     return read_scan
 
@@ -102,8 +102,8 @@ def test_a_warped_scan_is_not_scored_as_if_straight(slicer, a_volume_node, panel
 def test_an_uneven_series_lies_on_the_commands_grid(
     slicer, hu, from_dicom, panel, output, tmp_path
 ):
-    from steadyct.mrml.images import image_of
-    from steadyct.mrml.scene import record_of
+    from steadyct.mrml.scene.images import image_of
+    from steadyct.mrml.scene.nodes import record_of
 
     volume = from_dicom(hu, np.cumsum([0] + [2.0] * 5 + [3.0] * 4))
     moved = translate(slicer, volume.GetParentTransformNode(), (0, 0, 50))

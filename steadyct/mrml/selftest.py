@@ -11,7 +11,7 @@ import slicer
 
 import steadyct
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.scene import newest_output
+from steadyct.mrml.scene.nodes import newest_output
 from steadyct.options import checked
 
 Node = Any
@@ -40,7 +40,7 @@ def raising_slot_errors() -> Iterator[None]:
 def panel_with_chest(module: str, noise: float = 40) -> Iterator[tuple[Any, Any, Node]]:
     """Clear the scene and choose a generated chest in a module. Give widget, chest and node."""
     ensure_libraries()
-    from steadyct.mrml.images import add_volume
+    from steadyct.mrml.scene.images import add_volume
 
     with raising_slot_errors():
         if slicer.util.mainWindow():

@@ -1,15 +1,11 @@
-"""What the three modules' widgets share: settings, running, and showing the scan's results.
+"""A module's panel: it runs the module's jobs, and shows the chosen scan's results.
 
 Each module's .ui file has the controls that this class names.
 """
 
 from __future__ import annotations
 
-import json
-import math
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import qt
@@ -21,12 +17,26 @@ from slicer.util import VTKObservationMixin
 
 import steadyct
 from steadyct.errors import Cancelled, InputError
-from steadyct.mrml import views
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.controls import Control, node_control, option_control
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.results import ResultsView
-from steadyct.mrml.scene import RESULTS_CHANGED, ROLE, newest_output, remove_node, root_of, run_of
+from steadyct.mrml.panel.controls import Control, node_control, option_control
+from steadyct.mrml.panel.new_scans import NewScans
+from steadyct.mrml.panel.progress_bar import progress_shown_in
+from steadyct.mrml.panel.results_view import ResultsView
+from steadyct.mrml.panel.settings import Settings
+from steadyct.mrml.scene.nodes import (
+    RESULTS_CHANGED,
+    ROLE,
+    newest_output,
+    remove_node,
+    root_of,
+    run_of,
+)
+from steadyct.mrml.views.layers import (
+    scan_on_view,
+    set_lung_window,
+    show_scan,
+)
 from steadyct.options import LABEL_SCHEME, Option
 from steadyct.progress import Progress
 
@@ -34,14 +44,10 @@ Node = Any
 
 # As wide as Slicer's panel starts out, in any font.
 _WIDTH_IN_DIGITS = 38
-_PROGRESS_SECONDS = 0.25
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
-    """Keeps its controls and the module's parameter node, which is saved with the scene, alike.
-
-    The results on show are always the chosen scan's newest.
-    """
+    """The results on show are always the chosen scan's newest."""
 
     logicClass: ClassVar[type]
     options: ClassVar[tuple[Option[Any], ...]]
@@ -55,13 +61,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def __init__(self, parent: Any = None) -> None:
         self.controls: dict[str, Control] = {}
         self.outputs: dict[str, Node] = {}
-        self.isChangingControls = self.isReady = self._isEntered = False
+        self.isReady = self._isEntered = False
         self._actions: dict[Any, Callable[[], str]] = {}
-        self._settings: Node = None
+        self.settings = Settings(self.controls, self._settingsLoaded)
         self._scan: Node = None
-        self._newcomer: Node = None
         self._progress: Progress | None = None
-        self._progressShownAt = 0.0
         # Without a parent, Slicer's own constructor already calls setup.
         VTKObservationMixin.__init__(self)
         ScriptedLoadableModuleWidget.__init__(self, parent)
@@ -108,7 +112,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def showScan(self) -> None:
         """Bring the scan that was just chosen into the views."""
-        views.show_scan(self.value("input"))
+        show_scan(self.value("input"))
 
     def refresh(self) -> None:
         """Bring the buttons up to date with the controls."""
@@ -153,15 +157,6 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._actions[button] = reason
         button.connect("clicked()", lambda: self.run(work))
 
-    @contextmanager
-    def changingControls(self) -> Iterator[None]:
-        """Keep the signals of controls that are being set from storing half-changed settings."""
-        outer, self.isChangingControls = self.isChangingControls, True
-        try:
-            yield
-        finally:
-            self.isChangingControls = outer
-
     def value(self, name: str) -> Any:
         """Return what a control shows."""
         return self.controls[name].get()
@@ -172,9 +167,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def run(self, work: Callable[[Progress], object]) -> None:
         """Run with a progress bar, and show any error once."""
-        self._progress, before = Progress(self._showProgress), self.results.table
+        self._progress, before = progress_shown_in(self.ui.progressBar), self.results.table
         self.results.say("")
-        self._showProgress(0, "")
         # From a button that is disabled, the focus would jump on and scroll the panel with it.
         self.form.setFocus()
         self.refresh()
@@ -203,19 +197,19 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def loadExample(self, progress: Progress) -> None:
         """Generate a chest with emphysema, and choose it."""
         ensure_libraries()
-        from steadyct.mrml.images import add_volume
+        from steadyct.mrml.scene.images import add_volume
 
         step = progress.part(0, 1, _("Drawing a chest"))
         chest = run_in_background(lambda _part: steadyct.generate_chest(), step)
         volume = add_volume(chest.image, slicer.mrmlScene.GetUniqueNameByString(_("Example chest")))
-        views.set_lung_window(volume)
+        set_lung_window(volume)
         self.controls["input"].set(volume)
 
     def enter(self) -> None:
         """Offer the scan that is on view, if none is chosen."""
         self._attach()
         if self.value("input") is None:
-            self.controls["input"].set(views.scan_on_view())
+            self.controls["input"].set(scan_on_view())
         self._isEntered = True
 
     def exit(self) -> None:
@@ -226,6 +220,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Stop observing, before the module is unloaded."""
         self.cancel()
         self.removeObservers()
+        self.settings.detach()
+        self._newScans.removeObservers()
 
     def _shownOptions(self) -> list[Option[Any]]:
         # Slicer's segments have names, so their numbers need no scheme.
@@ -248,21 +244,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._attach)
         self.addObserver(scene, RESULTS_CHANGED, self.refreshResults)
-        self.addObserver(scene, scene.NodeAddedEvent, self._nodeAdded)
         self.addObserver(scene, scene.NodeRemovedEvent, self._nodeRemoved)
-        if layers := scene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"):
-            self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layersChanged)
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
-    def _nodeAdded(self, scene: Node, _event: str, node: Node) -> None:
-        is_scan = node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(ROLE)
-        if is_scan and not scene.IsImporting():
-            self._newcomer = node
+        self._newScans = NewScans(self._chooseNewScan)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
     def _nodeRemoved(self, scene: Node, _event: str, node: Node) -> None:
-        if node is self._newcomer:
-            self._newcomer = None
         if scene.IsClosing():
             return
         if node.GetAttribute(ROLE):
@@ -271,72 +257,35 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if node in self.outputs.values():
             self.refreshResults()
 
-    def _layersChanged(self, layers: Node, _event: str) -> None:
-        """Choose a scan that was just loaded, once Slicer shows it."""
-        views.refresh_legends()
-        if self._newcomer and layers.GetBackgroundVolumeID() == self._newcomer.GetID():
-            newcomer, self._newcomer = self._newcomer, None
-            views.hide_other_scans(newcomer)
-            if self._progress is None:
-                self.controls["input"].set(newcomer)
+    def _chooseNewScan(self, scan: Node) -> None:
+        if self._progress is None:
+            self.controls["input"].set(scan)
 
     def _attach(self, *_event: object) -> None:
-        settings = self.logic.getParameterNode()
-        if settings is not self._settings:
-            self._detach()
-            self._settings = settings
-            self.addObserver(settings, vtk.vtkCommand.ModifiedEvent, self._load)
-        self.results.attachPlot(settings)
-        self._load()
-
-    def _detach(self) -> None:
-        if self._settings is not None:
-            self.removeObserver(self._settings, vtk.vtkCommand.ModifiedEvent, self._load)
-        self._settings = None
+        node = self.logic.getParameterNode()
+        self.results.attachPlot(node)
+        self.settings.attach(node)
 
     def _release(self, *_event: object) -> None:
         self.cancel()
-        self._detach()
+        self.settings.detach()
         self.results.say("")
 
     def _store(self, *_signal: object) -> None:
-        # While a scene loads, selectors change on their own and must not overwrite its settings.
-        if self.isChangingControls or self._settings is None or slicer.mrmlScene.IsImporting():
+        if not self.settings.takesChanges:
             return
         earlier, scan = self._scan, self.value("input")
         if earlier is not None and root_of(earlier) is not root_of(scan):
             # One patient's segments must not be laid over the next.
-            with self.changingControls():
+            with self.settings.changing():
                 for name in self.scanControls:
                     self.controls[name].set(None)
-        with slicer.util.NodeModify(self._settings):
-            for name, control in self.controls.items():
-                if control.holds_node:
-                    self._settings.SetNodeReferenceID(name, control.get() and control.get().GetID())
-                else:
-                    self._settings.SetParameter(name, json.dumps(control.get()))
+        self.settings.store()
         if scan is not earlier:
             self.results.say("")
             if scan is not None and self._isEntered:
                 self.showScan()
 
-    def _load(self, *_event: object) -> None:
-        if self.isChangingControls or self._settings is None:
-            return
-        with self.changingControls():
-            for name, control in self.controls.items():
-                stored = self._settings.GetParameter(name)
-                if control.holds_node:
-                    control.set(self._settings.GetNodeReference(name))
-                else:
-                    control.set(json.loads(stored) if stored else control.default)
+    def _settingsLoaded(self) -> None:
         self._scan = self.value("input")
         self.refreshResults()
-
-    def _showProgress(self, fraction: float, step: str) -> None:
-        # Each repaint composes the whole window, and holds the GIL meanwhile.
-        if fraction and time.monotonic() - self._progressShownAt < _PROGRESS_SECONDS:
-            return
-        self._progressShownAt = time.monotonic()
-        self.ui.progressBar.value = math.floor(100 * fraction)
-        self.ui.progressBar.format = f"{step} %p%"

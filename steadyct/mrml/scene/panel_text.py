@@ -10,11 +10,12 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from steadyct.flags import Notice
-from steadyct.mrml.scene import other_version
+from steadyct.mrml.scene.nodes import other_version
 
 Node = Any
 
-_SHEET = "SteadyCT.Sheet"
+# Saved scenes hold these names.
+_PANEL_TEXT = "SteadyCT.Sheet"
 _SUMMARY_OF_0_1 = "SteadyCT.Summary"
 
 
@@ -39,17 +40,17 @@ class PanelText:
 
     def attach(self, table: Node) -> None:
         """Keep this with a table."""
-        table.SetAttribute(_SHEET, json.dumps(asdict(self)))
+        table.SetAttribute(_PANEL_TEXT, json.dumps(asdict(self)))
 
     @classmethod
     def of(cls, table: Node) -> PanelText:
-        """Return a table's sheet. One from another version says so first."""
-        if stored := table.GetAttribute(_SHEET):
-            sheet = cls(**json.loads(stored))
+        """Return what is kept with a table. Text from another version says so first."""
+        if stored := table.GetAttribute(_PANEL_TEXT):
+            text = cls(**json.loads(stored))
         else:
             names = list(map(table.GetColumnName, range(table.GetNumberOfColumns())))
             summary = table.GetAttribute(_SUMMARY_OF_0_1)
-            sheet = cls(
+            text = cls(
                 columns=[(name, name.replace(" ", "\n"), "g") for name in names],
                 facts={_("Summary"): summary} if summary else {},
             )
@@ -59,10 +60,10 @@ class PanelText:
                 "Do not compare them with this version's. Press Apply to make new ones; "
                 "these stay in the scene."
             )
-            return replace(sheet, limits=[(brief, f"{brief}. {advice}"), *sheet.limits])
-        return sheet
+            return replace(text, limits=[(brief, f"{brief}. {advice}"), *text.limits])
+        return text
 
 
 def limits_of(warnings: Iterable[str]) -> list[tuple[str, str]]:
-    """Return warnings as a sheet holds them."""
+    """Return warnings as a `PanelText` holds them."""
     return [(each.flag.value if isinstance(each, Notice) else each, each) for each in warnings]

@@ -12,7 +12,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from steadyct.mrml.panel_text import PanelText
+from steadyct.mrml.scene.panel_text import PanelText
 
 Node = Any
 
@@ -25,10 +25,10 @@ class ResultsView:
     """Shows a table's `PanelText`, and never asks for more width than the panel has."""
 
     def __init__(self, moduleName: str) -> None:
-        self.form = slicer.util.loadUI(str(Path(__file__).with_name("results.ui")))
+        self.form = slicer.util.loadUI(str(Path(__file__).with_suffix(".ui")))
         self.ui = slicer.util.childWidgetVariables(self.form)
         self.table: Node = None
-        self.sheet = PanelText()
+        self.text = PanelText()
         self._moduleName = moduleName
         self._charts: Sequence[Node] = ()
         self._explainsLimits = False
@@ -54,13 +54,13 @@ class ResultsView:
         """Show a run's table and plots, or nothing."""
         if table is not self.table:
             self.ui.table.clearSelection()
-        self.table, self.sheet = table, PanelText.of(table) if table else PanelText()
+        self.table, self.text = table, PanelText.of(table) if table else PanelText()
         self.ui.results.visible = table is not None
-        _setText(self.ui.figuresLabel, _figures(self.sheet))
-        _setText(self.ui.findingLabel, self.sheet.finding)
+        _setText(self.ui.figuresLabel, _figures(self.text))
+        _setText(self.ui.findingLabel, self.text.finding)
         self._showLimits()
         self._showTable()
-        _setText(self.ui.factsLabel, _facts(self.sheet))
+        _setText(self.ui.factsLabel, _facts(self.text))
         if charts != self._charts:
             self._charts = charts
             self.ui.plotChoice.clear()
@@ -106,17 +106,17 @@ class ResultsView:
         self._showLimits()
 
     def _showLimits(self) -> None:
-        lines = [escape(limit[self._explainsLimits]) for limit in self.sheet.limits]
-        if any(brief != full for brief, full in self.sheet.limits):
+        lines = [escape(limit[self._explainsLimits]) for limit in self.text.limits]
+        if any(brief != full for brief, full in self.text.limits):
             lines[-1] += f' <a href="toggle">{_("Less") if self._explainsLimits else _("More")}</a>'
         _setText(self.ui.limitsLabel, _rows([(_WARNING_SIGN, line) for line in lines]))
 
     def _showTable(self) -> None:
-        grid, columns = self.ui.table, self.sheet.columns
+        grid, columns = self.ui.table, self.text.columns
         grid.visible = bool(columns)
         grid.columnCount = len(columns)
         grid.rowCount = self.table.GetNumberOfRows() if columns else 0
-        grid.toolTip = _("Click a row to go to it.") if self.sheet.places else ""
+        grid.toolTip = _("Click a row to go to it.") if self.text.places else ""
         for column, (name, heading, style) in enumerate(columns):
             title = qt.QTableWidgetItem(heading)
             title.setToolTip(self.table.GetColumnDescription(name))
@@ -124,7 +124,7 @@ class ResultsView:
             values = self.table.GetTable().GetColumnByName(name)
             for row in range(grid.rowCount):
                 grid.setItem(row, column, _cell(values.GetValue(row) if values else "", style))
-        for row, label in enumerate(self.sheet.labels[: grid.rowCount]):
+        for row, label in enumerate(self.text.labels[: grid.rowCount]):
             grid.item(row, 0).setText(label)
         self._fitTable()
 
@@ -134,14 +134,14 @@ class ResultsView:
         header, rows = grid.horizontalHeader(), grid.verticalHeader()
         rows.minimumSectionSize = rows.defaultSectionSize = metrics.height() + 4
         header.setSectionResizeMode(qt.QHeaderView.Fixed)
-        for column, (_name, heading, _style) in enumerate(self.sheet.columns):
+        for column, (_name, heading, _style) in enumerate(self.text.columns):
             cells = [grid.item(row, column).text() for row in range(grid.rowCount)]
             widest = max(map(metrics.horizontalAdvance, [*heading.split("\n"), *cells]))
             grid.setColumnWidth(column, widest + _CELL_MARGIN)
         height = header.sizeHint.height() + rows.length() + 2 * grid.frameWidth
-        if len(self.sheet.columns) > _FITTING_COLUMNS:
+        if len(self.text.columns) > _FITTING_COLUMNS:
             height += grid.horizontalScrollBar().sizeHint.height()
-        elif self.sheet.columns:
+        elif self.text.columns:
             header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
         grid.setFixedHeight(height)
 
@@ -158,18 +158,18 @@ def _setText(label: Any, text: str) -> None:
     label.text, label.visible = text, bool(text)
 
 
-def _figures(sheet: PanelText) -> str:
+def _figures(text: PanelText) -> str:
     cells = "".join(
-        f'<td align="center" width="{100 // len(sheet.figures)}%">{escape(name)}<br>'
+        f'<td align="center" width="{100 // len(text.figures)}%">{escape(name)}<br>'
         f'<span style="font-size: x-large; font-weight: bold">{escape(value)}</span><br>'
         f"<small>{_lines(remark)}</small></td>"
-        for name, value, remark in sheet.figures
+        for name, value, remark in text.figures
     )
     return cells and f'<table width="100%"><tr>{cells}</tr></table>'
 
 
-def _facts(sheet: PanelText) -> str:
-    return _rows([(f"<b>{escape(topic)}</b>", _lines(text)) for topic, text in sheet.facts.items()])
+def _facts(text: PanelText) -> str:
+    return _rows([(f"<b>{escape(topic)}</b>", _lines(fact)) for topic, fact in text.facts.items()])
 
 
 def _lines(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from steadyct.mrml.anatomy import segment_names
+from steadyct.mrml.inputs.segment_names import segment_names
 from steadyct.options import Option
 
 

@@ -14,8 +14,8 @@ from steadyct.io.dicom.volume import fields_of
 from steadyct.io.files import volume_name
 from steadyct.io.read import find_dicom_series, read_dicom_files
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.images import image_of
-from steadyct.mrml.scene import ROLE
+from steadyct.mrml.scene.images import image_of
+from steadyct.mrml.scene.nodes import ROLE
 from steadyct.progress import Progress
 from steadyct.volume.flags import is_resampled
 from steadyct.volume.metadata import erase_private

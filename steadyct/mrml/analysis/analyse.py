@@ -9,14 +9,14 @@ import steadyct
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.follow_up import FollowUp
 from steadyct.errors import InputError
+from steadyct.mrml.analysis.changes import fill_changes, follow_up_of
+from steadyct.mrml.analysis.maps import add_other_layers, add_overlay, redraw
+from steadyct.mrml.analysis.run import EARLIER, SEGMENTS, Run
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.changes import fill_changes, follow_up_of
-from steadyct.mrml.maps import add_other_layers, add_overlay, redraw
-from steadyct.mrml.outputs import Outputs, adding_outputs
-from steadyct.mrml.run import EARLIER, SEGMENTS, Run
-from steadyct.mrml.scene import announce_results, newest_output, remove_node
-from steadyct.mrml.segments import supplied_anatomy
-from steadyct.mrml.source import read_scan
+from steadyct.mrml.inputs.scan import read_scan
+from steadyct.mrml.inputs.segments import supplied_anatomy
+from steadyct.mrml.scene.nodes import announce_results, newest_output, remove_node
+from steadyct.mrml.scene.outputs import Outputs, adding_outputs
 from steadyct.progress import Progress
 
 Node = Any

@@ -11,10 +11,10 @@ from steadyct.analysis.dictionary import REGION_SCORES
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.results import Results
 from steadyct.anatomy.regions import Region, main_regions
-from steadyct.mrml.panel_text import PanelText, limits_of
-from steadyct.mrml.scene import RECORD
-from steadyct.mrml.sketch import LungSketch
-from steadyct.mrml.tables import Column, fill_table
+from steadyct.mrml.analysis.sketch import LungSketch
+from steadyct.mrml.scene.nodes import RECORD
+from steadyct.mrml.scene.panel_text import PanelText, limits_of
+from steadyct.mrml.scene.tables import Column, fill_table
 from steadyct.records import flattened
 from steadyct.report.wording import (
     SCORE_COLUMNS,
@@ -38,7 +38,7 @@ _HEADINGS = {
 
 
 def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
-    """Write the main regions' scores into a table, with the panel's sheet and the whole record."""
+    """Write the main regions' scores into a table, with the panel's text and the whole record."""
     results = analysis.record
     regions = {name: flattened(results.regions[name]) for name in main_regions(results.regions)}
     rows = [

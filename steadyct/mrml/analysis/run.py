@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from steadyct.errors import InputError
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.scene import OWNS, other_version, record_of, referenced, root_of, run_of
+from steadyct.mrml.scene.nodes import OWNS, other_version, record_of, referenced, root_of, run_of
 from steadyct.progress import Progress
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Run:
             raise InputError(reason)
         if self._findings is None:
             ensure_libraries()
-            from steadyct.mrml.saved import restore_findings
+            from steadyct.mrml.analysis.saved import restore_findings
 
             self._findings = restore_findings(self.nodes, progress)
         significance = record_of(self.scores)["options"]["significance"]

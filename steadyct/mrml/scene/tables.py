@@ -9,7 +9,7 @@ from typing import Any
 import slicer
 import vtk
 
-from steadyct.mrml.scene import add_helper
+from steadyct.mrml.scene.nodes import add_helper
 
 Node = Any
 

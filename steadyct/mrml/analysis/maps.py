@@ -16,17 +16,17 @@ from steadyct.analysis.stored import kept_images
 from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import DENSITY_MASK_SEGMENTS, level_segments, subtype_segments
 from steadyct.emphysema.result import EmphysemaMap
+from steadyct.mrml.analysis.anatomy_map import draw_anatomy
+from steadyct.mrml.analysis.saved import keep
+from steadyct.mrml.analysis.scores import fill_scores
+from steadyct.mrml.analysis.sketch import LungSketch
 from steadyct.mrml.background import run_in_background
-from steadyct.mrml.images import Voxels
-from steadyct.mrml.legends import add_legend, name_colours
-from steadyct.mrml.outputs import Outputs
-from steadyct.mrml.saved import keep
-from steadyct.mrml.scene import RECORD, record_of
-from steadyct.mrml.scores import fill_scores
-from steadyct.mrml.segments import draw_anatomy
-from steadyct.mrml.sketch import LungSketch
-from steadyct.mrml.tables import Curve
-from steadyct.mrml.views import LUNG_WINDOW
+from steadyct.mrml.scene.images import Voxels
+from steadyct.mrml.scene.legends import add_legend, name_colours
+from steadyct.mrml.scene.nodes import RECORD, record_of
+from steadyct.mrml.scene.outputs import Outputs
+from steadyct.mrml.scene.tables import Curve
+from steadyct.mrml.views.layers import LUNG_WINDOW
 from steadyct.progress import Progress
 from steadyct.volume.metadata import Segment
 

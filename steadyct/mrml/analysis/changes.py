@@ -6,18 +6,17 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 
 from steadyct.analysis.change import CHANGE_VALUES, GAINED, LOST, NO_CHANGE, NOT_COMPARABLE
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.follow_up import FollowUp
 from steadyct.anatomy.regions import main_regions
-from steadyct.io.visit import Visit
-from steadyct.mrml.panel_text import PanelText, limits_of
-from steadyct.mrml.scene import RECORD
-from steadyct.mrml.scores import region_label
-from steadyct.mrml.tables import Column, fill_table
+from steadyct.mrml.analysis.scores import region_label
+from steadyct.mrml.inputs.visit import visit_of
+from steadyct.mrml.scene.nodes import RECORD
+from steadyct.mrml.scene.panel_text import PanelText, limits_of
+from steadyct.mrml.scene.tables import Column, fill_table
 from steadyct.report.change_wording import CHANGE_COLUMNS, change_headline
 from steadyct.report.wording import scan_line
 
@@ -35,24 +34,6 @@ def follow_up_of(earlier: Findings, later: Findings, scans: tuple[Node, Node]) -
     """Compare two scans' findings, both at the later one's significance."""
     earlier = earlier.at_significance(later.options["significance"])
     return FollowUp(earlier, later, (visit_of(scans[0]), visit_of(scans[1])))
-
-
-def visit_of(scan: Node) -> Visit:
-    """Return the date and the patient that the DICOM module filed a volume under."""
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    series = hierarchy.GetItemByDataNode(scan)
-    study = series and hierarchy.GetItemAncestorAtLevel(series, "Study")
-    patient = study and hierarchy.GetItemAncestorAtLevel(study, "Patient")
-    if not patient:
-        return Visit()
-    # What the DICOM module puts in place of an empty ID and an empty name.
-    made_up = {f"Patient-{hierarchy.GetItemUID(study, 'DICOM')}", "No name"}
-    fields = (
-        hierarchy.GetItemAttribute(patient, f"DICOM.Patient{field}")
-        for field in ("ID", "Name", "BirthDate")
-    )
-    date = hierarchy.GetItemAttribute(study, "DICOM.StudyDate")
-    return Visit.of(date, *("" if text in made_up else text for text in fields))
 
 
 def fill_changes(table: Node, follow_up: FollowUp, scores: Node) -> None:

@@ -12,9 +12,10 @@ import slicer
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.mrml.images import Voxels
-from steadyct.mrml.legends import add_legend, name_colours
-from steadyct.mrml.scene import (
+from steadyct.mrml.inputs.scan import frame_of
+from steadyct.mrml.scene.images import Voxels
+from steadyct.mrml.scene.legends import add_legend, name_colours
+from steadyct.mrml.scene.nodes import (
     GIVEN_NAME,
     RECORD,
     ROLE,
@@ -26,9 +27,8 @@ from steadyct.mrml.scene import (
     other_version,
     remove_node,
 )
-from steadyct.mrml.source import frame_of
-from steadyct.mrml.tables import Column, Curve, fill_chart, fill_table
-from steadyct.mrml.views import LUNG_WINDOW
+from steadyct.mrml.scene.tables import Column, Curve, fill_chart, fill_table
+from steadyct.mrml.views.layers import LUNG_WINDOW
 from steadyct.records import FORMAT_VERSION
 from steadyct.volume.metadata import Segment
 from steadyct.volume.terminology import terminology_of

@@ -13,8 +13,8 @@ from scipy import ndimage
 from vtk.util import numpy_support
 
 from steadyct.anatomy.regions import Region
-from steadyct.mrml.images import Voxels
-from steadyct.mrml.segments import lung_values
+from steadyct.mrml.analysis.anatomy_map import lung_values
+from steadyct.mrml.scene.images import Voxels
 
 _FOCUS_SIGMA_MM = 12.0
 

@@ -1,0 +1,1 @@
+"""Emphysema Test's analysis as nodes: making, redrawing and restoring them."""

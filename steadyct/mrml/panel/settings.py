@@ -1,0 +1,74 @@
+"""Keeping a panel's controls and its parameter node, which is saved with the scene, alike."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import slicer
+import vtk
+
+from steadyct.mrml.panel.controls import Control
+
+Node = Any
+
+
+class Settings:
+    """`onLoad` is called whenever the controls have taken the node's values."""
+
+    def __init__(self, controls: Mapping[str, Control], onLoad: Callable[[], object]) -> None:
+        self.isChanging = False
+        self._controls, self._onLoad = controls, onLoad
+        self._node: Node = None
+        self._observer = 0
+
+    @property
+    def takesChanges(self) -> bool:
+        """Not while a scene loads: selectors then change on their own."""
+        return not (self.isChanging or self._node is None or slicer.mrmlScene.IsImporting())
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Keep the signals of controls that are being set from storing half-changed settings."""
+        outer, self.isChanging = self.isChanging, True
+        try:
+            yield
+        finally:
+            self.isChanging = outer
+
+    def attach(self, node: Node) -> None:
+        """Follow a parameter node, and show its values."""
+        if node is not self._node:
+            self.detach()
+            self._node = node
+            self._observer = node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._load)
+        self._load()
+
+    def detach(self) -> None:
+        """Let go of the node."""
+        if self._node is not None:
+            self._node.RemoveObserver(self._observer)
+        self._node = None
+
+    def store(self) -> None:
+        """Write the controls' values into the node."""
+        with slicer.util.NodeModify(self._node):
+            for name, control in self._controls.items():
+                if control.holds_node:
+                    self._node.SetNodeReferenceID(name, control.get() and control.get().GetID())
+                else:
+                    self._node.SetParameter(name, json.dumps(control.get()))
+
+    def _load(self, *_event: object) -> None:
+        if self.isChanging or self._node is None:
+            return
+        with self.changing():
+            for name, control in self._controls.items():
+                stored = self._node.GetParameter(name)
+                if control.holds_node:
+                    control.set(self._node.GetNodeReference(name))
+                else:
+                    control.set(json.loads(stored) if stored else control.default)
+        self._onLoad()

@@ -1,0 +1,1 @@
+"""Showing scans and results in Slicer's slice and 3D views."""

@@ -1,0 +1,90 @@
+"""Where the views look: fitting them to the lungs, and moving them to a point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from steadyct.mrml.views.layouts import (
+    leading_view,
+    usual_views,
+)
+
+Node = Any
+
+# By eye: a little air around the lungs, and a strip as wide as a legend.
+_MARGIN = 1.12
+_LEGEND_SHARE = 0.2
+
+
+def frame_all(model: Node) -> None:
+    """Fill each view with a model: the slices with room for a legend, and 3D from the front."""
+    bounds = bounds_of(model)
+    for view in usual_views():
+        frame_box(view, bounds, _LEGEND_SHARE)
+    centre, size = bounds.mean(axis=1), np.ptp(bounds, axis=1)
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        reach = _MARGIN * max(size[0], size[2]) / 2
+        distance = size[1] / 4 + reach / np.tan(np.radians(camera.GetViewAngle() / 2))
+        camera.SetFocalPoint(*centre)
+        camera.SetPosition(*np.add(centre, (0, distance, 0)))
+        camera.SetViewUp(0, 0, 1)
+        camera.SetParallelScale(reach)
+        camera.ResetClippingRange()
+    for view in slicer.util.getNodesByClass("vtkMRMLViewNode"):
+        # The box and its letters stay where Slicer last centred them, which is not on the model.
+        view.SetBoxVisible(False)
+        view.SetAxisLabelsVisible(False)
+        view.SetOrientationMarkerType(view.OrientationMarkerTypeAxes)
+
+
+def go_to(volume: Node, point: Sequence[float]) -> None:
+    """Move each slice view through a point, given as it lies before the volume's transform."""
+    world = [0.0] * 3
+    volume.TransformPointToWorld(point, world)
+    for view in usual_views():
+        view.JumpSliceByOffsetting(*world)
+
+
+def current_slice(volume: Node) -> tuple[slice, ...]:
+    """Return the part of a volume's array that is the axial slice on view."""
+    to_ras, to_ijk, point = vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4(), [0.0] * 3
+    volume.GetIJKToRASDirectionMatrix(to_ras)
+    volume.GetRASToIJKMatrix(to_ijk)
+    volume.TransformPointFromWorld(slice_on_view(volume), point)
+    axis = max(range(3), key=lambda column: abs(to_ras.GetElement(2, column)))
+    last = volume.GetImageData().GetDimensions()[axis] - 1
+    index = min(max(round(to_ijk.MultiplyPoint([*point, 1])[axis]), 0), last)
+    return tuple(slice(index, index + 1) if a == axis else slice(0, None) for a in (2, 1, 0))
+
+
+def slice_on_view(volume: Node) -> list[float]:
+    """Return the volume's middle, at the leading view's height if that is within the volume."""
+    bounds = bounds_of(volume)
+    point = bounds.mean(axis=1).tolist()
+    if view := slicer.mrmlScene.GetSingletonNode(leading_view(), "vtkMRMLSliceNode"):
+        height = view.GetSliceToRAS().GetElement(2, 3)
+        point[2] = height if bounds[2, 0] <= height <= bounds[2, 1] else point[2]
+    return list(point)
+
+
+def frame_box(view: Node, bounds: Any, spare_share: float) -> None:
+    """Fit a box into a slice view, and leave a share of the view's width free on the right."""
+    axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :2]
+    box_width, box_height = _MARGIN * np.ptp(np.array(list(product(*bounds))) @ axes, axis=0)
+    columns, rows, _layers = view.GetDimensions()
+    width = max(box_width / (1 - spare_share), box_height * columns / rows)
+    view.SetXYZOrigin(0, 0, 0)
+    view.SetFieldOfView(width, width * rows / columns, view.GetFieldOfView()[2])
+    view.JumpSliceByCentering(*(bounds.mean(axis=1) + axes[:, 0] * width * spare_share / 2))
+
+
+def bounds_of(node: Node) -> Any:
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    return np.reshape(bounds, (3, 2))

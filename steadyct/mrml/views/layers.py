@@ -1,0 +1,75 @@
+"""What the views show: a scan, its overlay and its surfaces."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import slicer
+
+from steadyct.mrml.scene.nodes import ROLE, root_of
+from steadyct.mrml.views.layouts import (
+    leading_view,
+    leave_pair,
+)
+
+Node = Any
+
+LUNG_WINDOW = (-1350, 150)
+"""The usual lung window of radiology: 1500 HU wide around -600 HU."""
+
+
+def set_lung_window(volume: Node) -> None:
+    """Show a volume in the lung window."""
+    volume.CreateDefaultDisplayNodes()
+    volume.GetDisplayNode().SetAutoWindowLevel(False)
+    volume.GetDisplayNode().SetWindowLevelMinMax(*LUNG_WINDOW)
+
+
+def show_scan(scan: Node, labelmap: Node = None, models: Collection[Node] = ()) -> None:
+    """Show a scan, with any labelmap over it and `models` in 3D, and no other scan's results."""
+    leave_pair()
+    is_other = root_of(scan_on_view()) is not root_of(scan)
+    slicer.util.setSliceViewerLayers(
+        background=scan, foreground=None, label=labelmap, labelOpacity=0.5, fit=is_other
+    )
+    hide_other_scans(scan)
+    for node in our_displayed("vtkMRMLModelNode"):
+        node.SetDisplayVisibility(node in models)
+    refresh_legends()
+
+
+def hide_other_scans(scan: Node) -> None:
+    """Hide the surfaces and outlines made from other scans, which could pass for this one's."""
+    for node in (*our_displayed("vtkMRMLModelNode"), *our_displayed("vtkMRMLSegmentationNode")):
+        if root_of(node) is not root_of(scan):
+            node.SetDisplayVisibility(False)
+
+
+def refresh_legends() -> None:
+    """Have each legend check whether its labelmap is on view; Slicer does not do so by itself."""
+    if slicer.mrmlScene.IsBatchProcessing():
+        return
+    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
+        legend.Modified()
+
+
+def scan_on_view() -> Node:
+    """Return the volume in the background of the leading slice view, or None."""
+    layers = slicer.mrmlScene.GetSingletonNode(leading_view(), "vtkMRMLSliceCompositeNode")
+    return layers and slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID() or "")
+
+
+def edit_segments(segmentation: Node, scan: Node) -> None:
+    """Open the Segment Editor on a segmentation."""
+    show_scan(scan)
+    segmentation.SetDisplayVisibility(True)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(scan)
+
+
+def our_displayed(kind: str) -> list[Node]:
+    nodes = slicer.util.getNodesByClass(kind)
+    return [node for node in nodes if node.GetAttribute(ROLE) and node.GetDisplayNode()]
