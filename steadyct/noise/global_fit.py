@@ -21,6 +21,7 @@ TISSUE_MEANS_HU = {
     "soft tissue": (50,),
     "bone or contrast": (200, 400, 700, 1150, 1800, 2700),
 }
+"""The usual density of each tissue, with steps through lung, its edges and bone."""
 CLASS_MEANS_HU = tuple(mean for means in TISSUE_MEANS_HU.values() for mean in means)
 
 LEVELS = 4608
@@ -29,10 +30,13 @@ LEVELS = 4608
 LOWEST_Y = 4
 """Real voxels reach and pass the origin, where the Gamma density is not defined."""
 
+# The fit is only a start for the local one, so it need not converge further.
 _ROUNDS = 20
 # A class's standard deviation, as a share of the distance to the nearest other class.
 _WIDTH_LIMITS = (0.2, 0.6)
+# Air lies 24 HU above the origin, so this lets its noise be as low as 3 HU.
 _MIN_AIR_DEVIANCE = 0.01
+# A tissue that the sample lacks may still be in other slices.
 _MIN_PRIOR = 1e-4
 
 

@@ -1,11 +1,8 @@
 """The mixture's compiled loops (2017 paper, Algorithms 1 and 2), streamed row by row.
 
-A voxel can belong to two classes only: `lower` and the one above it. Each has two terms, and the
-classes lie side by side in memory, so one vector instruction adds a voxel's four terms to its
-column, and one more for each column gives the window's four sums.
-
-`upper` is each voxel's posterior for the upper of its two classes. `ring`, `columns` and `sums`
-are the working memory that `slide_window` describes.
+A voxel can belong to two classes only: `lower`, and the one above it, whose posterior is `upper`.
+`columns[x, class]` holds each class's sums over the window's height. The classes lie side by side
+in memory, so one vector holds all that a voxel needs of a column.
 """
 
 from __future__ import annotations
@@ -27,10 +24,8 @@ from steadyct.volume.padding import PADDING
 
 Doubles = NDArray[np.float64]
 
-TERMS = 4
-"""Two for each of the two classes that a voxel can belong to."""
-
-_VECTOR = ir.VectorType(ir.DoubleType(), TERMS)
+FIT_TERMS, MOMENT_TERMS = 2, 5
+"""Sums for each class: of 1 and the deviance in the fit; of X, X², √Y, Y and 1 for the moments."""
 
 MAX_MEAN_DEVIANCE = 0.5
 """Keeps every shape above 1: below it, a density has a pole at the origin."""
@@ -78,23 +73,32 @@ def update_posterior(
     lower: NDArray[np.uint8],
     state: Floats,
     radius: tuple[int, int],
-    ring: Doubles,
     columns: Doubles,
-    sums: Doubles,
 ) -> None:
     """Run one round: local priors and shapes from the posterior, then the posterior from them."""
     upper, below, above = state[0], state[1], state[2]
-    for y in range(-radius[0], len(lower)):
-        new = y + radius[0]
-        if new < len(lower):
+    height, width = lower.shape
+    sums, stride = np.empty(2 * FIT_TERMS * width), FIT_TERMS * columns.shape[1]
+    # A row leaves the window as it entered, although its posterior has changed since.
+    ring = np.empty((2 * radius[0] + 2, 2 * FIT_TERMS * width))
+    for y in range(-radius[0], height):
+        new, old = y + radius[0], y - radius[0] - 1
+        if new < height:
             terms = ring[new % len(ring)]
-            for x in range(lower.shape[1]):
-                terms[TERMS * x] = f32(1) - upper[new, x]
-                terms[TERMS * x + 1] = (f32(1) - upper[new, x]) * below[new, x]
-                terms[TERMS * x + 2] = upper[new, x]
-                terms[TERMS * x + 3] = upper[new, x] * above[new, x]
-        slide_window(lower, ring, y, radius, columns, sums)
+            for x in range(width):
+                terms[4 * x] = f32(1) - upper[new, x]
+                terms[4 * x + 1] = (f32(1) - upper[new, x]) * below[new, x]
+                terms[4 * x + 2] = upper[new, x]
+                terms[4 * x + 3] = upper[new, x] * above[new, x]
+        for row, sign in ((new, 1.0), (old, -1.0)):
+            if 0 <= row < height:
+                terms, classes = ring[row % len(ring)], lower[row]
+                for x in range(width):
+                    place = (x + radius[1]) * stride + FIT_TERMS * classes[x]
+                    own = terms[4 * x], terms[4 * x + 1], terms[4 * x + 2], terms[4 * x + 3]
+                    _add_vector(columns, place, own, sign)
         if y >= 0:
+            _sum_windows(lower[y], columns, 2 * radius[1] + 1, sums, FIT_TERMS)
             _update_row(guide[y], sums, below[y], above[y], upper[y])
 
 
@@ -105,8 +109,8 @@ def _update_row(
     for x in range(len(guide)):
         level = max(f32(guide[x]) - f32(ORIGIN_HU), f32(8))
         floor = f32(MIN_CLASS_SD_HU**2 / 2) / (level * level)
-        first = _local_density(f32(sums[TERMS * x]), f32(sums[TERMS * x + 1]), floor, below[x])
-        second = _local_density(f32(sums[TERMS * x + 2]), f32(sums[TERMS * x + 3]), floor, above[x])
+        first = _local_density(f32(sums[4 * x]), f32(sums[4 * x + 1]), floor, below[x])
+        second = _local_density(f32(sums[4 * x + 2]), f32(sums[4 * x + 3]), floor, above[x])
         upper[x] = max(second / (first + second), f32(_NEGLIGIBLE))
 
 
@@ -123,68 +127,56 @@ def expectations(
     lower: NDArray[np.uint8],
     upper: Floats,
     radius: tuple[int, int],
-    ring: Doubles,
     columns: Doubles,
-    sums: Doubles,
     moments: Floats,
 ) -> None:
-    """Fill `moments` with E[X] and, if it has room, σ and the detail z (Eq. 41).
+    """Fill `moments` with E[X], σ and the detail z (Eq. 41).
 
     Each class counts by the voxel's posterior, not by its prior as printed, which would be a box
-    filter. Three windows slide together: over (1, X), (X², √Y) and (Y, nothing).
+    filter.
     """
-    width, windows = lower.shape[1], len(ring)
-    for y in range(-radius[0], len(lower)):
-        new = y + radius[0]
-        for window in range(windows):
-            if new < len(lower):
-                terms = ring[window, new % ring.shape[1]]
+    height, width = lower.shape
+    sums, stride = np.empty(2 * MOMENT_TERMS * width), MOMENT_TERMS * columns.shape[1]
+    roots, spread = np.empty((2 * radius[0] + 2, width), f32), np.empty(width, f32)
+    for y in range(-radius[0], height):
+        new, old = y + radius[0], y - radius[0] - 1
+        if new < height:
+            root = roots[new % len(roots)]
+            for x in range(width):
+                root[x] = np.sqrt(max(f32(values[new, x]) - f32(ORIGIN_HU), f32(1)))
+        for row, sign in ((new, 1.0), (old, -1.0)):
+            if 0 <= row < height:
+                hu, root, shares = values[row], roots[row % len(roots)], upper[row]
+                classes = lower[row]
                 for x in range(width):
-                    value, share = np.float64(values[new, x]), np.float64(upper[new, x])
-                    root = np.float64(_root(values[new, x]))
-                    first = 1.0 if window == 0 else value * value if window == 1 else root * root
-                    second = value if window == 0 else root
-                    terms[TERMS * x], terms[TERMS * x + 1] = (
-                        (1 - share) * first,
-                        (1 - share) * second,
-                    )
-                    terms[TERMS * x + 2], terms[TERMS * x + 3] = share * first, share * second
-            slide_window(lower, ring[window], y, radius, columns[window], sums[window])
-        if y < 0:
-            continue
-        plain = sums[0]
-        for x in range(width):
-            share = np.float64(upper[y, x])
-            # From here on, these two terms hold the weights of each class's sums.
-            plain[TERMS * x] = (1 - share) / max(plain[TERMS * x], MIN_MASS)
-            plain[TERMS * x + 2] = share / max(plain[TERMS * x + 2], MIN_MASS)
-            moments[0, y, x] = (
-                plain[TERMS * x] * plain[TERMS * x + 1]
-                + plain[TERMS * x + 2] * plain[TERMS * x + 3]
-            )
-        if windows > 1:
-            _spread_row(values[y], sums, moments[1, y], moments[2, y])
+                    value, own_root = np.float64(hu[x]), np.float64(root[x])
+                    own = value, value * value, own_root, own_root * own_root, 1.0
+                    place, share = (x + radius[1]) * stride + MOMENT_TERMS * classes[x], shares[x]
+                    _add_vector(columns, place, own, sign - sign * share)
+                    _add_vector(columns, place + MOMENT_TERMS, own, sign * share)
+        if y >= 0:
+            _sum_windows(lower[y], columns, 2 * radius[1] + 1, sums, MOMENT_TERMS)
+            signal, noise, detail = moments[0, y], moments[1, y], moments[2, y]
+            _moments_row(sums, upper[y], roots[y % len(roots)], signal, noise, detail, spread)
 
 
 @inlined
-def _spread_row(values: NDArray[np.int16], sums: Doubles, noise: Floats, detail: Floats) -> None:
-    for x in range(len(values)):
-        below, above = sums[0, TERMS * x], sums[0, TERMS * x + 2]
-        mean = below * sums[0, TERMS * x + 1] + above * sums[0, TERMS * x + 3]
-        variance = below * sums[1, TERMS * x] + above * sums[1, TERMS * x + 2] - mean * mean
-        root_mean = below * sums[1, TERMS * x + 1] + above * sums[1, TERMS * x + 3]
-        root_variance = (
-            below * sums[2, TERMS * x] + above * sums[2, TERMS * x + 2] - root_mean * root_mean
-        )
-        root = _root(values[x])
-        rounding = f32(ROUNDING_VARIANCE / 4) / (root * root)
-        noise[x] = np.sqrt(max(f32(variance), f32(0)))
-        detail[x] = f32(root - root_mean) / np.sqrt(max(f32(root_variance), rounding))
-
-
-@inlined
-def _root(hu: Any) -> Any:
-    return np.sqrt(max(f32(hu) - f32(ORIGIN_HU), f32(1)))
+def _moments_row(
+    sums: Doubles, upper: Floats, root: Floats, signal: Floats, noise: Floats, detail: Floats,
+    spread: Floats,
+) -> None:  # fmt: skip
+    for x in range(len(upper)):
+        i, share = 10 * x, np.float64(upper[x])
+        below, above = (1 - share) / max(sums[i + 4], MIN_MASS), share / max(sums[i + 9], MIN_MASS)
+        mean = below * sums[i] + above * sums[i + 5]
+        root_mean = below * sums[i + 2] + above * sums[i + 7]
+        signal[x], detail[x] = mean, root[x] - root_mean
+        noise[x] = below * sums[i + 1] + above * sums[i + 6] - mean * mean
+        spread[x] = below * sums[i + 3] + above * sums[i + 8] - root_mean * root_mean
+    for x in range(len(upper)):
+        rounding = f32(ROUNDING_VARIANCE / 4) / (root[x] * root[x])
+        noise[x] = np.sqrt(max(noise[x], f32(0)))
+        detail[x] /= np.sqrt(max(spread[x], rounding))
 
 
 @inlined
@@ -218,77 +210,69 @@ def _exp_of_minus(x: Any) -> Any:
 
 
 @inlined
-def slide_window(
-    lower: NDArray[np.uint8],
-    ring: Doubles,
-    row: int,
-    radius: tuple[int, int],
-    columns: Doubles,
-    sums: Doubles,
+def _sum_windows(
+    lower: NDArray[np.uint8], columns: Doubles, span: int, sums: Doubles, terms: int
 ) -> None:
-    """Move the window down to `row`, and put the sums around each of its voxels in `sums`.
-
-    `ring[y % len]` holds the terms of row y, as `sums` holds the results: `TERMS` for each voxel
-    in turn. `columns[x + radius, class]` carries the two column sums from one call to the next,
-    and starts at zero.
-    """
-    entering, leaving = row + radius[0], row - radius[0] - 1
-    if entering < len(lower):
-        _add_row(lower[entering], ring[entering % len(ring)], 1.0, radius[1], columns)
-    if leaving >= 0:
-        _add_row(lower[leaving], ring[leaving % len(ring)], -1.0, radius[1], columns)
-    if row >= 0:
-        stride, span = 2 * columns.shape[1], 2 * radius[1] + 1
-        for x in range(lower.shape[1]):
-            _sum_vectors(sums, TERMS * x, columns, x * stride + 2 * lower[row, x], stride, span)
-
-
-@inlined
-def _add_row(
-    lower: NDArray[np.uint8], terms: Doubles, sign: float, radius: int, columns: Doubles
-) -> None:
-    stride = 2 * columns.shape[1]
-    for x in range(len(lower)):
-        _add_vector(columns, (x + radius) * stride + 2 * lower[x], terms, TERMS * x, sign)
+    """Sum each voxel's two classes over `span` columns, sliding along each run of one class."""
+    stride, start = terms * columns.shape[1], 0
+    while start < len(lower):
+        stop = start + 1
+        while stop < len(lower) and lower[stop] == lower[start]:
+            stop += 1
+        first = start * stride + terms * lower[start]
+        _slide(sums, 2 * terms * start, columns, first, stride, span, stop - start, terms)
+        start = stop
 
 
 # numba vectorizes only along loops, so these two spell their vectors out. Places are flat indices.
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _add_vector(_: Any, target: Any, place: Any, source: Any, start: Any, sign: Any) -> Any:
-    """target[place:][:TERMS] += sign * source[start:][:TERMS]"""
+def _add_vector(_: Any, target: Any, place: Any, terms: Any, weight: Any) -> Any:
+    """target[place:][:len(terms)] += weight * terms"""
+    vector = ir.VectorType(ir.DoubleType(), len(terms))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        to, own = (
-            _pointer(context, builder, signature.args[i], *values[i : i + 2]) for i in (0, 2)
-        )
-        signs = ir.Constant(_VECTOR, None)
-        for lane in range(TERMS):
-            signs = builder.insert_element(signs, values[4], ir.IntType(32)(lane))
-        step = builder.fmul(builder.load(own, align=8), signs)
-        builder.store(builder.fadd(builder.load(to, align=8), step), to, align=8)
+        own = weights = ir.Constant(vector, None)
+        for lane in range(len(terms)):
+            index = ir.IntType(32)(lane)
+            own = builder.insert_element(own, builder.extract_value(values[2], lane), index)
+            weights = builder.insert_element(weights, values[3], index)
+        to = _pointer(context, builder, target, values[0], values[1], vector)
+        total = builder.fadd(builder.load(to, align=8), builder.fmul(own, weights))
+        builder.store(total, to, align=8)
 
-    return types.none(target, types.intp, source, types.intp, types.float64), generate
+    return types.none(target, types.intp, terms, types.float64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _sum_vectors(
-    _: Any, target: Any, place: Any, source: Any, start: Any, stride: Any, count: Any
-) -> Any:
-    """target[place:][:TERMS] = the sum of `count` vectors of `source`, `stride` apart."""
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _slide(
+    _: Any, target: Any, place: Any, source: Any, start: Any, stride: Any, span: Any, count: Any,
+    terms: Any,
+) -> Any:  # fmt: skip
+    """Store `count` sliding sums of `span` vectors of `source`, which lie `stride` apart."""
+    vector = ir.VectorType(ir.DoubleType(), 2 * terms.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        total = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
-        with cgutils.for_range(builder, values[5]) as loop:
-            index = builder.add(values[3], builder.mul(loop.index, values[4]))
-            own = builder.load(_pointer(context, builder, source, values[2], index), align=8)
-            builder.store(builder.fadd(builder.load(total), own), total)
-        builder.store(builder.load(total), _pointer(context, builder, target, *values[:2]), align=8)
+        to, place, array, start, stride, span, count, _ = values
 
-    return types.none(target, types.intp, source, types.intp, types.intp, types.intp), generate
+        def column(number: Any) -> Any:
+            index = builder.add(start, builder.mul(number, stride))
+            return builder.load(_pointer(context, builder, source, array, index, vector), align=8)
+
+        total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
+        last = builder.sub(span, span.type(1))
+        with cgutils.for_range(builder, last) as loop:
+            builder.store(builder.fadd(builder.load(total), column(loop.index)), total)
+        with cgutils.for_range(builder, count) as loop:
+            whole = builder.fadd(builder.load(total), column(builder.add(loop.index, last)))
+            index = builder.add(place, builder.mul(loop.index, place.type(vector.count)))
+            builder.store(whole, _pointer(context, builder, target, to, index, vector), align=8)
+            builder.store(builder.fsub(whole, column(loop.index)), total)
+
+    return types.none(target, types.intp, source, *[types.intp] * 4, terms), generate
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.noise.global_fit import CLASS_MEANS_HU, GlobalMixture, fit_global
-from steadyct.noise.kernels import TERMS, Doubles, expectations, look_up, update_posterior
+from steadyct.noise.kernels import (
+    FIT_TERMS,
+    MOMENT_TERMS,
+    Doubles,
+    expectations,
+    look_up,
+    update_posterior,
+)
 from steadyct.noise.texture import NoiseTexture
 from steadyct.parallel import spread_over
 from steadyct.volume.filters import Floats, gaussian_taps, masked_mean
@@ -17,8 +24,11 @@ from steadyct.volume.padding import PADDING
 
 # Noise under this hardly reaches from one class to the next, so no class boundary splits it.
 _GUIDE_NOISE_HU = 18.0
+# In pixels. More would move the edges between tissues.
 _GUIDE_SIGMAS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.2)
+# In pixels: bounds the work where pixels are tiny.
 _MAX_RADIUS = 12
+# Half a million voxels, ample for a histogram.
 _GLOBAL_SLICES = 8
 
 
@@ -68,13 +78,17 @@ class LocalMixture:
         return cls(fit_global(np.array(sample), means_hu), (radius_y, radius_x), iterations, sigma)
 
     def signal(self, plane: NDArray[np.int16]) -> Floats:
-        """Return E[X] alone, which is quicker than all `moments`."""
-        signal: Floats = self._expect(plane, 1)[0]
-        return signal
+        """Return E[X] alone."""
+        return self.moments(plane).signal
 
     def moments(self, plane: NDArray[np.int16]) -> Moments:
         """Return signal, noise and detail; the detail is the standardized square root of Y."""
-        return Moments(*self._expect(plane, 3))
+        moments, columns = (
+            np.empty((3, *plane.shape), np.float32),
+            self._columns(plane, MOMENT_TERMS),
+        )
+        expectations(plane, *self._classify(plane), self.radius, columns, moments)
+        return Moments(*moments)
 
     def posterior(self, plane: NDArray[np.int16], means_hu: Collection[float]) -> Floats:
         """Return the probability that each voxel belongs to a class with one of these means."""
@@ -87,24 +101,12 @@ class LocalMixture:
         lower, state = np.empty(plane.shape, np.uint8), np.empty((3, *plane.shape), np.float32)
         look_up(smooth, self.start.table, lower, state)
         for _ in range(self.iterations):
-            ring, columns, sums = self._windows(1, plane.shape[1])
-            update_posterior(smooth, lower, state, self.radius, ring[0], columns[0], sums[0])
+            update_posterior(smooth, lower, state, self.radius, self._columns(plane, FIT_TERMS))
         return lower, state[0]
 
-    def _expect(self, plane: NDArray[np.int16], count: int) -> Floats:
-        moments = np.empty((count, *plane.shape), np.float32)
-        lower, upper = self._classify(plane)
-        ring, columns, sums = self._windows(count, plane.shape[1])
-        expectations(plane, lower, upper, self.radius, ring, columns, sums, moments)
-        return moments
-
-    def _windows(self, count: int, width: int) -> tuple[Doubles, Doubles, Doubles]:
-        classes = len(self.start.means_hu) + 2
-        return (
-            np.empty((count, 2 * self.radius[0] + 2, TERMS * width)),
-            np.zeros((count, width + 2 * self.radius[1], classes, 2)),
-            np.empty((count, TERMS * width)),
-        )
+    def _columns(self, plane: NDArray[np.int16], terms: int) -> Doubles:
+        # Padding has two classes of its own.
+        return np.zeros((plane.shape[1] + 2 * self.radius[1], len(self.start.means_hu) + 2, terms))
 
 
 def guide(plane: NDArray[np.int16], sigma: float) -> NDArray[np.int16]:

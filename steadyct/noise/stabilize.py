@@ -7,22 +7,25 @@ from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
+from numpy import float32 as f32
 from numpy.typing import NDArray
 
+from steadyct.compiled import kernel
 from steadyct.errors import InputError
 from steadyct.noise.global_fit import CLASS_MEANS_HU, TISSUE_MEANS_HU
-from steadyct.noise.local_fit import LocalMixture, Moments
-from steadyct.noise.texture import NoiseTexture, measure_noise
+from steadyct.noise.local_fit import LocalMixture
+from steadyct.noise.texture import measure_noise
 from steadyct.options import ITERATIONS, NOISE_LEVEL, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats, box_taps
-from steadyct.volume.padding import PADDING, to_whole_hu
+from steadyct.volume.padding import PADDING
 from steadyct.volume.provenance import mark
 from steadyct.volume.scan import Scan
 
 # Local variation beyond this many times the scan's noise is anatomy.
 _MAX_LOCAL_NOISE = 1.5
+# Without some detail, the noisiest places would look painted.
 _MIN_DETAIL_SHARE = 0.3
 
 
@@ -130,33 +133,41 @@ def stabilize(
     mixture = LocalMixture.of(
         scan.hu, scan.pixel_mm, texture, window=window, iterations=iterations, means_hu=class_means
     )
-    hu = np.empty_like(scan.hu)
+    hu, kept = np.empty_like(scan.hu), texture.share_passing(box_taps(min(mixture.radius)))
 
     def fill(index: int) -> None:
         moments = mixture.moments(scan.hu[index])
-        detail = scaled_detail(moments, noise_level, mixture, texture)
-        detail += moments.signal
-        hu[index] = to_whole_hu(detail, scan.hu[index])
+        _add_detail(
+            scan.hu[index],
+            moments.signal,
+            moments.noise,
+            moments.detail,
+            hu[index],
+            noise_level,
+            kept,
+            texture.sd_hu,
+        )
 
     progress = (progress or Progress()).part(0, 1, "Stabilizing the noise")
     map_in_threads(fill, range(len(hu)), progress)
     return Stabilization(scan, mixture, texture.sd_hu, hu, progress.silent())
 
 
-def scaled_detail(
-    moments: Moments, level: float, mixture: LocalMixture, texture: NoiseTexture
-) -> Floats:
-    """Return the detail that brings the signal's noise up to `level` HU.
+@kernel
+def _add_detail(
+    original: NDArray[np.int16], signal: Floats, noise: Floats, detail: Floats,
+    out: NDArray[np.int16], level_hu: float, kept: float, scan_noise_hu: float,
+) -> None:  # fmt: skip
+    """Add the detail that brings the signal's noise up to `level_hu`.
 
-    The paper adds level · z. But a window's mean keeps some noise, which at low dose is as much
-    as the level itself, so that part is taken off.
+    The paper adds level · z. But a window's mean keeps a share of the noise's variance, `kept`,
+    which at low dose is as much as the level itself, so that part is taken off.
     """
-    kept = texture.share_passing(box_taps(min(mixture.radius)))
-    variance = np.square(np.minimum(moments.noise, _MAX_LOCAL_NOISE * texture.sd_hu))
-    variance *= -kept / max(1 - kept, 0.5)
-    variance += level**2
-    scale = np.sqrt(
-        np.maximum(variance, (_MIN_DETAIL_SHARE * level) ** 2, out=variance), out=variance
-    )
-    scale *= moments.detail
-    return scale
+    ratio, highest = f32(kept / max(1 - kept, 0.5)), f32(_MAX_LOCAL_NOISE * scan_noise_hu)
+    wanted, least = f32(level_hu**2), f32((_MIN_DETAIL_SHARE * level_hu) ** 2)
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            local = min(noise[y, x], highest)
+            hu = signal[y, x] + np.sqrt(max(wanted - ratio * local * local, least)) * detail[y, x]
+            whole = np.int16(min(max(np.rint(hu), f32(PADDING + 1)), f32(32767)))
+            out[y, x] = np.int16(PADDING) if original[y, x] == PADDING else whole

@@ -11,9 +11,13 @@ from steadyct.parallel import map_in_threads, spread_over
 from steadyct.volume.filters import Floats, box_taps, filter_plane
 from steadyct.volume.padding import PADDING
 
+# Noise changes along the body, and this many slices span a chest.
 _SLICES = 8
+# In pixels: beyond the reach of any clinical kernel.
 _UNCORRELATED_LAG = 5
+# From fat to enhanced blood.
 _SOFT_TISSUE_HU = (-200, 300)
+# These give a standard deviation to about 3%.
 _ENOUGH_PIXELS = 500
 
 
