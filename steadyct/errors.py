@@ -1,7 +1,11 @@
 """The two ways in which a run ends early."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# Unicode's control codes but the line feed, and its overrides of the writing direction.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
@@ -21,12 +25,13 @@ class Cancelled(Exception):
 
 
 def printable(text: str) -> str:
-    r"""Spell out the bytes of a file name that are not UTF-8.
+    r"""Spell out the bytes of a name that are not UTF-8, and codes that a terminal would obey.
 
-    >>> print(printable("M\udcfcller"))
-    M\xfcller
+    >>> print(printable("M\udcfcller\x1b[2J"))
+    M\xfcller\x1b[2J
     """
-    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return _CONTROLS.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
 @contextmanager

@@ -5,20 +5,23 @@ from __future__ import annotations
 import gzip
 import math
 import os
+import tempfile
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from steadyct.errors import InputError
+from steadyct.errors import InputError, PrivateInputError, printable
 from steadyct.volume.checks import check_path_text, check_size
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar")
 _ANY_SFORM = "ITK_NIFTI_SFORM_PERMISSIVE"
+# The signature of a NIfTI-2 file, after the four bytes of its header's size.
+_NIFTI_2 = b"n+2\0"
 _environment = threading.Lock()
 
 
@@ -28,19 +31,17 @@ def read_volume_file(path: Path) -> sitk.Image:
         raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
     check_path_text(path)
     path.open("rb").close()  # for the system's own reason, which ITK does not pass on
+    return _read_nifti_2(path) if _is_nifti_2(path) else _read_with_itk(path)
+
+
+def _read_with_itk(path: Path) -> sitk.Image:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     with _accepting_any_sform():
         try:
             reader.ReadImageInformation()
         except RuntimeError as error:
-            reason = str(error).strip().splitlines()[-1]
-            if "Unable to determine ImageIO" in reason:
-                reason = (
-                    "it is not DICOM, NRRD, NIfTI-1 or MetaImage, its extension is not that of "
-                    "its content, or it is truncated or damaged."
-                )
-            raise InputError(f"Cannot read {path}: {reason}") from error
+            raise _header_error(path, str(error).strip().splitlines()[-1]) from error
         check_size(reader.GetSize(), str(path))
         try:
             if reader.HasMetaDataKey("vox_offset") and not _nifti_is_whole(path, reader):
@@ -54,6 +55,46 @@ def read_volume_file(path: Path) -> sitk.Image:
             ) from error
     _restore_shear(image)
     return image
+
+
+def _header_error(path: Path, reason: str) -> InputError:
+    if "Unable to determine ImageIO" in reason:
+        return InputError(
+            f"Cannot read {path}: it is not DICOM, NRRD, NIfTI or MetaImage, its extension is not "
+            "that of its content, or it is truncated or damaged."
+        )
+    # ITK's reason may quote a line of the header.
+    return PrivateInputError(
+        f"Cannot read {path}: {printable(reason)}",
+        f"Cannot read {path}: its header is damaged, or names a file that is missing.",
+    )
+
+
+def _is_nifti_2(path: Path) -> bool:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
+        return file.read(8)[4:] == _NIFTI_2
+    return False
+
+
+def _read_nifti_2(path: Path) -> sitk.Image:
+    """ITK reads only NIfTI-1. Going through that keeps one reading of units, sform and qform."""
+    import nibabel
+
+    try:
+        source = nibabel.Nifti2Image.from_filename(path, mmap=False)
+        check_size(source.shape, str(path))
+        voxels = np.asanyarray(source.dataobj)
+        header = nibabel.Nifti1Header.from_header(source.header, check=False)
+        header["sizeof_hdr"] = header.sizeof_hdr
+        copy = nibabel.Nifti1Image(voxels, None, header, dtype=voxels.dtype)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # on a damaged header, nibabel raises anything
+        raise InputError(f"Cannot read {path}: the file is truncated or damaged.") from error
+    with tempfile.TemporaryDirectory() as folder:
+        copy.to_filename(converted := Path(folder, "converted.nii"))
+        return _read_with_itk(converted)
 
 
 @contextmanager

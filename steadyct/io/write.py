@@ -35,7 +35,7 @@ def write_staged(image: sitk.Image, path: Path) -> None:
     if private:
         image = sitk.Image(image)
         image.MakeUnique()  # until then, a copy shares its header with the caller's image
-        erase_private(image)
+        image = erase_private(image)
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
     except RuntimeError as error:

@@ -12,15 +12,21 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.errors import InputError, printable
+from steadyct.volume.continuity import first_jump
 from steadyct.volume.padding import PADDING_BELOW_HU
 
 MAX_VOXELS = 2_200_000_000
 """The size limit: a little over 1024 x 1024 x 2000."""
 
 MAX_SHEAR_DEGREES = 0.1
+"""Direction cosines that are written with three decimals are off square by up to this."""
+
+# Clinical CT has pixels of 0.1 to 2 mm and slices up to 10 mm. Other units are ten times off.
 _PIXEL_MM = (0.05, 5.0)
 _MAX_SLICE_MM = 50.0
 _MODALITY_KEY = "0008|0060"
+# Scanners' intercepts are multiples of this: -1024, or -8192 and -10240 on extended scales.
+_INTERCEPT_STEP_HU = 1024
 
 
 def check_size(size: Sequence[int], what: str = "The image") -> None:
@@ -34,8 +40,15 @@ def check_size(size: Sequence[int], what: str = "The image") -> None:
 
 def check_path_text(path: Path) -> None:
     """Refuse a path that ITK cannot be given, as from an old Windows share or archive."""
-    if (readable := printable(str(path))) != str(path):
-        raise InputError(f"The path {readable} is not in UTF-8. Rename the file or its folder.")
+    if not is_utf8(str(path)):
+        raise InputError(
+            f"The path {printable(str(path))} is not in UTF-8. Rename the file or its folder."
+        )
+
+
+def is_utf8(text: str) -> bool:
+    """Whether SimpleITK can take this text. It returns bytes that are not UTF-8 as surrogates."""
+    return text.encode(errors="replace").decode() == text
 
 
 def as_volume(image: sitk.Image) -> sitk.Image:
@@ -56,9 +69,14 @@ def as_volume(image: sitk.Image) -> sitk.Image:
             f"The image is 4D, with {math.prod(image.GetSize()[3:])} volumes. "
             "Save the one to analyse as a file of its own."
         )
-    for key in image.GetMetaDataKeys():
-        volume.SetMetaData(key, image.GetMetaData(key))
-    return volume
+    return with_metadata(volume, image)
+
+
+def with_metadata(image: sitk.Image, source: sitk.Image) -> sitk.Image:
+    """Give an image another's metadata, as far as SimpleITK can take it, and return it."""
+    for key in filter(is_utf8, source.GetMetaDataKeys()):
+        image.SetMetaData(key, source.GetMetaData(key).encode(errors="replace").decode())
+    return image
 
 
 def check_header(image: sitk.Image) -> None:
@@ -103,11 +121,24 @@ def check_modality(modality: str) -> None:
         raise InputError(f"The image's modality is {modality.strip()}, not CT.")
 
 
+def check_continuity(slices: NDArray[Any]) -> None:
+    """Refuse a volume in which some slices have another offset than the rest."""
+    if jump := first_jump(slices):
+        raise InputError(
+            f"Air and tissue both change by {jump[1]:+.0f} HU from slice {jump[0] + 1} to the "
+            "next, counted from the feet. Most likely a slice had a wrong rescale intercept."
+        )
+
+
 def check_hounsfield(values: NDArray[Any]) -> None:
     """Refuse a sample of values that are not Hounsfield units, with the likely cause."""
+    _check_extended_offset(values)
     sample = values[values >= PADDING_BELOW_HU]
     if sample.size == 0:
-        raise InputError("The image holds nothing but padding: all values are under -1500 HU.")
+        raise InputError(
+            "The image holds nothing but padding: all values are under -1500 HU. "
+            "An extended scale's offset may have been applied twice."
+        )
     lowest, low, high, highest = np.percentile(sample, [0, 0.1, 99.9, 100])
     span = f"Values run from {lowest:g} to {highest:g}"
     _check_offset(values, sample, span)
@@ -127,6 +158,24 @@ def check_hounsfield(values: NDArray[Any]) -> None:
             f"{span}, with no air near -1000: this is not a CT in Hounsfield units (HU). "
             "It may be an MR image, or a rescaled one."
         )
+
+
+def _check_extended_offset(values: NDArray[Any]) -> None:
+    """In any scan of a body, the 90th percentile is soft tissue, with air 1000 HU below it."""
+    if not values.size:
+        return
+    offset = _INTERCEPT_STEP_HU * round(float(np.percentile(values, 90)) / _INTERCEPT_STEP_HU)
+    if offset > _INTERCEPT_STEP_HU:
+        air, between, fat, muscle = (
+            float(np.mean((values > offset + low) & (values < offset + high)))
+            for low, high in ((-1100, -700), (-700, -300), (-200, 0), (0, 200))
+        )
+        if min(air, fat + muscle) > max(between, 0.03) and muscle > 0.01:
+            raise InputError(
+                f"Air reads near {offset - 1000} and soft tissue near {offset}, so the values are "
+                f"not Hounsfield units (HU). The likely cause is a missing offset of "
+                f"{-offset}. Check the scan's rescale intercept."
+            )
 
 
 def _check_offset(values: NDArray[Any], sample: NDArray[Any], span: str) -> None:
@@ -161,7 +210,7 @@ def _check_offset(values: NDArray[Any], sample: NDArray[Any], span: str) -> None
             "units (HU). Most likely the rescale intercept, an offset, was applied twice."
         )
     for top in (2**12, 2**16):
-        if share(sample, top - 1100, top - 600) > 0.05 and share(sample, -np.inf, -300) < 0.001:
+        if share(sample, top - 1100, top - 600) > 0.05 and share(sample, -300, top) > 0.999:
             raise InputError(
                 f"{span}: negative values seem to have lost their sign, by being stored as "
                 "unsigned. Correct the pixel representation, or use the original CT."

@@ -14,6 +14,8 @@ class InputFlag(Flag):
 
     LOSSY_COMPRESSION = "The scan was compressed with loss"
     DAMAGED_FILE_LEFT_OUT = "A DICOM file that was too damaged to tell its series was left out"
+    BLANK_SLICES_LEFT_OUT = "DICOM files at an end of the scan hold only zeros, and were left out"
+    VIRTUAL_NON_CONTRAST = "The scan is a spectral image with a material, such as iodine, taken out"
     TILT_RESAMPLED = "Tilted slices were resampled to a square grid"
     SPACING_RESAMPLED = "Unevenly spaced slices were resampled to an even grid"
 
@@ -22,6 +24,9 @@ _ADVICE = {
     InputFlag.LOSSY_COMPRESSION: "That alters its noise and its darkest voxels. "
     "Use the original if there is one.",
     InputFlag.DAMAGED_FILE_LEFT_OUT: "If it was the first or the last slice, the scan is shorter.",
+    InputFlag.BLANK_SLICES_LEFT_OUT: "The scan is shorter for it. Export or copy it again.",
+    InputFlag.VIRTUAL_NON_CONTRAST: "Its densities are computed, and can differ from those of a "
+    "scan without contrast.",
     InputFlag.TILT_RESAMPLED: "The results lie on that grid.",
     InputFlag.SPACING_RESAMPLED: "The results lie on that grid.",
 }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.parallel import map_in_threads
-from steadyct.volume.checks import MAX_SHEAR_DEGREES, check_size
+from steadyct.volume.checks import MAX_SHEAR_DEGREES, check_size, with_metadata
 from steadyct.volume.flags import InputFlag, raise_flag
 from steadyct.volume.padding import PADDING_BELOW_HU
 from steadyct.volume.scan import whole_hu
@@ -19,13 +19,21 @@ from steadyct.volume.scan import whole_hu
 ROUNDING_MM = 0.11
 """Scanners write positions with as few as one decimal."""
 
+OUTSIDE_HU = -2048
+"""Padding of our own making has the value that Toshiba's scanners pad with."""
+
+# A slice that is misplaced by this share of the spacing changes no volume by more.
 _ROUNDING_SHARE = 0.02
+# One missing slice doubles a step; rounding to 0.1 mm can take up to a quarter step off that.
 _GAP_STEPS = 1.75
+# The thickest slices of a chest CT are 10 mm.
 _WIDEST_STEP_MM = 10.5
+# Two equal wide steps may be two missing slices; a scanner keeps a spacing for longer.
 _SECTION_STEPS = 3
-_OUTSIDE_HU = -2048
 _AIR_HU = -1000
+# In pixels each way. Shifting by half a pixel then passes frequencies up to 0.7 Nyquist in full.
 _SINC_REACH = 5
+# In mm or pixels: far below what a scanner resolves, far above the error of six decimals.
 _SAME_PLACE = 0.01
 
 Floats = NDArray[np.float64]
@@ -57,6 +65,24 @@ def first_gap(heights: Floats) -> tuple[int, float] | None:
         if step > _GAP_STEPS * usual or step > _WIDEST_STEP_MM:
             return index, float(usual if step > _GAP_STEPS * usual else steps.min())
     return None
+
+
+def with_empty_slices(heights: Floats) -> Floats:
+    """Return the sorted heights at which a mask was drawn, and those at which it is empty.
+
+    DICOM masks leave out empty slices. A wide step that recurs nearby is the scanner's spacing.
+
+    >>> with_empty_slices(np.array([0.0, 1, 3, 4, 5, 6, 7, 9, 11]))
+    array([ 0.,  1.,  2.,  3.,  4.,  5.,  6.,  7.,  9., 11.])
+    """
+    steps, filled = np.diff(heights), [heights[:1]]
+    for index, step in enumerate(steps):
+        before, after = steps[:index][-_SECTION_STEPS:], steps[index + 1 :][:_SECTION_STEPS]
+        near = np.concatenate([before, after])
+        usual = near[near <= _WIDEST_STEP_MM].max(initial=0) or min(step, _WIDEST_STEP_MM)
+        count = round(step / usual) if step > _GAP_STEPS * usual else 1
+        filled.append(np.linspace(heights[index], heights[index + 1], count + 1)[1:])
+    return np.concatenate(filled)
 
 
 def squared(image: sitk.Image) -> sitk.Image:
@@ -123,13 +149,7 @@ def _in_sections(steps: Floats) -> NDArray[np.bool_]:
 
 
 def _permuted(image: sitk.Image, order: list[int]) -> sitk.Image:
-    return image if order == [0, 1, 2] else _with_metadata(sitk.PermuteAxes(image, order), image)
-
-
-def _with_metadata(image: sitk.Image, source: sitk.Image) -> sitk.Image:
-    for key in source.GetMetaDataKeys():
-        image.SetMetaData(key, source.GetMetaData(key))
-    return image
+    return image if order == [0, 1, 2] else with_metadata(sitk.PermuteAxes(image, order), image)
 
 
 def _blank(size: tuple[int, ...]) -> NDArray[np.int16]:
@@ -138,7 +158,7 @@ def _blank(size: tuple[int, ...]) -> NDArray[np.int16]:
 
 
 def _image_like(voxels: NDArray[np.int16], like: sitk.Image) -> sitk.Image:
-    image = _with_metadata(sitk.GetImageFromArray(voxels), like)
+    image = with_metadata(sitk.GetImageFromArray(voxels), like)
     image.SetSpacing(like.GetSpacing())
     return image
 
@@ -159,8 +179,8 @@ def _shifted(image: sitk.Image, shifts: Floats) -> sitk.Image:
                 distance = np.arange(-_SINC_REACH, _SINC_REACH + 1) + rest
                 weights = np.sinc(distance) * np.cos(distance * np.pi / (2 * _SINC_REACH + 2)) ** 2
                 plane = ndimage.correlate1d(plane, weights / weights.sum(), axis, mode="nearest")
-        plane = np.where(padding, _OUTSIDE_HU, np.rint(plane).clip(lowest, 32767))
-        voxels[index] = _OUTSIDE_HU
+        plane = np.where(padding, OUTSIDE_HU, np.rint(plane).clip(lowest, 32767))
+        voxels[index] = OUTSIDE_HU
         voxels[index, whole[1] :, whole[0] :][: plane.shape[0], : plane.shape[1]] = plane
 
     map_in_threads(shift, range(len(source)))

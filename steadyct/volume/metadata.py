@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import SimpleITK as sitk
 
+from steadyct.errors import InputError
+from steadyct.volume.checks import is_utf8, with_metadata
 from steadyct.volume.flags import FLAGS_KEY
 from steadyct.volume.provenance import NOTE_KEY, processing_of
 from steadyct.volume.terminology import terminology_of
@@ -68,12 +71,25 @@ def segments_of(image: sitk.Image) -> list[Segment]:
     while name := text_of(image, f"Segment{len(segments)}_Name"):
         prefix = f"Segment{len(segments)}_"
         # Files from before Slicer had shared layers hold one segment in each.
-        value = int(text_of(image, prefix + "LabelValue") or 1)
-        layer = int(text_of(image, prefix + "Layer") or len(segments))
+        value = _whole_number(image, prefix + "LabelValue", 1)
+        layers = image.GetNumberOfComponentsPerPixel()
+        layer = _whole_number(image, prefix + "Layer", len(segments) if layers > 1 else 0)
+        if not 0 <= layer < layers:
+            raise InputError(f"The field {prefix}Layer names a layer that the segmentation lacks.")
         segments.append(
             Segment(name, value, layer=layer, role=text_of(image, prefix + "Role") or "")
         )
     return segments
+
+
+def _whole_number(image: sitk.Image, key: str, default: int) -> int:
+    try:
+        number = float(text_of(image, key) or default)
+    except ValueError:
+        number = math.nan
+    if not number.is_integer():
+        raise InputError(f"The field {key} of the segmentation's header is not a whole number.")
+    return int(number)
 
 
 def private_keys(image: sitk.Image) -> list[str]:
@@ -90,7 +106,9 @@ def private_keys(image: sitk.Image) -> list[str]:
 
 
 def erase_private(image: sitk.Image) -> sitk.Image:
-    """Erase every field that could name the patient from the image, and return it."""
+    """Return the image without any field that could name the patient. It may change in place."""
+    if not all(map(is_utf8, image.GetMetaDataKeys())):  # SimpleITK cannot be told such a key
+        image = with_metadata(image[...], image)
     for key in private_keys(image):
         image.EraseMetaData(key)
     return image

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyct.errors import InputError
 from steadyct.parallel import map_in_threads
-from steadyct.volume.checks import as_volume, check_header, check_hounsfield
+from steadyct.volume.checks import as_volume, check_continuity, check_header, check_hounsfield
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.morphology import bounding_box
 from steadyct.volume.padding import PADDING, fill_value, mark_fill, mark_padding
@@ -59,6 +59,7 @@ class Scan:
         step = max(1, round((stored[box].size / _SAMPLED_VOXELS) ** (1 / 3)))
         sample = stored[box][::step, ::step, ::step].astype(np.float64)
         check_hounsfield(sample if fill is None else sample[sample != fill])
+        check_continuity(hu[box])
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
         return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
 

@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -9,6 +10,7 @@ from scipy import ndimage
 
 import steadyct
 from steadyct import InputError
+from steadyct.volume.metadata import segments_of
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan, same_grid
 from Testing.chests import array, image_of, like
@@ -48,6 +50,48 @@ def test_a_nifti_file_that_a_browser_unpacked_is_read(a_slab, tmp_path):
     assert np.array_equal(array(steadyct.read_ct(path)), array(a_slab))
 
 
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz"])
+def test_nifti_2_reads_as_nifti_1_does(a_slab, tmp_path, suffix):
+    steadyct.write_image(sitk.DICOMOrient(a_slab, "ASR"), tmp_path / "one.nii")
+    one = nibabel.load(tmp_path / "one.nii", mmap=False)
+    two = nibabel.Nifti2Image(np.asarray(one.dataobj) + 1024, one.affine)
+    two.header.set_slope_inter(1, -1024)
+    two.to_filename(path := tmp_path / f"two{suffix}")
+    read, expected = steadyct.read_ct(path), steadyct.read_ct(tmp_path / "one.nii")
+    assert same_grid(read, expected)
+    assert np.array_equal(array(read), array(expected))
+    os.truncate(path, path.stat().st_size - 2000)
+    with pytest.raises(InputError, match="truncated"):
+        steadyct.read_ct(path)
+
+
+def with_fields(image, path, fields):
+    steadyct.write_image(image, path)
+    path.write_bytes(path.read_bytes().replace(b"\n\n", b"\n" + fields + b"\n\n", 1))
+    return path
+
+
+def test_a_header_in_latin_1_is_read_and_leaks_nothing(a_slab, tmp_path):
+    path = with_fields(a_slab, tmp_path / "ct.nrrd", b"M\xfcller:=1\n0018|1210:=B\xfc")
+    for image in (steadyct.read_ct(path), steadyct.read_segmentation(path), sitk.ReadImage(path)):
+        assert np.array_equal(array(image), array(a_slab))
+        for name in ("out.nrrd", "out.mha"):
+            steadyct.write_image(image, tmp_path / name)
+            assert b"ller" not in (tmp_path / name).read_bytes()[:1000]
+
+
+@pytest.mark.parametrize("field", ["LabelValue:=1.5", "LabelValue:=one", "Layer:=x", "Layer:=3"])
+def test_a_senseless_field_of_a_segment_is_named(a_slab, tmp_path, field):
+    def segments(field):
+        fields = f"Segment0_Name:=Lung\nSegment0_{field}".encode()
+        path = with_fields(a_slab < -500, tmp_path / "m.nrrd", fields)
+        return segments_of(steadyct.read_segmentation(path))
+
+    assert segments("LabelValue:=2.0")[0].value == 2
+    with pytest.raises(InputError, match=f"Segment0_{field[:5]}"):
+        segments(field)
+
+
 def test_a_tiff_stack_is_refused_for_its_lost_spacing(a_slab, tmp_path):
     sitk.WriteImage(a_slab, tmp_path / "scan.tif")
     with pytest.raises(InputError, match="distance between its slices"):
@@ -80,6 +124,11 @@ NOT_HU = {
         np.int16
     ),
     "a missing offset": lambda hu: np.where(np.arange(hu.shape[2]) < 30, -1024, hu + 1024),
+    "missing offset of -8192": lambda hu: np.where(np.arange(hu.shape[2]) < 30, 0, hu + 8192),
+    "missing offset of -4096": lambda hu: np.where(np.arange(hu.shape[2]) < 30, -1024, hu + 4096),
+    "missing offset of -32768": lambda hu: hu + np.float32(32768),
+    "offset may have been applied twice": lambda hu: hu - 8192,
+    "from slice 2 to the next": lambda hu: hu + np.int16([0, 0, 24, 0])[:, None, None],
     "applied twice": lambda hu: hu - 1024,
     "an offset, was applied twice": lambda hu: (hu - 1000).astype(np.float32),
     "lost their sign": lambda hu: hu.astype(np.uint16),

@@ -17,6 +17,7 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.scene.images import image_of
 from steadyct.mrml.scene.nodes import ROLE
 from steadyct.progress import Progress
+from steadyct.volume.checks import is_utf8
 from steadyct.volume.flags import is_resampled
 from steadyct.volume.metadata import erase_private
 from steadyct.volume.provenance import mark
@@ -104,7 +105,7 @@ def _file_header(volume: Node) -> dict[str, str]:
     except RuntimeError:
         # The voxels are Slicer's, whatever has become of the file.
         return {}
-    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return {key: reader.GetMetaData(key) for key in filter(is_utf8, reader.GetMetaDataKeys())}
 
 
 def _with_fields(image: sitk.Image, fields: dict[str, str]) -> sitk.Image:
