@@ -9,12 +9,13 @@ from pathlib import Path
 
 from steadyct.errors import InputError
 
-VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd", ".hdr", ".hdr.gz")
 
 # A file without the standard's preamble starts at once with one of these groups.
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
 # macOS leaves a "._" file beside each file that it copies to a share or a stick.
-_NOT_DATA = ("._", ".steadyct", "__MACOSX")
+# The last two are folders at the root of a disk that only the system may read.
+_NOT_DATA = ("._", ".steadyct", "__MACOSX", "lost+found", "System Volume Information")
 
 
 def volume_name(path: Path) -> str | None:
@@ -27,6 +28,8 @@ def volume_name(path: Path) -> str | None:
 
 def is_dicom(path: Path) -> bool:
     """Whether a file starts as DICOM does, whatever its name."""
+    if not path.is_file():
+        return False
     with path.open("rb", buffering=0) as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] in _FIRST_GROUPS and start[3:4] == b"\x00")
@@ -38,13 +41,21 @@ def scan_root(path: Path) -> Path:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Return the files in a folder and its subfolders."""
-    os.scandir(folder).close()  # os.walk would take a folder that is closed to us for empty
-    files = []
-    for place, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not name.startswith(_NOT_DATA)]
+    """Return the files in a folder and its subfolders, linked ones too, and broken links."""
+
+    def refuse(error: OSError) -> None:  # by itself, os.walk takes a closed folder for empty
+        raise error
+
+    # A link to a folder above this one would bring in other patients.
+    seen, files = set(folder.resolve().parents), []
+    for place, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(place).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(_NOT_DATA))
         files += [Path(place, name) for name in names if not name.startswith(_NOT_DATA)]
-    return sorted(filter(Path.is_file, files), key=str)
+    return sorted((file for file in files if file.is_file() or not file.exists()), key=str)
 
 
 @contextmanager
@@ -53,7 +64,8 @@ def opening(path: str | os.PathLike[str]) -> Iterator[Path]:
     place = Path(path)
     try:
         if not place.exists():
-            raise InputError(f"{place} does not exist.")
+            cause = "is a link that leads nowhere" if place.is_symlink() else "does not exist"
+            raise InputError(f"{place} {cause}.")
         yield place
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or place}: {error.strerror}.") from error

@@ -13,10 +13,16 @@ import pydicom
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import data_element_generator, read_partial
+from pydicom.tag import Tag
 
-from steadyct.io.dicom.kinds import is_lossy, why_not_plain_ct
+from steadyct.io.dicom.kinds import (
+    has_contrast,
+    is_lossy,
+    is_virtual_non_contrast,
+    why_not_plain_ct,
+)
 from steadyct.io.dicom.pixels import Encoding, Pixels
-from steadyct.io.dicom.tags import Tags
+from steadyct.io.dicom.tags import UNDEFINED_LENGTH, Tags
 from steadyct.volume.metadata import ACQUISITION_KEYS
 
 DAMAGED = "is truncated or damaged"
@@ -24,13 +30,13 @@ DAMAGED = "is truncated or damaged"
 _CT_CLASSES = (
     uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage
 )  # fmt: skip
+# With how many numbers each holds (PS3.3 C.7.6.2).
 _GEOMETRY = {"ImagePositionPatient": 3, "ImageOrientationPatient": 6, "PixelSpacing": 2}
 _PHASE_TAGS = (
     "TemporalPositionIdentifier", "TemporalPositionIndex", "NominalPercentageOfCardiacPhase",
     "NominalPercentageOfRespiratoryPhase",
 )  # fmt: skip
-_SERIES_UID = 0x0020000E
-_UNDEFINED_LENGTH = 0xFFFFFFFF
+_SERIES_UID = Tag("SeriesInstanceUID")
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,8 @@ class Frame:
     """By the keywords of `ACQUISITION_KEYS`."""
     is_original: bool
     is_lossy: bool
+    is_virtual_non_contrast: bool
+    has_contrast: bool
     derivation: str
 
     @property
@@ -120,7 +128,7 @@ def _described(path: Path, file: BinaryIO) -> DicomFile:
     if kind.keyword and "Image" not in kind.keyword and "Rows" not in header:
         return DicomFile(path, "", origin)  # such as raw data or a dose report
     pixels = _pixels(path, file, header, syntax)
-    geometry = [{keyword: plane.numbers(keyword) for keyword in _GEOMETRY} for plane in planes]
+    geometry = [_geometry(plane) for plane in planes]
     lacking = [key for key, n in _GEOMETRY.items() if any(len(g[key]) != n for g in geometry)]
     is_original = kind in _CT_CLASSES and not tags.text("ImageType").startswith("DERIVED")
     if lacking:
@@ -152,11 +160,20 @@ def _described(path: Path, file: BinaryIO) -> DicomFile:
             fields=_fields(plane),
             is_original=is_original,
             is_lossy=is_lossy(tags, syntax),
+            is_virtual_non_contrast=is_virtual_non_contrast(plane),
+            has_contrast=has_contrast(header),
             derivation=tags.text("DerivationDescription"),
         )
         for index, plane in enumerate(planes)
     )
     return DicomFile(path, "CT", origin, frames)
+
+
+def _geometry(tags: Tags) -> dict[str, tuple[float, ...]]:
+    geometry = {keyword: tags.numbers(keyword) for keyword in _GEOMETRY}
+    if len(geometry["PixelSpacing"]) == 1:  # some exporters give square pixels one number
+        geometry["PixelSpacing"] *= 2
+    return geometry
 
 
 def _sop_class(header: pydicom.FileDataset) -> str:
@@ -168,8 +185,8 @@ def _sop_class(header: pydicom.FileDataset) -> str:
 def _modality(header: pydicom.FileDataset) -> str:
     """The class of a file is surer than its modality, which exports blank or set to "other"."""
     modality, kind = Tags(header).text("Modality").upper(), _sop_class(header)
-    if modality in ("", "OT") and kind in _CT_CLASSES:
-        return "CT"
+    if modality in ("", "OT"):
+        modality = "CT" if kind in _CT_CLASSES else ""
     return "DICOMDIR" if kind == uid.MediaStorageDirectoryStorage else modality
 
 
@@ -207,7 +224,7 @@ def _pixels(path: Path, file: BinaryIO, header: pydicom.Dataset, syntax: str) ->
     )
     if not isinstance(element, RawDataElement) or file.tell() > os.fstat(file.fileno()).st_size:
         raise EOFError
-    compressed = element.length == _UNDEFINED_LENGTH
+    compressed = element.length == UNDEFINED_LENGTH
     if not compressed and element.length < shape[0] * shape[1] * shape[2] * width // 8:
         raise EOFError
     encoding = Encoding(shape, dtype, bits, syntax if compressed else "")

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 
+from pydicom import Dataset
+
+from steadyct.errors import printable
 from steadyct.io.dicom.tags import Tags
 
+# The defined terms of PS3.3 C.8.2.1.1.1 and C.8.16, and the vendors' own words for them.
 _KINDS = {
     "a minimum intensity projection (MinIP)": r"MIN ?IP|MNIP|MINIMUM",
     "a maximum intensity projection (MIP)": r"MIP|MAX ?IP|MAXIMUM",
     "a rendering": r"VRT?|SSD|(VOLUME|SURFACE) ?RENDER\w*|PROJECTION IMAGE|CPR|CURVED",
     "a subtraction": r"SUBTRACT\w*",
-    "a perfusion or material map": r"PBV|IODINE|MAT (SPECIFIC|FRACTIONAL|REMOVED|MODIFIED|VALUE)"
-    r"|EFF ATOMIC NUM|Z ?EFF|ELECTRON DENSITY|VNC|VUE",
+    "a perfusion or material map": r"PBV|IODINE|MAT (SPECIFIC|FRACTIONAL|MODIFIED|VALUE)"
+    r"|EFF ATOMIC NUM|Z ?EFF|ELECTRON DENSITY",
     "a localizer": r"LOCALIZER",
     "a screenshot or a report": r"SCREEN ?(SAVE|SHOT)|DOSE (INFO|REPORT)|PROT",
 }
@@ -21,12 +25,17 @@ _PATTERNS = {kind: re.compile(rf"(?<![A-Z])({words})(?![A-Z])") for kind, words 
 _KNOWN_BY_DESCRIPTION = list(_KINDS)[:2]
 _OTHER_EXTREMES = re.compile(r"M(AX|IN)IMUM(?![ _-]?INTENSITY)")
 _TYPE_TAGS = ("ImageType", "FrameType", "VolumeBasedCalculationTechnique")
+# PS3.3 C.8.2.1.1.1 has the first; the others are Siemens' and Philips', and GE's.
+_MATERIAL_REMOVED = re.compile(r"(?<![A-Z])(MAT REMOVED|VNC|VUE)(?![A-Z])")
+# PS3.3 C.11.1.1.2. ITK and GDCM write US, for unspecified, on any CT: its values then decide.
+_UNITS_OF_CT = ("", "HU", "US")
+# JPEG baseline, JPEG extended and near-lossless JPEG-LS (PS3.6, table A-1).
 _LOSSY_SYNTAXES = {f"1.2.840.10008.1.2.4.{number}" for number in (50, 51, 81)}
 
 
 def why_not_plain_ct(tags: Tags) -> str:
     """Complete the sentence "The series ...", or return nothing for a plain CT."""
-    types = " ".join(map(tags.text, _TYPE_TAGS)).upper().replace("_", " ")
+    types = _types(tags)
     named = "" if "ORIGINAL" in types else tags.text("SeriesDescription")
     described = _OTHER_EXTREMES.sub("", f"{named} {tags.text('DerivationDescription')}".upper())
     for kind, pattern in _PATTERNS.items():
@@ -36,10 +45,24 @@ def why_not_plain_ct(tags: Tags) -> str:
         return "is a colour image, not a plain CT"
     if tags.number("BitsAllocated") == 8:
         return "is 8-bit, so it cannot hold Hounsfield units (HU)"
-    unit = tags.text("RescaleType")
-    if unit and unit.upper() != "HU" and "HOUNSFIELD" not in unit.upper():
-        return f"has the rescale type {unit[:16]}, so its values are not Hounsfield units (HU)"
+    unit = tags.text("RescaleType").upper()
+    is_modified_hu = unit == "HU_MOD" and is_virtual_non_contrast(tags)
+    if unit not in _UNITS_OF_CT and "HOUNSFIELD" not in unit and not is_modified_hu:
+        named = printable(unit[:16])
+        return f"has the rescale type {named}, so its values are not Hounsfield units (HU)"
     return ""
+
+
+def is_virtual_non_contrast(tags: Tags) -> bool:
+    """Whether a spectral scanner took a material out of the image, which is still in HU."""
+    description = tags.text("SeriesDescription").upper()
+    return bool(_MATERIAL_REMOVED.search(f"{_types(tags)} {description}"))
+
+
+def has_contrast(header: Dataset) -> bool:
+    """Whether a header names a contrast agent. Some scanners write a word for none."""
+    agent = Tags(header).text("ContrastBolusAgent").upper()
+    return agent not in ("", "NONE", "NO", "0") or "ContrastBolusAgentSequence" in header
 
 
 def is_lossy(tags: Tags, transfer_syntax: str) -> bool:
@@ -47,3 +70,7 @@ def is_lossy(tags: Tags, transfer_syntax: str) -> bool:
     if flag := tags.text("LossyImageCompression"):
         return flag.lstrip("0") == "1" or transfer_syntax in _LOSSY_SYNTAXES
     return transfer_syntax in _LOSSY_SYNTAXES or tags.number("LossyImageCompressionRatio") > 1
+
+
+def _types(tags: Tags) -> str:
+    return " ".join(map(tags.text, _TYPE_TAGS)).upper().replace("_", " ")

@@ -19,7 +19,9 @@ from pydicom.uid import UID, MultiFrameGrayscaleWordSecondaryCaptureImageStorage
 
 from steadyct.errors import InputError
 
+# The start of a PixelData element of undefined length (PS3.5, A.4).
 _ENCAPSULATED_PIXELS = b"\xe0\x7f\x10\x00OB\x00\x00\xff\xff\xff\xff"
+# Titanium and steel read 8,000 to 15,000 HU on an extended scale.
 _DENSER_THAN_METAL_HU = 20_000
 
 

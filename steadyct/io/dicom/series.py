@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +11,8 @@ from pathlib import Path
 from statistics import fmean
 from string import ascii_lowercase
 
-from steadyct.errors import InputError, PrivateInputError
-from steadyct.io.dicom.frames import DicomFile, Frame, Origin, read_file
+from steadyct.errors import InputError, PrivateInputError, printable
+from steadyct.io.dicom.frames import DAMAGED, DicomFile, Frame, Origin, read_file
 from steadyct.io.dicom.stacks import grouped, stacks_in
 from steadyct.io.files import is_dicom
 from steadyct.io.visit import Visit
@@ -21,7 +22,10 @@ from steadyct.volume.flags import FLAGS_KEY, InputFlag
 from steadyct.volume.metadata import ACQUISITION_KEYS, SERIES_NUMBER_KEY
 from steadyct.volume.provenance import NOTE_KEY, note_in
 
+# What fits on a terminal of 24 lines.
 _MOST_LISTED = 20
+# The part of a file's name that counts its slices: a number, a UID or a hash.
+_COUNTER = re.compile(r"[\da-f._-]+")
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ class Series:
         return note_in(self.frames[0].derivation) if self.frames else ""
 
     @property
+    def is_virtual_non_contrast(self) -> bool:
+        """Whether a spectral scanner took a material out of it."""
+        return any(frame.is_virtual_non_contrast for frame in self.frames)
+
+    @property
     def fields(self) -> dict[str, str]:
         """An image's metadata, by key. A dose that varies along the body is its mean."""
         fields = {key: self._usual(keyword) for keyword, key in ACQUISITION_KEYS.items()}
@@ -74,6 +83,7 @@ class Series:
         flags = {
             InputFlag.DAMAGED_FILE_LEFT_OUT: bool(self.strays),
             InputFlag.LOSSY_COMPRESSION: any(frame.is_lossy for frame in self.frames),
+            InputFlag.VIRTUAL_NON_CONTRAST: self.is_virtual_non_contrast,
         }
         fields[FLAGS_KEY] = " ".join(flag.code for flag, raised in flags.items() if raised)
         return {key: value for key, value in {**fields, NOTE_KEY: self.note}.items() if value}
@@ -89,7 +99,11 @@ class Series:
 
     def listed(self, *, described: bool) -> str:
         """Return its line in a list to choose from. A description can hold a name."""
-        description = f'"{self.origin.description}", ' if described else ""
+        return printable(self._line(f'"{self.origin.description}", ' if described else "")).replace(
+            "\n", " "
+        )
+
+    def _line(self, description: str) -> str:
         if not self.frames:
             cause = self.files[0].other_kind or self.files[0].fault
             return f"series {self.name}: {description}which {cause}"
@@ -117,6 +131,7 @@ def read_files(paths: Sequence[Path], progress: Progress) -> Iterator[DicomFile]
 def find_series(paths: Sequence[Path], progress: Progress) -> list[Series]:
     """Sort the CT files among these into series, and leave out everything else."""
     files = list(read_files(paths, progress))
+    files = _with_origins([*files, *_lost_slices(paths, files)])
     strays = tuple(file for file in files if not file.origin and file.modality in ("CT", ""))
     known = [file for file in files if file.origin and file.modality == "CT"]
     found = [series for group in _by_series(known) for series in _series_in(group)]
@@ -165,6 +180,38 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
     raise PrivateInputError(message(described=True), message(described=False))
 
 
+def _lost_slices(paths: Sequence[Path], files: list[DicomFile]) -> list[DicomFile]:
+    """A copy that failed leaves a file that is named like a slice, but does not start as DICOM."""
+
+    def pattern(path: Path) -> str:
+        return ".dcm" if path.suffix.lower() == ".dcm" else _COUNTER.sub("#", path.name.lower())
+
+    read = {file.path for file in files}
+    patterns = {pattern(file.path) for file in files if file.frames}
+    return [
+        DicomFile(
+            path, "", None, fault=DAMAGED if path.exists() else "is a link that leads nowhere"
+        )
+        for path in paths
+        if path not in read and pattern(path) in patterns
+    ]
+
+
+def _with_origins(files: list[DicomFile]) -> list[DicomFile]:
+    """A file that is too damaged to tell its series is of the only one in its folder."""
+    placed = []
+    for folder in grouped(files, lambda file: file.path.parent):
+        known = {file.origin.uid: file for file in folder if file.origin and file.modality}
+        only = known.popitem()[1] if len(known) == 1 else None
+        placed += [
+            replace(file, origin=only.origin, modality=only.modality)
+            if only and not file.origin and file.modality in ("CT", "")
+            else file
+            for file in folder
+        ]
+    return placed
+
+
 def _by_series(files: list[DicomFile]) -> Iterable[list[DicomFile]]:
     same_uid = grouped(files, lambda file: file.origin and file.origin.uid)
     groups = [group for same in same_uid for group in _by_patient(same)]
@@ -208,10 +255,11 @@ def _named(found: Sequence[Series], wanted: str) -> list[Series]:
 
 
 def _scans_among(found: Sequence[Series]) -> list[Series]:
-    """Nobody means a projection, a lone slice or our own output where there is a scan."""
+    """Nobody means a projection, a lone slice or a computed image where there is a scan."""
 
-    def rank(series: Series) -> tuple[bool, bool, bool]:
-        return bool(series.frames), not series.note, len(series.frames) > 1
+    def rank(series: Series) -> tuple[bool, ...]:
+        is_own, is_virtual = bool(series.note), series.is_virtual_non_contrast
+        return bool(series.frames), not is_own, len(series.frames) > 1, not is_virtual
 
     best = max(map(rank, found), default=None)
     return [series for series in found if rank(series) == best]

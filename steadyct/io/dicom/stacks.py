@@ -16,6 +16,10 @@ from steadyct.io.dicom.frames import Frame
 from steadyct.volume.grid import ROUNDING_MM, even_grid
 
 SAME_POSITION_MM = 0.01
+"""A tenth of the finest step at which a clinical scanner reconstructs slices."""
+
+PARALLEL_COSINES = 0.005
+"""Direction cosines that are rounded to two decimals differ by up to this."""
 
 Item = TypeVar("Item")
 Stack = list[Frame]
@@ -65,7 +69,7 @@ def _are_alike(first: Frame, second: Frame) -> bool:
     return (
         first.is_original == second.is_original
         and first.pixels.encoding.shape[1:] == second.pixels.encoding.shape[1:]
-        and np.allclose(first.orientation, second.orientation, atol=0.005)
+        and np.allclose(first.orientation, second.orientation, atol=PARALLEL_COSINES)
         and np.allclose(first.pixel_mm, second.pixel_mm, rtol=0.001)
     )
 

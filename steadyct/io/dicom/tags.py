@@ -11,6 +11,10 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag, Tag
 
+UNDEFINED_LENGTH = 0xFFFFFFFF
+"""Stands for the length of a value that ends at a delimiter (PS3.5, 7.1)."""
+
+# The binary value representations of PS3.5, 6.2, as `struct` spells them.
 _BINARY = {"US": "H", "SS": "h", "UL": "I", "SL": "i", "FL": "f", "FD": "d"}
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from steadyct.errors import InputError
 from steadyct.io.dicom.frames import Frame
@@ -13,8 +16,10 @@ from steadyct.io.dicom.stacks import SAME_POSITION_MM, grouped, heights_of
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.volume.checks import check_size
-from steadyct.volume.flags import FLAGS_KEY
+from steadyct.volume.continuity import first_jump, sampled
+from steadyct.volume.flags import FLAGS_KEY, InputFlag, raise_flag
 from steadyct.volume.grid import (
+    OUTSIDE_HU,
     ROUNDING_MM,
     Floats,
     even_grid,
@@ -23,8 +28,12 @@ from steadyct.volume.grid import (
     plane_axes,
     resamplings,
 )
+from steadyct.volume.padding import PADDING_BELOW_HU
 
+# Cosines that are rounded to two decimals leave a product of up to this.
 _SQUARE_COSINE = 0.01
+# Anatomy and noise move a slice's values by less than this against its neighbour's, on the whole.
+_TELLING_HU = 10
 
 
 def in_order(series: Series) -> list[Frame]:
@@ -49,19 +58,72 @@ def read_series(series: Series, progress: Progress) -> sitk.Image:
     check_size((columns, rows, len(frames)), "The series")
     positions, axes = _geometry(series, frames)
     voxels = np.empty((len(frames), rows, columns), np.int16)
+    blank = np.zeros(len(frames), bool)
 
     def read(places: list[int]) -> None:
         stored = frames[places[0]].pixels.stored()
         for place in places:
             frame = frames[place]
             rescale(stored[frame.index], frame.slope, frame.intercept or 0.0, voxels[place])
+            blank[place] = frame.is_original and not stored[frame.index, ::4].any()
 
     map_in_threads(read, grouped(range(len(frames)), lambda place: frames[place].path), progress)
+    lost = _lost_ends(frames, voxels, blank)
+    voxels[lost] = OUTSIDE_HU
+    _check_scales(frames, voxels)
     image = sitk.GetImageFromArray(voxels)
     image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], 1))
     for key, value in series.fields.items():
         image.SetMetaData(key, value)
+    if lost.any():
+        raise_flag(image, InputFlag.BLANK_SLICES_LEFT_OUT)
     return placed(image, positions, axes)
+
+
+def _lost_ends(
+    frames: list[Frame], voxels: NDArray[np.int16], blank: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Return the slices at either end whose files were never filled. Refuse one in between."""
+    held = np.flatnonzero(~blank)
+    # In a drawn phantom, most pixels are like their neighbours, and a slice may be empty.
+    if not blank.any() or not held.size or np.mean(np.diff(voxels[held[0]]) != 0) < 0.25:
+        return np.zeros_like(blank)
+    if (within := np.flatnonzero(blank[held[0] : held[-1]])).size:
+        raise InputError(f"The DICOM file {frames[held[0] + within[0]].path} holds only zeros.")
+    return blank
+
+
+def _check_scales(frames: list[Frame], voxels: NDArray[np.int16]) -> None:
+    """Refuse a slice whose values fit its neighbour's only under that one's rescale tags."""
+    scales = [(frame.slope, frame.intercept or 0.0) for frame in frames]
+    for index in (i for i in range(len(frames) - 1) if scales[i] != scales[i + 1]):
+        odd, usual = sorted((index, index + 1), key=lambda i: scales.count(scales[i]))
+        own, other = sampled(voxels[odd]), sampled(voxels[usual])
+        (slope, intercept), (usual_slope, usual_intercept) = scales[odd], scales[usual]
+        retagged = (own - intercept) / slope * usual_slope + usual_intercept
+        scanned = (other >= PADDING_BELOW_HU) & (np.maximum(own, retagged) >= PADDING_BELOW_HU)
+        if (
+            scanned.any()
+            and np.abs(retagged - own)[scanned].mean() > _TELLING_HU
+            and _mismatch(retagged[scanned], other[scanned])
+            < _mismatch(own[scanned], other[scanned]) / 2
+        ):
+            keyword = "RescaleSlope" if intercept == usual_intercept else "RescaleIntercept"
+            raise InputError(
+                f"The {keyword} tag of {frames[odd].path} is wrong: its values fit the next "
+                f"slice's with that one's slope and intercept, {usual_slope:g} and "
+                f"{usual_intercept:g}, and not with its own, {slope:g} and {intercept:g}."
+            )
+    if jump := first_jump(voxels):
+        raise InputError(
+            f"Air and tissue both change by {jump[1]:+.0f} HU from {frames[jump[0]].path} to "
+            f"{frames[jump[0] + 1].path}. Most likely one has a wrong RescaleIntercept tag."
+        )
+
+
+def _mismatch(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Compare two slices' histograms, which differ far less than their pixels do."""
+    return float(np.percentile(np.abs(np.sort(first) - np.sort(second)), 75))
 
 
 def _geometry(series: Series, frames: list[Frame]) -> tuple[Floats, Floats]:
