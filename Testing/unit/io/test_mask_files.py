@@ -12,7 +12,7 @@ from skimage.measure import find_contours
 import steadyct
 from steadyct import InputError
 from steadyct.io.dicom.contours import filled
-from steadyct.io.read import read_source
+from steadyct.io.read import Source, find_dicom_series, read_source
 from steadyct.volume.metadata import segments_of
 from Testing.chests import array, dice, image_of, like
 from Testing.dicom_files import write_rtstruct, write_series
@@ -129,6 +129,43 @@ def test_a_seg_lies_on_its_scan_wherever_the_slices_are(tmp_path, heights, tilt)
     path = write_seg(tmp_path / "seg.dcm", source, labels, NAMES)
     expected = (array(source.image) == -900) + 2 * (array(source.image) == -800)
     assert_holds_the_lungs(steadyct.read_segmentation(path, scan=source), source.image, expected)
+
+
+UNEVEN = {
+    "a thick section": [0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 14],
+    "two thick slices": [0, 1, 2, 3, 5, 7, 8, 9, 10, 11, 12],
+    "every third dropped": [0, 1, 3, 4, 6, 7, 9, 10, 12],
+    "thick throughout": [0, 3, 6, 9, 12],
+}
+
+
+@needs_pydicom_3
+@pytest.mark.parametrize("kind", UNEVEN)
+def test_a_mask_drawn_on_other_slices_leaves_no_gap_in_the_lung(tmp_path, kind):
+    heights = UNEVEN[kind]
+    labels = np.zeros((heights[-1] + 1, 30, 30), np.uint8)
+    labels[:, 5:15, 4:12], labels[:, 8:20, 15:22] = 1, 2
+    hu, tags = np.array([0, -900, -800])[labels], {"SpacingBetweenSlices": 1, **EMPTY_TAGS}
+    write_series(tmp_path / "thin", hu, (0.8, 0.8, 1), **tags)
+    write_series(tmp_path / "drawn", hu[heights], heights=heights, **tags)
+    thin = read_source(tmp_path / "thin")
+    drawn_on = Source(thin.image, find_dicom_series(tmp_path / "drawn"))
+    contours = {name: contours_of(labels == i, thin.image) for i, name in enumerate(NAMES, 1)}
+    contours = {n: [r for r in rings if r[0][2] in heights] for n, rings in contours.items()}
+    for path in (
+        write_seg(tmp_path / "seg.dcm", drawn_on, labels[heights], NAMES),
+        write_rtstruct(tmp_path / "rs.dcm", contours),
+    ):
+        for scan in (thin, thin.image):
+            assert_holds_the_lungs(steadyct.read_segmentation(path, scan=scan), thin.image, labels)
+
+
+@pytest.mark.parametrize("far", [2e4, 1e30])
+def test_contours_with_a_huge_extent_are_refused(drawn, tmp_path, far):
+    path = write_rtstruct(tmp_path / "rs", {"Lung": [[[0, 0, 0], [far, 0, 0], [0, far, 0]]]})
+    for scan in (None, drawn[1]):
+        with pytest.raises(InputError, match="extent"):
+            steadyct.read_segmentation(path, scan=scan)
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAI", "ASL"])

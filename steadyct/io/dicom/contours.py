@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from steadyct.errors import InputError
 from steadyct.volume.checks import check_size
+from steadyct.volume.grid import with_empty_slices
 
 Points = NDArray[np.float64]
 
+# As fine as the pixels of a chest CT get.
 _OWN_PIXEL_MM = 0.5
+# A contour that rises by under a quarter of a slice still lies clearly in one.
 _FLAT_SLICES = 0.25
 
 
@@ -42,14 +45,14 @@ def filled(contours: Sequence[Points], grid: sitk.Image) -> NDArray[np.bool_]:
     if thickness[across] > _FLAT_SLICES:
         raise InputError("The contours are not parallel to the scan's slices.")
     levels = np.array([ring[:, across].mean() for ring in rings]).round(1)
-    drawn = np.unique(levels)
-    # They may have been drawn on thicker slices than the scan's.
-    reach = max(np.percentile(np.diff(drawn), 90, method="lower") if len(drawn) > 1 else 1, 1) / 2
+    drawn, slice_mm = np.unique(levels), grid.GetSpacing()[2 - across]
+    # They may have been drawn on thicker slices than the scan's, or on uneven ones.
+    slices = with_empty_slices(drawn * slice_mm) / slice_mm
+    below, above = np.maximum(np.diff(slices)[[0, -1]], 1) / 2 if len(slices) > 1 else (0.5, 0.5)
     for index, plane in enumerate(np.moveaxis(mask, across, 0)):
-        nearest = drawn[np.abs(drawn - index).argmin()]
-        if abs(nearest - index) <= reach:
-            on_it = [np.delete(rings[i], across, 1) for i in np.flatnonzero(levels == nearest)]
-            plane[...] = _inside(on_it, plane.shape)
+        on_it = np.flatnonzero(np.isclose(levels, slices[np.abs(slices - index).argmin()]))
+        if on_it.size and slices[0] - below <= index <= slices[-1] + above:
+            plane[...] = _inside([np.delete(rings[i], across, 1) for i in on_it], plane.shape)
     return mask
 
 

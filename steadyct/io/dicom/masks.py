@@ -16,12 +16,14 @@ from pydicom.dataelem import RawDataElement
 from steadyct.errors import InputError, PrivateInputError
 from steadyct.io.dicom.contours import filled, grid_around
 from steadyct.io.dicom.series import Series, read_files
+from steadyct.io.dicom.tags import UNDEFINED_LENGTH
 from steadyct.io.files import files_under
 from steadyct.io.masks import layered, may_name_chest_structure
 from steadyct.progress import Progress
 
 _GENERIC_LABEL = re.compile(r"(segment|label|roi)?[\s_]*\d*", re.IGNORECASE)
-_UNDEFINED_LENGTH = 0xFFFFFFFF
+# No scanner's field of view is this wide, and no structure of the chest this long.
+_LARGEST_STRUCTURE_MM = 1000
 
 
 def read_dicom_mask(place: Path, scan: sitk.Image | None, series: Series | None) -> sitk.Image:
@@ -40,7 +42,7 @@ def read_dicom_mask(place: Path, scan: sitk.Image | None, series: Series | None)
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
             raw = (element for element in dataset.values() if isinstance(element, RawDataElement))
-            if any(len(e.value or b"") < e.length < _UNDEFINED_LENGTH for e in raw):
+            if any(len(e.value or b"") < e.length < UNDEFINED_LENGTH for e in raw):
                 raise EOFError("it ends early")
             if masks[0].modality == "SEG":
                 _check_space({dataset.get("FrameOfReferenceUID")}, frame_of_reference, path)
@@ -62,7 +64,12 @@ def _read_seg(dataset: pydicom.Dataset, series: Series | None, path: Path) -> si
 
     names = {int(item.SegmentNumber): _segment_name(item) for item in dataset.SegmentSequence}
     numbers = _chest_structures(names, path)
-    positions = np.reshape([frame.position for frame in series.frames] if series else [], (-1, 3))
+    # Between the frames of a SEG that was drawn on thicker slices, the lung goes on.
+    drawn_on = {
+        item.get("SeriesInstanceUID") for item in dataset.get("ReferencedSeriesSequence") or []
+    }
+    frames = series.frames if series and series.origin.uid in drawn_on else []
+    positions = np.reshape([frame.position for frame in frames], (-1, 3))
     images = segment_masks(dataset, numbers, positions)
     grid = next(images)
     masks = (sitk.GetArrayFromImage(image).view(bool) for image in chain([grid], images))
@@ -98,7 +105,13 @@ def _read_rtstruct(
     }
     if not contours:
         raise InputError(f"The chest's structures in {path} have no contours.")
-    grid = scan or grid_around([ring for rings in contours.values() for ring in rings])
+    every_ring = [ring for rings in contours.values() for ring in rings]
+    if not (extent := np.ptp(np.concatenate(every_ring), axis=0).max()) <= _LARGEST_STRUCTURE_MM:
+        raise InputError(
+            f"The contours in {path} have an extent of {extent:.4g} mm, which is not that of a "
+            "chest. A point is misplaced, or they are not in millimetres."
+        )
+    grid = grid_around(every_ring) if scan is None else scan
     return layered(((names[n], filled(rings, grid)) for n, rings in contours.items()), grid, path)
 
 

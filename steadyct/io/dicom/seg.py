@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import highdicom
 import numpy as np
@@ -11,9 +10,10 @@ import pydicom
 import SimpleITK as sitk
 
 from steadyct.io.dicom.frames import tags_by_frame
+from steadyct.io.dicom.stacks import PARALLEL_COSINES
 from steadyct.io.dicom.tags import Tags
 from steadyct.volume.checks import check_size
-from steadyct.volume.grid import ROUNDING_MM, Floats, placed, plane_axes
+from steadyct.volume.grid import ROUNDING_MM, Floats, placed, plane_axes, with_empty_slices
 
 # A mask is resampled as a scan is, in whole numbers, and then cut at half of this.
 _INSIDE = 100
@@ -22,11 +22,14 @@ _INSIDE = 100
 def segment_masks(
     dataset: pydicom.Dataset, numbers: Sequence[int], scan_positions: Floats
 ) -> Iterator[sitk.Image]:
-    """Yield a mask for each of these segments, all on one true grid."""
+    """Yield a mask for each of these segments, all on one true grid.
+
+    `scan_positions` are those of the slices that it was drawn on, where they are known.
+    """
     seg = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
     frames = list(tags_by_frame(seg))
     orientations = np.array([frame.numbers("ImageOrientationPatient") for frame in frames])
-    if np.ptp(orientations, axis=0).max() > 0.005:
+    if np.ptp(orientations, axis=0).max() > PARALLEL_COSINES:
         raise ValueError("its frames are not parallel")
     axes = plane_axes(orientations[0, :3], orientations[0, 3:])
     places = np.array([frame.numbers("ImagePositionPatient") for frame in frames]) @ axes
@@ -53,17 +56,10 @@ def _slices(places: Floats, scan_heights: Floats, tags: Tags) -> Floats:
     heights = places[:, 2]
     apart = np.abs(heights[:, None] - scan_heights).min(axis=1, initial=np.inf)
     on_scan = len(scan_heights) > 1 and apart.max() < 2 * ROUNDING_MM
-    heights = np.sort(scan_heights) if on_scan else _with_empty_slices(heights, tags)
+    if len(heights) == 1 and not on_scan:
+        depth = abs(tags.number("SpacingBetweenSlices")) or tags.number("SliceThickness") or 1
+        heights = heights[0] + np.array([0, depth])
+    heights = np.sort(scan_heights) if on_scan else with_empty_slices(heights)
     degree = min(len(places) - 1, 1)
     sideways = np.vander(heights, degree + 1) @ np.polyfit(places[:, 2], places[:, :2], degree)
     return np.column_stack([sideways, heights])
-
-
-def _with_empty_slices(heights: Floats, tags: Tags) -> Floats:
-    steps, stated = np.diff(heights), abs(tags.number("SpacingBetweenSlices"))
-    if not steps.size:
-        return heights[0] + np.array([0, stated or tags.number("SliceThickness") or 1])
-    step = np.median(steps[steps < 1.5 * steps.min()])
-    step = stated if 2 * ROUNDING_MM < stated < 0.75 * step else step
-    runs = (np.linspace(a, b, round((b - a) / step) + 1)[1:] for a, b in pairwise(heights))
-    return np.concatenate([heights[:1], *runs])
