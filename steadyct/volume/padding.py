@@ -12,8 +12,10 @@ PADDING = -32768
 """Stands in `Scan.hu` for every voxel that the scanner did not reconstruct."""
 
 PADDING_BELOW_HU = -1500
-"""Scanners pad with -2000 or less, and the noise in air stays well above this."""
+"""Scanners pad with -2000 or less. Strong noise in air reaches this too, but only in specks."""
 
+# Noise is correlated over two or three pixels, so its specks are smaller than four by four.
+_SPECK_PIXELS = 16
 _BLEND_REACH = 2
 _CORNER = 4
 _AIR_BELOW_HU = -900
@@ -53,6 +55,12 @@ def mark_fill(plane: NDArray[np.int16], has_fill_value: NDArray[np.bool_]) -> No
 def mark_padding(plane: NDArray[np.int16]) -> None:
     """Set the padding of one slice to `PADDING`, with any voxels it was blended into."""
     padding = plane < PADDING_BELOW_HU
+    values = plane[padding]
+    if values.size and (values.size < _SPECK_PIXELS or values.min() != values.max()):
+        regions, _ = ndimage.label(padding)
+        is_padding = np.bincount(regions.ravel()) >= _SPECK_PIXELS
+        is_padding[regions[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
+        padding &= is_padding[regions]
     if not padding.any():
         return
     # Clean padding has one value up to its edge. Resampling leaves a ramp there instead.
