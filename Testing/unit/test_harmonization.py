@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import steadyct
 from steadyct.harmonization.smoothing import scale_faint_detail
+from steadyct.volume.padding import PADDING, mark_padding
 from Testing import changes
 from Testing.chests import a_small_chest, array, like, scores
 
@@ -210,3 +211,20 @@ def test_air_that_a_wrong_gain_has_lifted_is_told_from_an_offset(a_chest):
     usual = steadyct.harmonize(a_chest.image).calibration
     flattened = steadyct.harmonize(changes.rescaled(a_chest.image, gain=0.89)).calibration
     assert flattened.gain == pytest.approx(usual.gain / 0.89, abs=0.01)
+
+
+def test_a_calibrated_slice_keeps_its_noise_and_loses_its_offset(a_chest):
+    result = steadyct.harmonize(changes.rescaled(a_chest.image, 40))
+    error = np.array([result.calibrated(z) for z in range(40)]) - array(a_chest.truth)
+    lung = a_chest.core("lung")
+    assert error[lung].mean() == pytest.approx(0, abs=2)
+    assert result.acquisition.lung_noise_hu() == pytest.approx(error[lung].std(), rel=0.15)
+
+
+def test_noise_far_below_air_is_not_taken_for_padding():
+    plane = np.random.default_rng(0).normal(-1000, 220, (200, 200)).astype(np.int16)
+    plane[:, :20] = -2000
+    mark_padding(plane)
+    assert (plane[:, :20] == PADDING).all()
+    assert (plane[:, 24:] < -1500).sum() > 100
+    assert (plane[:, 24:] != PADDING).all()

@@ -22,9 +22,9 @@ from steadyct.harmonization.anchors import (
 from steadyct.harmonization.bias import BiasModel, fit_bias
 from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration, legible
 from steadyct.harmonization.clipping import Clipping, measure_clipping, unclip
-from steadyct.harmonization.edges import edge_width_mm, measure_transfer
+from steadyct.harmonization.edges import edge_width_mm, gaussian_transfer, measure_transfer
 from steadyct.harmonization.grain import Grain, fit_grain
-from steadyct.harmonization.ladder import Slice
+from steadyct.harmonization.ladder import BLURS_MM, Ladder, Slice
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import Resolution
 from steadyct.harmonization.scatter import Surroundings
@@ -57,6 +57,19 @@ class Acquisition:
     surroundings: Surroundings
     halo_shares: NDArray[np.float64]
     air: AirBlocks
+    transfer: NDArray[np.float64]
+    """The scan's in-plane transfer function at `FREQUENCIES`; if unknown, a soft kernel's."""
+    own_noise_hu: NDArray[np.float64]
+
+    @property
+    def thickness_mm(self) -> float:
+        """The thickness of the scan's axial slices."""
+        slicing = self.quality.slicing
+        return slicing.thickness_mm if slicing.plane == "axial" else min(self.resolution.pixel_mm)
+
+    def lung_noise_hu(self, blur_mm: float = 0) -> float:
+        """Return the noise in the lungs of a calibrated slice, after a Gaussian blur in plane."""
+        return float(np.exp(np.interp(blur_mm, BLURS_MM, np.log(self.own_noise_hu + 1e-3))))
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -135,8 +148,18 @@ def measure_acquisition(
     )
     width = None if transfer is None else edge_width_mm(transfer)
     quality = ScanQuality(noise.sd_hu, width, grain.denoising_blur_mm, clipping.percent, slicing)
+    own = [Slice(each.original - np.float32(offset), each.original, each.lung) for each in sample]
     return Acquisition(
-        header, quality, calibration, resolution, grain, surroundings, model.shares, air
+        header,
+        quality,
+        calibration,
+        resolution,
+        grain,
+        surroundings,
+        model.shares,
+        air,
+        gaussian_transfer(0.6) if transfer is None else transfer,
+        Ladder.of(own, scan.pixel_mm, noise.sd_hu).noise_hu,
     ), hu
 
 

@@ -21,6 +21,7 @@ from steadyct.harmonization.air import PEAK_REACH_HU
 from steadyct.harmonization.calibration import AIR_HU, Calibration
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.records import Measurements, measurements_of
+from steadyct.harmonization.resolution import WHOLE, Box
 from steadyct.harmonization.smoothing import scale_faint_detail
 from steadyct.noise.local_fit import LocalMixture
 from steadyct.noise.texture import measure_noise
@@ -28,7 +29,7 @@ from steadyct.options import ITERATIONS, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats
-from steadyct.volume.padding import to_whole_hu
+from steadyct.volume.padding import PADDING, to_whole_hu
 from steadyct.volume.provenance import mark
 
 _RANGE_OVER_NOISE = 2
@@ -44,6 +45,19 @@ class Harmonization:
     """The standard scan, which every harmonized score and the default test read."""
     hu: NDArray[np.int16]
     """The same, with any detail that was asked for."""
+    restored: NDArray[np.int16]
+
+    def calibrated(self, index: int, box: Box = WHOLE) -> Floats:
+        """Return part of a slice on the standard scale, with the scan's own sharpness and noise.
+
+        The floor's lift, scatter, offset and gain are removed. Padding stays `PADDING`.
+        """
+        scale, own = self.calibration, self.restored[index][box]
+        shares = -scale.gain * self.acquisition.halo_shares
+        plane = self.acquisition.surroundings.mixed(index, shares)[box] + scale.offset_hu
+        plane += own * np.float32((1 + scale.scatter_share) * scale.gain)
+        np.copyto(plane, own, where=own == PADDING)
+        return plane
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -117,7 +131,7 @@ def standardize(
             hu[index] = to_whole_hu(signal, restored[index])
 
     map_in_threads(standardize_slice, range(len(standard)), progress.part(0.35, 1, "Harmonizing"))
-    return Harmonization(anatomy, acquisition, standard, hu)
+    return Harmonization(anatomy, acquisition, standard, hu, restored)
 
 
 def _mixture_of(
