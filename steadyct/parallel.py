@@ -7,9 +7,9 @@ default threading layer aborts the process when two callers enter it at once.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 from steadyct.options import THREADS
@@ -47,14 +47,22 @@ def map_in_threads(
     progress = progress or Progress()
     progress.report(0.0)
     outcomes = []
-    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix="steadyct")
-    try:
-        for outcome in pool.map(work, items):
+    with closing(iterate_in_threads(work, items)) as finished:
+        for outcome in finished:
             outcomes.append(outcome)
             progress.report(len(outcomes) / len(items))
+    return outcomes
+
+
+def iterate_in_threads(
+    work: Callable[[Item], Outcome], items: Sequence[Item]
+) -> Generator[Outcome, None, None]:
+    """Yield the outcomes of `map_in_threads` as they come, so that they need not all be kept."""
+    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix="steadyct")
+    try:
+        yield from pool.map(work, items)
     finally:
         pool.shutdown(cancel_futures=True)
-    return outcomes
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
 from steadyct.flags import Notice
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.volume.filters import Floats
-from steadyct.volume.metadata import Segment, name_segments
+from steadyct.volume.maps import VoxelMap
+from steadyct.volume.metadata import Segment
 from steadyct.volume.morphology import Mask, dilate
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Place, Scan
@@ -50,7 +51,12 @@ class Anatomy:
     @cached_property
     def image(self) -> sitk.Image:
         """The labels on the original grid, with the segment names that Slicer shows."""
-        return name_segments(self.scan.to_image(self.labels), self.segments)
+        return self.map.image()
+
+    @property
+    def map(self) -> VoxelMap:
+        """`image`, to be drawn when it is needed."""
+        return VoxelMap.of_labels(self.scan, self.labels.__getitem__, self.segments)
 
     @property
     def segments(self) -> list[Segment]:
@@ -60,9 +66,14 @@ class Anatomy:
     @cached_property
     def lobes_image(self) -> sitk.Image | None:
         """The lobes on the original grid, with their segment names; None if there are none."""
+        return self.lobe_map and self.lobe_map.image()
+
+    @property
+    def lobe_map(self) -> VoxelMap | None:
+        """`lobes_image`, to be drawn when it is needed."""
         if self.lobes is None:
             return None
-        return name_segments(self.scan.to_image(self.lobes), self.lobe_segments)
+        return VoxelMap.of_labels(self.scan, self.lobes.__getitem__, self.lobe_segments)
 
     @cached_property
     def lobe_segments(self) -> list[Segment]:

@@ -35,6 +35,8 @@ def main() -> None:
     """Run the command that the arguments name."""
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
+    # While one thread imports or draws, the others would wait 5 ms for the GIL after each kernel.
+    sys.setswitchinterval(1e-4)
     # A path may hold letters that the terminal's encoding lacks.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from scipy import special
 
 from steadyct.anatomy.record import Anatomy
@@ -27,7 +27,7 @@ from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.options import SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.volume.filters import Floats
-from steadyct.volume.metadata import name_segments
+from steadyct.volume.maps import VoxelMap
 from steadyct.volume.morphology import bounding_box
 from steadyct.volume.scan import Place
 
@@ -95,15 +95,25 @@ class EmphysemaMap:
         map_in_threads(lambda place: np.copyto(target[place], values_in(place)), self.boxes)
 
     @cached_property
+    def maps(self) -> dict[str, VoxelMap]:
+        """The images below by their files' names, to be drawn when they are needed."""
+        scan, levels = self.anatomy.scan, level_segments(self.significance, self.null_model)
+        return {
+            "emphysema": VoxelMap.of_labels(scan, self.levels_in, levels),
+            "subtypes": VoxelMap.of_labels(scan, self.subtypes_in, subtype_segments()),
+            "statistic": VoxelMap(scan, self.statistic_in, np.float32),
+            "density_mask": VoxelMap(scan, self.density_mask_in, np.uint8),
+        }
+
+    @cached_property
     def image(self) -> sitk.Image:
         """The levels of significance, with a named segment for each."""
-        segments = level_segments(self.significance, self.null_model)
-        return name_segments(self._image_of(self.levels_in, np.uint8), segments)
+        return self.maps["emphysema"].image()
 
     @cached_property
     def statistic(self) -> sitk.Image:
         """A standard normal score; with the published model, the truncated mean in HU."""
-        return self._image_of(self.statistic_in, np.float32)
+        return self.maps["statistic"].image()
 
     @cached_property
     def p_value(self) -> sitk.Image:
@@ -117,14 +127,9 @@ class EmphysemaMap:
     @cached_property
     def subtypes(self) -> sitk.Image:
         """The subtype wherever the test finds emphysema, with a named segment for each."""
-        return name_segments(self._image_of(self.subtypes_in, np.uint8), subtype_segments())
+        return self.maps["subtypes"].image()
 
     @cached_property
     def density_mask(self) -> sitk.Image:
         """1 where the original lung is below -950 HU."""
-        return self._image_of(self.density_mask_in, np.uint8)
-
-    def _image_of(self, values_in: Callable[[Place], NDArray[Any]], kind: DTypeLike) -> sitk.Image:
-        voxels = self.anatomy.scan.blank(kind)
-        self.paint(values_in, voxels)
-        return self.anatomy.scan.image_of(voxels)
+        return self.maps["density_mask"].image()

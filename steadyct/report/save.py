@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,32 +15,33 @@ import SimpleITK as sitk
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
 from steadyct.io.folders.staging import staged_file, staged_folder
+from steadyct.io.nrrd import write_map
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
-from steadyct.volume.provenance import mark
+from steadyct.volume.maps import VoxelMap
+
+
+def harmonized_map(analysis: Findings) -> VoxelMap:
+    """Return the harmonized scan. Findings from a saved scene have it without added detail."""
+    hu = analysis.harmonization.hu if isinstance(analysis, Analysis) else analysis.standard_hu
+    return VoxelMap.of_ct(analysis.anatomy.scan, hu, "harmonized")
 
 
 def harmonized_image(analysis: Findings) -> sitk.Image:
-    """Return the harmonized scan. Findings from a saved scene have it without added detail."""
-    if isinstance(analysis, Analysis):
-        return analysis.harmonization.image
-    image = analysis.anatomy.scan.to_image(analysis.standard_hu, restore_padding=True)
-    return mark(image, "harmonized")
+    """Return `harmonized_map` as an image."""
+    return harmonized_map(analysis).image()
 
 
-_VOLUMES: dict[str, Callable[[Findings], sitk.Image | None]] = {
-    "harmonized.nrrd": harmonized_image,
-    "anatomy.seg.nrrd": lambda analysis: analysis.anatomy.image,
-    LOBES_FILE: lambda analysis: analysis.anatomy.lobes_image,
-    "statistic.nrrd": lambda analysis: analysis.emphysema.statistic,
-    "p_value.nrrd": lambda analysis: analysis.emphysema.p_value,
-    "emphysema.nrrd": lambda analysis: analysis.emphysema.image,
-    "subtypes.nrrd": lambda analysis: analysis.emphysema.subtypes,
-    "density_mask.nrrd": lambda analysis: analysis.emphysema.density_mask,
-}
+def _maps(analysis: Findings) -> dict[str, VoxelMap | None]:
+    return {
+        "harmonized.nrrd": harmonized_map(analysis),
+        "anatomy.seg.nrrd": analysis.anatomy.map,
+        LOBES_FILE: analysis.anatomy.lobe_map,
+        **{f"{name}.nrrd": volume for name, volume in analysis.emphysema.maps.items()},
+    }
 
 
 def save_analysis(
@@ -94,9 +95,11 @@ def _identity(analysis: Findings) -> str:
 
 
 def _write_file(analysis: Findings, path: Path, title: str) -> None:
-    if path.name in _VOLUMES:
-        if (image := _VOLUMES[path.name](analysis)) is not None:
-            write_staged(image, path)
+    if path.name == "p_value.nrrd":
+        write_staged(analysis.emphysema.p_value, path)
+    elif path.suffix == ".nrrd":
+        if volume := _maps(analysis)[path.name]:
+            write_map(volume, path)
     elif path.suffix == ".json":
         write_json(path, analysis.results)
     elif path.suffix == ".csv":

@@ -45,8 +45,18 @@ class Segment:
 
 def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
     """Note in a label image what its values are called, and return it."""
-    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
-    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
+    for key, value in segment_fields(segments, image.GetSize()).items():
+        image.SetMetaData(key, value)
+    return image
+
+
+def segment_fields(segments: Iterable[Segment], size: Iterable[int]) -> dict[str, str]:
+    """Return the metadata that names the values of a label image of this size."""
+    extent = " ".join(f"0 {length - 1}" for length in size)
+    named = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
+    }
     for index, segment in enumerate(segments):
         fields = {
             "ID": f"Segment_{index + 1}",
@@ -54,15 +64,14 @@ def name_segments(image: sitk.Image, segments: Iterable[Segment]) -> sitk.Image:
             "LabelValue": segment.value,
             "Layer": segment.layer,
             "Color": " ".join(f"{channel:g}" for channel in segment.colour),
-            "Extent": " ".join(f"0 {length - 1}" for length in image.GetSize()),
+            "Extent": extent,
         }
         if codes := terminology_of(segment.name):
             fields["Tags"] = f"TerminologyEntry:{codes}|"
         if segment.role:
             fields["Role"] = segment.role
-        for field, value in fields.items():
-            image.SetMetaData(f"Segment{index}_{field}", str(value))
-    return image
+        named |= {f"Segment{index}_{field}": str(value) for field, value in fields.items()}
+    return named
 
 
 def segments_of(image: sitk.Image) -> list[Segment]:

@@ -14,9 +14,14 @@ NOTE_KEY = "ITK_FileNotes"
 _NOTES = {f"{processing} by SteadyCT": processing for processing in get_args(Processing)}
 
 
+def note_of(processing: Processing) -> dict[str, str]:
+    """Return the metadata that says how an image was processed."""
+    return {NOTE_KEY: f"{processing} by SteadyCT"}
+
+
 def mark(image: sitk.Image, processing: Processing) -> sitk.Image:
     """Note in the image itself how it was processed, and return it."""
-    image.SetMetaData(NOTE_KEY, f"{processing} by SteadyCT")
+    image.SetMetaData(NOTE_KEY, note_of(processing)[NOTE_KEY])
     return image
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -103,20 +104,39 @@ class Scan:
 
     def store(self, array: NDArray[Any], voxels: NDArray[Any], *, restore_padding: bool) -> None:
         """Copy an array that is laid out like `hu` into one that is stored as the source is."""
-        target, stored = _turned(voxels, self.source), _axial_view(self.source)
-        if restore_padding and array.shape != stored.shape:
-            for index, plane in enumerate(target):
-                plane[...] = whole_hu(stored[index])
-        target, stored = target[self.box], stored[self.box]
 
-        def copy(index: int) -> None:
-            target[index] = array[index]
-            if restore_padding:
-                np.copyto(
-                    target[index], whole_hu(stored[index]), "unsafe", self.hu[index] == PADDING
-                )
+        def draw(index: int) -> None:
+            self.draw_stored(index, voxels[index], array.__getitem__, None, restore_padding)
 
-        map_in_threads(copy, range(len(array)))
+        map_in_threads(draw, range(len(voxels)))
+
+    def draw_stored(
+        self,
+        index: int,
+        plane: NDArray[Any],
+        values_in: Callable[[Place], NDArray[Any]],
+        box: tuple[slice, ...] | None,
+        restore_padding: bool,
+    ) -> None:
+        """Fill one of the source's own slices from `values_in`, within a `box` of `hu`."""
+        order, flipped = self._axes
+        across, last = order.index(0), self.source.GetDepth() - 1
+        level = (last - index if across in flipped else index) - self.box[across].start
+        box = box or tuple(slice(0, length) for length in self.hu.shape)
+        original = sitk.GetArrayViewFromImage(self.source)[index]
+        if restore_padding:
+            plane[...] = whole_hu(original)
+        if box[across].start <= level < box[across].stop:
+            place = (*box[:across], level, *box[across + 1 :])
+            target = np.flip(plane[None].transpose(order), flipped)
+            target = target[*self.box[:across], 0, *self.box[across + 1 :]]
+            target = target[box[:across] + box[across + 1 :]]
+            scanned = self.hu[place] != PADDING if restore_padding else True
+            np.copyto(target, values_in(place), "unsafe", scanned)
+
+    @cached_property
+    def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return _orientation(self.source)
 
     def to_array(self, image: sitk.Image) -> NDArray[Any]:
         """Copy an image on the source image's grid into an array that is laid out like `hu`."""

@@ -1,0 +1,64 @@
+"""A result on the scan's own grid, drawn slice by slice so that writing it needs no whole copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import DTypeLike, NDArray
+
+from steadyct.parallel import map_in_threads
+from steadyct.volume.metadata import Segment, segment_fields
+from steadyct.volume.provenance import Processing, note_of
+from steadyct.volume.scan import Place, Scan
+
+
+@dataclass(frozen=True, eq=False)
+class VoxelMap:
+    """`values_in` gives any plane of the map, laid out like `scan.hu`."""
+
+    scan: Scan
+    values_in: Callable[[Place], NDArray[Any]]
+    kind: DTypeLike
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """The image's metadata."""
+    box: tuple[slice, ...] | None = None
+    """The part of `scan.hu` outside which the map is 0."""
+    is_ct: bool = False
+    """Then the scan's padding comes back as it was."""
+
+    @classmethod
+    def of_labels(
+        cls,
+        scan: Scan,
+        values_in: Callable[[Place], NDArray[Any]],
+        segments: Iterable[Segment],
+        box: tuple[slice, ...] | None = None,
+    ) -> VoxelMap:
+        """Return a labelmap whose values have names."""
+        return cls(scan, values_in, np.uint8, segment_fields(segments, scan.source.GetSize()), box)
+
+    @classmethod
+    def of_ct(cls, scan: Scan, hu: NDArray[np.int16], processing: Processing) -> VoxelMap:
+        """Return a processed scan, which says so in its metadata."""
+        return cls(scan, hu.__getitem__, np.int16, note_of(processing), is_ct=True)
+
+    def draw(self, index: int, plane: NDArray[Any]) -> None:
+        """Draw one of the source image's own slices into a plane of zeros."""
+        self.scan.draw_stored(index, plane, self.values_in, self.box, restore_padding=self.is_ct)
+
+    def paint(self, voxels: NDArray[Any]) -> None:
+        """Draw the whole map into zeros that are stored as the source image is."""
+        map_in_threads(lambda index: self.draw(index, voxels[index]), range(len(voxels)))
+
+    def image(self) -> sitk.Image:
+        """Return the whole map as an image."""
+        voxels = np.zeros(self.scan.source.GetSize()[::-1], self.kind)
+        self.paint(voxels)
+        image = self.scan.image_of(voxels)
+        for key, value in self.fields.items():
+            image.SetMetaData(key, value)
+        return image
