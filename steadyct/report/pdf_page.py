@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,19 @@ from matplotlib.textpath import text_to_path
 import steadyct
 from steadyct.densitometry.histogram import Histogram
 from steadyct.harmonization.calibration import EMPHYSEMA_HU
+from steadyct.report.fonts import legible
 
+# Margins of 15 mm at the sides and 9 mm below, which office printers reach.
 LEFT, RIGHT, BOTTOM = 0.07, 0.93, 0.03
 INK, MUTED, ACCENT, PANEL = "#1a1a1a", "#5f6b76", "#0b5394", "#eef2f6"
 
+# ISO 216: 210 x 297 mm.
 _A4_POINTS = (595.3, 841.9)
+# Lines of small type are usually set 1.2 to 1.45 times their size apart.
 _LEADING = 1.35
+# 12.5 points, for a table in 7.5-point type.
 _ROW = 0.0148
+# In points: the smallest type that can be read in print.
 _SMALLEST_SIZE = 4.0
 
 
@@ -45,7 +50,10 @@ class PdfPage:
     ) -> None:
         """Write a text of our own, whose length is known."""
         # Without parse_math, two dollar signs in a user's text would start a formula.
-        self.figure.text(x, y, text, size=size, color=color, parse_math=False, **style)
+        text, fonts = legible(text)
+        self.figure.text(
+            x, y, text, size=size, color=color, family=fonts, parse_math=False, **style
+        )
 
     def line(
         self, x: float, y: float, text: str, size: float = 8, color: str = INK, right: float = RIGHT
@@ -125,10 +133,12 @@ class PdfPage:
 
     def save(self, path: Path) -> None:
         """Write the page as a PDF that holds no date."""
-        with _without_font_warnings():
-            self.figure.savefig(
-                path, format="pdf", metadata={"Title": "SteadyCT report", "CreationDate": None}
-            )
+        # On a full disk, matplotlib's own writing ends in an error of its compressor.
+        content = io.BytesIO()
+        self.figure.savefig(
+            content, format="pdf", metadata={"Title": "SteadyCT report", "CreationDate": None}
+        )
+        path.write_bytes(content.getvalue())
 
 
 def _wrapped(text: str, width_ems: float) -> list[str]:
@@ -147,19 +157,10 @@ def _wrapped(text: str, width_ems: float) -> list[str]:
 @functools.cache
 def _advance(letter: str) -> float:
     """Return a letter's width in ems, with a little to spare for kerning."""
-    with _without_font_warnings():
-        wide, narrow = (
-            text_to_path.get_text_width_height_descent(text, FontProperties(size=1), ismath=False)[
-                0
-            ]
-            for text in (f"|{letter}|", "||")
-        )
+    shown, fonts = legible(letter)
+    font = FontProperties(family=fonts, size=1)
+    wide, narrow = (
+        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        for text in (f"|{shown}|", "||")
+    )
     return 1.01 * (wide - narrow)
-
-
-@contextmanager
-def _without_font_warnings() -> Iterator[None]:
-    """A title may use letters that the font lacks; they are drawn as boxes."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
