@@ -21,6 +21,7 @@ from steadyct.options import THREADS, Option, checked
 from steadyct.parallel import set_threads
 from steadyct.progress import Progress
 
+# As other commands have them: 2 for wrong use, and 128 + SIGINT.
 BAD_INPUT = 2
 CANCELLED = 130
 
@@ -102,7 +103,7 @@ def showing_progress(*, orderly: bool = False) -> Iterator[Progress]:
         TimeElapsedColumn(),
     )
     logger, handler = logging.getLogger("steadyct"), logging.Handler()
-    handler.emit = lambda record: console.out(record.getMessage(), highlight=False)  # type: ignore[method-assign]
+    handler.emit = lambda record: console.out(printable(record.getMessage()), highlight=False)  # type: ignore[method-assign]
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     bar = Bar(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -163,14 +164,14 @@ def print_table(rows: list[dict[str, str]]) -> None:
     for column, heading in enumerate(rows[0]):
         table.add_column(heading, justify="right" if column else "left", no_wrap=not column)
     for row in rows:
-        table.add_row(*row.values())
+        table.add_row(*map(printable, row.values()))
     Console(markup=False, emoji=False, width=120).print(table)
 
 
 def print_warnings(warnings: tuple[str, ...]) -> None:
     """Print what limits a result."""
     for warning in warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
 
 
 @contextmanager

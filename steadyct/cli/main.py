@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import gc
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -31,14 +33,32 @@ def _describe(
     """
 
 
+class _Pipe(io.FileIO):
+    """Its reader may leave early, as `head` does. The work and its exit status stay the same."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # the latter on Windows
+                raise
+            return len(content)
+
+
+def _tolerant(stream: TextIO) -> TextIO:
+    """A path may hold letters that the terminal's encoding lacks."""
+    raw = _Pipe(stream.fileno(), "w", closefd=False)
+    buffer = stream.buffer if stream.isatty() else io.BufferedWriter(raw)
+    return io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True)
+
+
 def main() -> None:
     """Run the command that the arguments name."""
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
     # While one thread imports or draws, the others would wait 5 ms for the GIL after each kernel.
     sys.setswitchinterval(1e-4)
-    # A path may hold letters that the terminal's encoding lacks.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     try:
         app(prog_name="steadyct")
     finally:
