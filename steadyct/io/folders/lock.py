@@ -13,7 +13,10 @@ from typing import BinaryIO
 
 from steadyct.errors import InputError
 
+# Too short for a person to notice.
 _RETRY_SECONDS = 0.05
+# What flock(2) and Windows' _locking give for a lock that is held.
+_HELD = (errno.EWOULDBLOCK, errno.EACCES, errno.EDEADLK)
 
 
 @contextmanager
@@ -22,7 +25,7 @@ def locked(path: Path, wait_seconds: float = 0) -> Iterator[None]:
     deadline = time.monotonic() + wait_seconds
     while True:
         with path.open("ab") as file:
-            if _take(file) and _is_still_named(file, path):
+            if _take(file, path):
                 try:
                     yield
                 finally:
@@ -39,7 +42,7 @@ def locked(path: Path, wait_seconds: float = 0) -> Iterator[None]:
         time.sleep(_RETRY_SECONDS)
 
 
-def _take(file: BinaryIO) -> bool:
+def _take(file: BinaryIO, path: Path) -> bool:
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -50,9 +53,9 @@ def _take(file: BinaryIO) -> bool:
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
-        # Some cluster file systems have no locks. The ledger still tells whose a result is.
-        return error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-    return True
+        # Many shares have no locks, each with its own error. The ledger tells whose a result is.
+        return error.errno not in _HELD
+    return _is_still_named(file, path)
 
 
 def _is_still_named(file: BinaryIO, path: Path) -> bool:
