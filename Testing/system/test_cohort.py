@@ -326,11 +326,12 @@ def test_a_damaged_result_is_made_again(a_list, cluster, tmp_path, damage):
     assert mean_of(output) == expected
 
 
-def test_a_cohort_of_version_1_is_kept_whole_and_apart(a_list, cluster, tmp_path):
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_an_earlier_releases_cohort_is_kept_whole_and_apart(a_list, cluster, tmp_path, version):
     output = tmp_path / "out"
-    with zipfile.ZipFile(REPOSITORY / "Testing/stored/cohort-0.1.0.zip") as stored:
+    with zipfile.ZipFile(REPOSITORY / f"Testing/stored/cohort-{version}.zip") as stored:
         stored.extractall(output)
-    before = contents_of(output)
+    before = {k: v for k, v in contents_of(output).items() if ".steadyct" not in k}
     (output / "007/notes.txt").write_text("mine")
     a_list(1).write_text("id,scan\n007,0.nrrd\n008,gone.nrrd\n")
     for _ in range(2):
@@ -345,6 +346,7 @@ def test_a_cohort_of_version_1_is_kept_whole_and_apart(a_list, cluster, tmp_path
         labels = steadyct.read_segmentation(old / "anatomy.seg.nrrd")
         volume = np.isin(array(labels), (1, 2)).sum() * np.prod(labels.GetSpacing()) / 1000
         assert float(row["volume_ml"]) == pytest.approx(lungs["volume_ml"]) == volume
+        assert row["product_version"] == version
         assert steadyct.read_ct(old / "harmonized.nrrd").GetSize() == labels.GetSize()
 
 

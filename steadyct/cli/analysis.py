@@ -23,7 +23,7 @@ from steadyct.cli.common import (
     showing_progress,
 )
 from steadyct.options import ANALYSIS_OPTIONS, LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
-from steadyct.report.files import ANALYSIS_FILES, TEST_FILES
+from steadyct.report.files import ANALYSIS_FILES, DICOM_FOLDER, SEG_FILE, TEST_FILES
 
 if TYPE_CHECKING:
     from steadyct.analysis.analyze import Analysis
@@ -102,8 +102,9 @@ def _run(
 ) -> None:
     from steadyct.io.folders.staging import check_folder
 
-    inputs = given(scan, segmentation)
-    check_folder(output, files, inputs)
+    # Of earlier DICOM results that are now the segmentation, only the SEG stays.
+    inputs = given(scan, segmentation, segmentation and segmentation / SEG_FILE)
+    check_folder(output, [*files, f"{DICOM_FOLDER}/{SEG_FILE}"] if dicom else files, inputs)
     writers = ["steadyct.report.page", "matplotlib.backends.backend_pdf"] * ("report.pdf" in files)
     writers += ["steadyct.export.measurements"] * dicom
     with showing_progress() as progress:

@@ -14,7 +14,7 @@ from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
 from steadyct.cohort.columns import OK
 from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
-from steadyct.cohort.upgrade import version_1_cohort
+from steadyct.cohort.upgrade import earlier_cohort
 from steadyct.errors import InputError, needs_extra
 from steadyct.io.folders.earlier import set_aside
 from steadyct.io.folders.lock import locked
@@ -107,7 +107,7 @@ def run_cohort(
 def _claimed(folder: Path, names: list[str], inputs: list[Path]) -> Iterator[None]:
     """Keep other cohorts out of the folder, and make sure that its tables can be written."""
     with writing_in(folder), locked(folder / ".steadyct-cohort"):
-        old = version_1_cohort(folder, inputs)
+        old = earlier_cohort(folder, names, inputs)
         check_folder(folder, [name for name in names if name not in old], inputs)
         set_aside(folder, old)
         yield

@@ -1,34 +1,38 @@
-"""Keeping a cohort that version 0.1.0 saved, whole and apart from today's scores."""
+"""Keeping a cohort that another release saved, whole and apart from today's scores."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
 
-from steadyct.io.folders.earlier import version_1_files
+from steadyct.io.folders.earlier import EARLIER_FOLDER, files_of_other_releases
 from steadyct.io.folders.ledger import Ledger
+from steadyct.report.files import RESULTS_FILE
 
-_HEADERS = {
+# Version 0.1.0 kept no ledger, so its tables are known by how they start.
+_VERSION_1_HEADERS = {
     "cohort.csv": b"id,status,reason,folder,volume_ml,affected_percent,",
     "cohort-dictionary.csv": b"column,unit,description\r\nid,,The case's ID.",
 }
 
 
-def version_1_cohort(folder: Path, inputs: Collection[Path]) -> list[str]:
-    """Return the paths, within a folder, of such a cohort's tables and of its cases' files."""
+def earlier_cohort(folder: Path, names: Collection[str], inputs: Collection[Path]) -> list[str]:
+    """Return the paths, within a folder, of such a cohort's files and of its cases' files.
+
+    `names` are those of the files that are about to be written there.
+    """
     ledger = Ledger.of(folder)
-    tables = [
+    tables = files_of_other_releases(ledger, names) + [
         name
-        for name, header in _HEADERS.items()
+        for name, header in _VERSION_1_HEADERS.items()
         if not ledger.lists(name) and _starts_with(folder / name, header)
     ]
-    if not tables:
-        return []
     in_use = {path.resolve() for path in inputs}
     files = [
         f"{record.parent.name}/{name}"
         for record in sorted(folder.glob("*/case.json"))
-        for name in version_1_files(Ledger.of(record.parent))
+        if not record.parent.name.startswith(EARLIER_FOLDER)
+        for name in files_of_other_releases(Ledger.of(record.parent), [RESULTS_FILE])
     ]
     return [name for name in files + tables if (folder / name).resolve() not in in_use]
 

@@ -16,14 +16,13 @@ from steadyct.errors import InputError
 from steadyct.io.read import Source, read_source
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.report.files import DICOM_FOLDER, SEG_FILE
 from steadyct.report.save import harmonized_image, save_report, saving_analysis
 from steadyct.volume.provenance import mark
 from steadyct.volume.scan import same_grid
 
 if TYPE_CHECKING:
     from steadyct.io.dicom.series import Series
-
-DICOM_FOLDER = "dicom"
 
 
 def save_dicom(
@@ -84,7 +83,7 @@ def write_dicom(analysis: Findings, source: Source, stage: Path, progress: Progr
         # Results lie on the harmonized series' grid, which is not always the scanner's.
         slices = originals or derived
         seg = segmentation_of(study, slices, parts, supplied=bool(anatomy.supplied))
-        seg.save_as(folder / "segmentation.dcm")
+        seg.save_as(folder / SEG_FILE)
         report_of(study, slices, seg, parts, analysis.results).save_as(folder / "measurements.dcm")
 
     def write_page() -> None:

@@ -3,6 +3,9 @@
 RESULTS_FILE = "results.json"
 LOBES_FILE = "lobes.seg.nrrd"
 """Written only if the scan has lobes."""
+DICOM_FOLDER = "dicom"
+SEG_FILE = "segmentation.dcm"
+"""In `DICOM_FOLDER`."""
 TABLE_FILES = (RESULTS_FILE, "results.csv")
 ANALYSIS_FILES = (
     "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",

@@ -1,9 +1,12 @@
 """No command replaces a file that it did not write, and no folder mixes two results."""
 
+import errno
 import json
 import os
 import shutil
 import stat
+import subprocess
+import sys
 import threading
 import zipfile
 from pathlib import Path
@@ -15,6 +18,7 @@ import steadyct
 from steadyct import InputError
 from steadyct.cli.main import app
 from steadyct.io.folders.staging import staged_file, staged_folder
+from steadyct.report.pdf_page import PdfPage
 from Testing.real_data import REPOSITORY
 
 
@@ -174,12 +178,53 @@ def test_a_ledger_has_no_say_outside_its_folder(tmp_path):
     assert (tmp_path / "a").is_file()
 
 
-def test_results_of_version_1_are_set_aside_whole(scans, tmp_path):
-    with zipfile.ZipFile(REPOSITORY / "Testing/stored/cohort-0.1.0.zip") as stored:
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_results_of_an_earlier_release_are_set_aside_whole(scans, tmp_path, version):
+    with zipfile.ZipFile(REPOSITORY / f"Testing/stored/cohort-{version}.zip") as stored:
         stored.extractall(tmp_path)
     folder = tmp_path / "007"
     before = shown(folder)
-    assert run("emphysema", scans[0], "-o", folder).exit_code == 0
-    assert shown(folder / "earlier-results") == before
+    for scan in scans:
+        assert run("emphysema", scan, "-o", folder).exit_code == 0
+        assert shown(folder / "earlier-results") == before
     assert "report.pdf" not in shown(folder)
-    assert json.loads(shown(folder)["results.json"]) != json.loads(before["results.json"])
+    assert len(list(folder.glob("earlier*"))) == 1
+    assert json.loads(shown(folder)["results.json"])["product_version"] == steadyct.__version__
+
+
+@pytest.mark.parametrize(
+    ("version", "kept"), [("8.1.2", {}), ("8.2.0", dict.fromkeys("ab", b"one"))]
+)
+def test_only_a_patch_release_replaces_anothers_results(tmp_path, monkeypatch, version, kept):
+    monkeypatch.setattr(steadyct, "__version__", "8.1.0")
+    save(tmp_path, "one", "ab")
+    monkeypatch.setattr(steadyct, "__version__", version)
+    save(tmp_path, "two", "c")
+    assert (shown(tmp_path), shown(tmp_path / "earlier-results")) == ({"c": b"two"}, kept)
+
+
+@pytest.mark.parametrize(
+    "code", [45, errno.ENOLCK, errno.EINVAL], ids=["macOS ENOTSUP", "NFS", "SMB"]
+)
+def test_a_share_without_locks_is_written_to(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "Operation not supported")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    monkeypatch.setattr("steadyct.io.folders.staging._WAIT_SECONDS", 0)
+    save(tmp_path, "one", "a")
+    assert shown(tmp_path) == {"a": b"one"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_for_a_pdf():
+    with pytest.raises(OSError, match="No space left"):
+        PdfPage("Report", "").save(Path("/dev/full"))
+
+
+def test_a_closed_pipe_changes_neither_messages_nor_status(scans, tmp_path):
+    command = [sys.executable, "-m", "steadyct", "emphysema", scans[0], "-o", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+        running.stdout.close()
+        messages = running.stderr.read().decode()
+    assert (running.returncode, "rror" in messages, "Warning: " in messages) == (0, False, True)

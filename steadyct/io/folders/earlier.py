@@ -1,4 +1,4 @@
-"""Keeping results that cannot be vouched for: those of version 0.1.0, and damaged ones."""
+"""Keeping results that a rerun cannot make again: those of another release, and damaged ones."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import json
 import logging
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from steadyct.io.folders.ledger import Ledger
@@ -21,19 +22,19 @@ _VERSION_1_FILES = (
 )  # fmt: skip
 
 
-def version_1_files(ledger: Ledger) -> list[str]:
-    """Return the files of an analysis that version 0.1.0 saved in the ledger's folder."""
-    try:
-        results = json.loads((ledger.folder / "results.json").read_bytes())
-        is_old = (results["format_version"], results["product_version"]) == (1, "0.1.0")
-    except (OSError, ValueError, TypeError, KeyError):
-        return []
-    names = _VERSION_1_FILES if is_old and not ledger.lists("results.json") else ()
-    return [name for name in names if (ledger.folder / name).is_file()]
+def files_of_other_releases(ledger: Ledger, names: Collection[str]) -> list[str]:
+    """Return what another release saved under these names, with all of the same kind."""
+    others = [entry for entry in ledger.entries if entry.is_of_another_release]
+    kinds = {entry.kind for entry in others if entry.name in names} - {""}
+    return [
+        entry.name
+        for entry in others
+        if (entry.name in names or entry.kind in kinds) and ledger.intact(entry.name) == entry
+    ] + (_version_1_files(ledger) if "results.json" in names else [])
 
 
-def to_set_aside(ledger: Ledger, names: Collection[str]) -> list[str]:
-    """Return the files that must move out of the way of these new ones, but not be lost."""
+def to_set_aside(ledger: Ledger, names: Collection[str], outdated: Collection[str]) -> list[str]:
+    """Return the files that must make way for these new ones, but not be lost."""
     damaged = [
         name
         for name in names
@@ -42,7 +43,7 @@ def to_set_aside(ledger: Ledger, names: Collection[str]) -> list[str]:
         and (ledger.folder / name).is_file()
         and not ledger.intact(name)
     ]
-    return damaged + (version_1_files(ledger) if "results.json" in names else [])
+    return damaged + files_of_other_releases(ledger, {*names, *outdated})
 
 
 def set_aside(folder: Path, names: Collection[str]) -> None:
@@ -55,4 +56,22 @@ def set_aside(folder: Path, names: Collection[str]) -> None:
     for name in names:
         (place / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(place / name)
+    remove_emptied(folder, names)
     logging.getLogger("steadyct").info("Earlier results were moved to %s.", place)
+
+
+def remove_emptied(folder: Path, names: Collection[str]) -> None:
+    """Remove the subfolders that these files have left empty."""
+    for subfolder in sorted({p for name in names for p in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (folder / subfolder).rmdir()
+
+
+def _version_1_files(ledger: Ledger) -> list[str]:
+    try:
+        results = json.loads((ledger.folder / "results.json").read_bytes())
+        is_old = (results["format_version"], results["product_version"]) == (1, "0.1.0")
+    except (OSError, ValueError, TypeError, KeyError):
+        return []
+    names = _VERSION_1_FILES if is_old and not ledger.lists("results.json") else ()
+    return [name for name in names if (ledger.folder / name).is_file()]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import steadyct
 from steadyct.errors import InputError
 
 LEDGER_FILE = ".steadyct.json"
@@ -22,6 +23,13 @@ class Entry:
     sha256: str
     kind: str
     result: str
+    version: str = "0.2.0"
+    """Of SteadyCT. That release began the ledger, and did not note itself."""
+
+    @property
+    def is_of_another_release(self) -> bool:
+        """Whether its scores may be on another scale. A patch release leaves that as it is."""
+        return self.version.split(".")[:2] != steadyct.__version__.split(".")[:2]
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,16 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import steadyct
 from steadyct.errors import InputError
-from steadyct.io.folders.earlier import set_aside, to_set_aside
+from steadyct.io.folders.earlier import remove_emptied, set_aside, to_set_aside
 from steadyct.io.folders.ledger import Entry, Ledger, digest_of
 from steadyct.io.folders.lock import locked
 from steadyct.parallel import map_in_threads
 
 _STAGE = ".steadyct-stage"
 _LOCK = ".steadyct-lock"
+# Long enough for another run to write a whole analysis to a slow share.
 _WAIT_SECONDS = 120
 
 
@@ -50,14 +52,20 @@ def staged_folder(
             yield stage / "new"
             files = sorted(filter(Path.is_file, (stage / "new").rglob("*")))
             written = [
-                Entry(file.relative_to(stage / "new").as_posix(), digest, kind, result)
+                Entry(
+                    file.relative_to(stage / "new").as_posix(),
+                    digest,
+                    kind,
+                    result,
+                    steadyct.__version__,
+                )
                 for file, digest in zip(files, map_in_threads(digest_of, files), strict=True)
             ]
             ledger = Ledger.of(folder)
-            aside = _way_cleared_by(ledger, [entry.name for entry in written], inputs)
             outdated = _without(inputs, folder, ledger.outdated(kind, result))
+            aside = _way_cleared_by(ledger, [entry.name for entry in written], inputs, outdated)
             set_aside(folder, aside)
-            _commit(ledger, stage, written, outdated)
+            _commit(ledger, stage, written, outdated + aside)
 
 
 @contextmanager
@@ -94,11 +102,13 @@ def check_files(outputs: Collection[Path], inputs: Collection[Path] = ()) -> Non
             _refuse_input(output, inputs)
 
 
-def _way_cleared_by(ledger: Ledger, names: Collection[str], inputs: Collection[Path]) -> list[str]:
+def _way_cleared_by(
+    ledger: Ledger, names: Collection[str], inputs: Collection[Path], outdated: Collection[str] = ()
+) -> list[str]:
     """Return the files to set aside before these are written, or say why they cannot be."""
     for name in names:
         _refuse_input(ledger.folder / name, inputs)
-    aside = _without(inputs, ledger.folder, to_set_aside(ledger, names))
+    aside = _without(inputs, ledger.folder, to_set_aside(ledger, names, outdated))
     ledger.refuse_foreign(name for name in names if name not in aside)
     return aside
 
@@ -124,11 +134,7 @@ def _commit(ledger: Ledger, stage: Path, written: list[Entry], outdated: list[st
         raise
     gone = {*names, *outdated}
     ledger.save([*written, *(e for e in ledger.entries if e.name not in gone)], stage)
-    for subfolder in sorted(
-        {p for name in outdated for p in Path(name).parents[:-1]}, reverse=True
-    ):
-        with suppress(OSError):
-            (folder / subfolder).rmdir()
+    remove_emptied(folder, outdated)
 
 
 @contextmanager
@@ -154,13 +160,7 @@ def _is_among(path: Path, inputs: Iterable[Path]) -> bool:
 
 
 def _without(inputs: Collection[Path], folder: Path, names: list[str]) -> list[str]:
-    return [
-        name
-        for name in names
-        if not any(
-            _is_among(folder / part, inputs) for part in (Path(name), *Path(name).parents[:-1])
-        )
-    ]
+    return [name for name in names if not _is_among(folder / name, inputs)]
 
 
 def _refuse_input(output: Path, inputs: Iterable[Path]) -> None:
