@@ -113,6 +113,9 @@ REFERENCE_VOLUME = Option(
     limits=(0, 15000),
 )
 
+AUTO_SERIES = "auto"
+"""In place of a DICOM series' name: let a rule choose the best one for lung density."""
+
 SIMULATED_NOISE = Option(
     "noise",
     "Noise",

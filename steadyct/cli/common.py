@@ -50,7 +50,8 @@ Segmentation = Annotated[
     ),
 ]
 SeriesChoice = Annotated[
-    str | None, typer.Option(help="Which DICOM series: its number, description, kernel or UID.")
+    str | None,
+    typer.Option(help="Which DICOM series: its number, description, kernel or UID; or auto."),
 ]
 
 

@@ -47,8 +47,9 @@ def read_ct(
 ) -> sitk.Image:
     """Read a DICOM folder, or any volume file that SimpleITK reads, in Hounsfield units.
 
-    `series` picks one of several DICOM series by number, description, kernel or UID. Tilted or
-    uneven slices come back on a true grid. The image keeps no field that could name the patient.
+    `series` picks one of several DICOM series by number, description, kernel or UID; with
+    "auto", a rule does. Tilted or uneven slices come back on a true grid. The image keeps no field
+    that could name the patient.
     """
     return read_source(path, series=series, progress=progress).image
 

@@ -16,6 +16,7 @@ from steadyct.io.dicom.frames import DAMAGED, DicomFile, Frame, Origin, read_fil
 from steadyct.io.dicom.stacks import grouped, stacks_in
 from steadyct.io.files import is_dicom
 from steadyct.io.visit import Visit
+from steadyct.options import AUTO_SERIES
 from steadyct.progress import Progress
 from steadyct.volume.checks import check_modality
 from steadyct.volume.flags import FLAGS_KEY, InputFlag
@@ -40,6 +41,7 @@ class Series:
     """Tells it from others with its number."""
     strays: tuple[DicomFile, ...] = ()
     """Files that are too damaged to tell whether they belong to it."""
+    is_chosen_by_rule: bool = False
 
     @property
     def name(self) -> str:
@@ -153,10 +155,16 @@ def find_series(paths: Sequence[Path], progress: Progress) -> list[Series]:
 
 
 def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> Series:
-    """Return the only scan, or the series with the wanted number, UID, description or kernel."""
+    """Return the only scan, or the series with the wanted number, UID, description or kernel.
+
+    For `AUTO_SERIES`, a rule chooses among the scans of one study.
+    """
     if not found:
         raise InputError(f"{where} holds no DICOM CT slices.")
-    matching = _scans_among(found if wanted is None else _named(found, wanted.strip().casefold()))
+    name = None if wanted is None else wanted.strip().casefold()
+    matching = _scans_among(found if name in (None, AUTO_SERIES) else _named(found, name or ""))
+    if name == AUTO_SERIES and len(matching) > 1 and len(matching[0].frames) > 1:
+        matching = [_by_rule(matching, where)]
     if len(matching) == 1 or (matching and not matching[0].frames):
         chosen = max(matching, key=lambda series: len(series.files))
         chosen.check()
@@ -174,10 +182,25 @@ def choose_series(found: Sequence[Series], wanted: str | None, where: Path) -> S
         more = [f"and {len(listed) - len(lines)} more"] if len(listed) > len(lines) else []
         return (
             f"{where} {f'holds {len(matching)} CT series' if matching else absent}. "
-            "Choose one with --series, by number, description, kernel or UID:"
+            "Choose one with --series, by number, description, kernel or UID, or give auto:"
         ) + "".join(f"\n  {line}" for line in lines + more)
 
     raise PrivateInputError(message(described=True), message(described=False))
+
+
+def _by_rule(scans: Sequence[Series], where: Path) -> Series:
+    from steadyct.io.dicom.choice import best_for_density
+
+    first = scans[0]
+    if any(
+        s.origin.study != first.origin.study or s.visit.is_of_another_patient_than(first.visit)
+        for s in scans
+    ):
+        raise InputError(
+            f"{where} holds scans of several studies or patients, and no rule can tell which is "
+            "meant. Give each study a folder of its own, or choose one with --series."
+        )
+    return replace(scans[best_for_density([s.frames for s in scans])], is_chosen_by_rule=True)
 
 
 def _lost_slices(paths: Sequence[Path], files: list[DicomFile]) -> list[DicomFile]:

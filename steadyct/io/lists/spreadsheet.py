@@ -13,6 +13,7 @@ from pathlib import Path
 from steadyct.errors import InputError
 
 MAX_LIST_BYTES = 100_000_000
+"""A spreadsheet's million rows, at 100 bytes each."""
 
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
