@@ -94,18 +94,37 @@ def test_the_tables_are_ready_for_a_paper_and_name_no_patient(a_slab, cluster, t
     scan("a", StudyDate="20190724", PatientID="770011", Manufacturer="=ACME")
     scan("b", StudyDate="20210724", PatientID="770012", LossyImageCompression="01")
     for number in (1, 2):
-        scan(f"c/{number}", SeriesNumber=number, SeriesDescription="Zebedee's chest")
+        scan(
+            f"c/{number}",
+            SeriesNumber=number,
+            SeriesDescription="Zebedee's chest",
+            ConvolutionKernel=f"B{9 - 3 * number}0f",
+        )
     (tmp_path / "list.csv").write_text(
-        "id,scan,Subject,Site,status,z\nlater,b,s1,007,=1+1,-1.5\nfirst,a,s1,,,\nthird,c,s2,x,,\n"
-        "fourth,a,s2,,,\n"
+        "id,scan,Subject,Site,status,z,series,Patient name\nlater,b,s1,007,=1+1,-1.5,,Zebedee\n"
+        "first,a,s1,,,,4\nthird,c,s2,x,,,9\nfourth,c,s2\n"
     )
     output = tmp_path / "out"
-    steadyct.run_cohort(tmp_path / "list.csv", output, scheduler=cluster[0], scores_only=True)
-    later, first, third, _ = rows_of(output / "cohort.csv")
+    steadyct.run_cohort(
+        tmp_path / "list.csv",
+        output,
+        scheduler=cluster[0],
+        scores_only=True,
+        keep_columns=["site", "status", "z"],
+    )
+    later, first, third, fourth = rows_of(output / "cohort.csv")
     assert [later[key] for key in ("Site", "list_status", "z")] == ["007", "'=1+1", "-1.5"]
     assert (first["acquisition_manufacturer"], first["acquisition_kvp"]) == ("'=ACME", "120")
     assert [row["flag_lossy_compression"] for row in (later, first, third)] == ["True", "False", ""]
-    assert (third["Site"], "holds 2 CT series" in third["reason"]) == ("x", True)
+    assert (third["Site"], "has no such series" in third["reason"]) == ("x", True)
+    chosen = [(row["series"], row["series_chosen_by"]) for row in (later, first, fourth)]
+    assert chosen == [("4", ""), ("4", "list"), ("2", "rule")]
+    long = {(row["id"], row["region"]): row for row in rows_of(output / "cohort-regions.csv")}
+    assert {name for name, _ in long} == {"later", "first", "fourth"}
+    row = long["later", "left_lung"]
+    assert (row["volume_ml"], row["Site"]) == (later["left_lung_volume_ml"], "007")
+    summary = rows_of(output / "cohort-summary.csv")[0]
+    assert (summary["n"], summary["median"]) == ("3", first["volume_ml"])
 
     change, *_, lacking = rows_of(output / "follow-up.csv")
     assert (change["id"], change["first_id"], change["region"]) == ("later", "first", "whole_lung")
@@ -122,17 +141,27 @@ def test_the_tables_are_ready_for_a_paper_and_name_no_patient(a_slab, cluster, t
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
-def test_latin_1_names_in_a_folder_of_cases_crash_nothing(a_slab, cluster, tmp_path):
+def test_every_entry_of_a_folder_of_cases_gets_a_row(a_slab, cluster, tmp_path):
     write_series(tmp_path / os.fsdecode(b"in/M\xfcller"), array(a_slab), a_slab.GetSpacing())
     steadyct.write_image(a_slab, tmp_path / os.fsdecode(b"in/Jos\xe9.nrrd"))
-    output = tmp_path / os.fsdecode(b"r\xe9sultats")
-    steadyct.run_cohort(tmp_path / "in", output, scheduler=cluster[0])
+    sitk.WriteImage(a_slab, tmp_path / "in/pair.hdr")
+    (tmp_path / "in/link").symlink_to(tmp_path / "nowhere")
+    for name in ("a.zip", "notes.txt"):
+        (tmp_path / "in" / name).write_text("x")
+    output = tmp_path / os.fsdecode(b"in/M\xfcller/r\xe9sultats")
+    cohorts = [steadyct.run_cohort(tmp_path / "in", output, scheduler=cluster[0]) for _ in range(2)]
+    assert [(cohort.skipped, len(cohort.failed)) for cohort in cohorts] == [(0, 3), (2, 3)]
     rows = rows_of(output / "cohort.csv")
     assert [(row["id"], row["status"]) for row in rows] == [
         (r"Jos\xe9", "failed"),
+        ("pair", "ok"),
+        ("a.zip", "failed"),
+        ("link", "failed"),
+        ("notes.txt", "skipped"),
         (r"M\xfcller", "ok"),
     ]
-    assert "<scan> is not in UTF-8" in rows[0]["reason"]
+    causes = ["<scan> is not in UTF-8", "", "archive", "leads nowhere", "not a scan", ""]
+    assert all(cause in row["reason"] for cause, row in zip(causes, rows, strict=True))
 
 
 def test_a_full_disk_gives_one_message(a_list, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from steadyct.options import ANALYSIS_OPTIONS, SCORES_ONLY, THREADS, WORKERS
 
 SOME_FAILED = 1
 
+# With the last line, these still fit a terminal; cohort.csv has all.
 _FAILURES_SHOWN = 10
 
 
@@ -28,6 +30,12 @@ def cohort(
         ),
     ],
     output: OutputFolder,
+    keep_column: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A column of the list to copy to the tables. Repeat it for more.", metavar="NAME"
+        ),
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(help="A running Dask scheduler to use.", metavar="ADDRESS")
     ] = None,
@@ -45,10 +53,13 @@ def cohort(
     **options: Any,
 ) -> None:
     """Analyse many scans. A rerun skips the cases that are done."""
+    from steadyct.cohort.columns import OK, SKIPPED
+
     with showing_progress(orderly=True) as progress:
         result = steadyct.run_cohort(
             cases,
             output,
+            keep_columns=keep_column or (),
             scheduler=scheduler,
             tls_ca_file=tls_ca_file,
             tls_cert=tls_cert,
@@ -58,9 +69,11 @@ def cohort(
         )
     for case in result.failed[:_FAILURES_SHOWN]:
         print(f"Case {case.id!r} failed: {case.reason}", file=sys.stderr)
-    analysed = len(result.cases) - len(result.failed) - result.skipped
+    statuses = Counter(case.status for case in result.cases)
+    analysed = statuses[OK] - result.skipped
+    others = f", {statuses[SKIPPED]} skipped as no scans" if statuses[SKIPPED] else ""
     print(
-        f"{analysed} analysed, {result.skipped} already done, {len(result.failed)} failed. "
+        f"{analysed} analysed, {result.skipped} already done, {len(result.failed)} failed{others}. "
         f"See {result.table}."
     )
     if result.failed:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import SimpleITK as sitk
 
 import steadyct
 from steadyct.cohort.cases import Case
@@ -19,10 +21,15 @@ from steadyct.io.files import files_under, opening, scan_root
 from steadyct.io.folders.ledger import Ledger
 from steadyct.io.folders.staging import check_folder
 from steadyct.io.read import read_segmentation, read_source
+from steadyct.options import AUTO_SERIES
 from steadyct.report.files import ANALYSIS_FILES, RESULTS_FILE
 from steadyct.report.table import write_json
+from steadyct.volume.metadata import segments_of
+from steadyct.volume.terminology import SEGMENT_CODES
 
 RECORD_FILE = "case.json"
+
+_SERIES_KEYS = ("series", "series_chosen_by")
 
 
 @dataclass(frozen=True)
@@ -57,13 +64,16 @@ class Job:
         return None
 
     def results(self, fingerprint: str) -> dict[str, Any] | None:
-        """Return the folder's results.json if it is the one that was made with this fingerprint."""
+        """Return the folder's results.json if it is the one that was made with this fingerprint.
+
+        It gains what only the case's record knows: which DICOM series was read, and why.
+        """
         with suppress(OSError):
             ledger = Ledger.of(self.folder)
             (record, recorded), (results, saved) = map(ledger.read, (RECORD_FILE, RESULTS_FILE))
             together = recorded and saved and recorded.result == saved.result
-            if together and json.loads(record)["fingerprint"] == fingerprint:
-                return json.loads(results)
+            if together and (case := json.loads(record))["fingerprint"] == fingerprint:
+                return {**json.loads(results), **{key: case.get(key) for key in _SERIES_KEYS}}
         return None
 
     def run(self, threads: int) -> Attempt:
@@ -85,24 +95,28 @@ class Job:
         case = self.case
         if self.version != steadyct.__version__:
             raise InputError(f"Its worker has SteadyCT {steadyct.__version__}, not {self.version}.")
-        if case.scan is None:
-            raise InputError("The list names no scan.")
+        if case.scan is None or case.fault:
+            raise InputError(case.fault or "The list names no scan.")
         check_folder(self.folder, [*self._files, RECORD_FILE], case.inputs)
         with opening(case.segmentation or case.scan), opening(case.scan):
             before = state_of(scan_files(case.scan) + mask_files(case.segmentation))
             fingerprint = self._fingerprint()
-            source = read_source(case.scan, series=case.series)
+            source = read_source(case.scan, series=case.series or AUTO_SERIES)
             labels = (
                 read_segmentation(case.segmentation, scan=source) if case.segmentation else None
             )
             if before != state_of(scan_files(case.scan) + mask_files(case.segmentation)):
                 raise InputError("Its files changed while they were being read. Run it again.")
-        analysis = steadyct.analyze(source.image, segmentation=labels, **self.options)
+        with _segments_unnamed(labels):
+            analysis = steadyct.analyze(source.image, segmentation=labels, **self.options)
         with saving_analysis(
             analysis, self.folder, self._files, title=f"Case {case.id}", inputs=case.inputs
         ) as stage:
             written = sorted(file.name for file in stage.iterdir())
             record = {"id": case.id, "fingerprint": fingerprint}
+            if series := source.series:
+                chooser = "rule" if series.is_chosen_by_rule else "list" if case.series else ""
+                record |= zip(_SERIES_KEYS, (series.name, chooser), strict=True)
             write_json(stage / RECORD_FILE, {**record, "asked": self._files, "written": written})
         return fingerprint
 
@@ -124,13 +138,29 @@ class Job:
             with suppress(OSError, ValueError):
                 if path:
                     names[path] = name
-                    names.update(dict.fromkeys(files_under(root := scan_root(path)), "<file>"))
-                    names[root] = name
+                    names[root := scan_root(path)] = name
+                    names.update(dict.fromkeys(files_under(root), "<file>"))
         reason = printable(reason).replace("with --series", "in the series column")
         for path in sorted(names, key=lambda path: -len(str(path))):
             reason = reason.replace(printable(str(path)), names[path])
+        reason = re.sub(
+            r"(<scan>|<segmentation>)[/\\][^:]*", "<file>", reason
+        )  # a closed subfolder
         for path in self.case.inputs:  # such as the voxels' file that a header points to
             reason = re.sub(
                 rf"{re.escape(printable(str(path.parent)))}[/\\][^\"]*", "<file>", reason
             )
         return " ".join(reason.split())
+
+
+@contextmanager
+def _segments_unnamed(labels: sitk.Image | None) -> Iterator[None]:
+    """A segment is named by a person, or after its file, so a refusal gives its number."""
+    try:
+        yield
+    except InputError as error:
+        reason = error.anonymous if isinstance(error, PrivateInputError) else str(error)
+        for number, segment in enumerate(segments_of(labels) if labels else (), 1):
+            if segment.name not in SEGMENT_CODES:
+                reason = reason.replace(f'"{segment.name}"', f"<segment {number}>")
+        raise InputError(reason) from error

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import datetime
 import hashlib
+import logging
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from steadyct.cohort.entries import entries_of
 from steadyct.errors import InputError, printable
-from steadyct.io.files import files_under, opening, volume_name
+from steadyct.io.files import opening
 from steadyct.io.lists.dates import read_dates
 from steadyct.io.lists.spreadsheet import listed_path, read_list
-from steadyct.progress import Progress
 
 # Windows' device names, and the cohort's own files.
 _RESERVED = re.compile(
     r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|(cohort|follow-up).*\.(csv|pdf)|earlier-results.*",
     re.IGNORECASE,
 )
+# Up to 60 letters fit the 255 bytes of a name, in any script.
 _PLAIN = re.compile(r"\w([\w .-]{0,58}\w)?")
-_SEGMENTATION = ".seg"
 _REQUIRED, _OPTIONAL = ("id", "scan"), ("segmentation", "series")
 
 
@@ -35,9 +36,13 @@ class Case:
     segmentation: Path | None = None
     series: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)
-    """The other cells of its row, by heading."""
+    """The other cells of its row that the user asked for, by heading."""
     subject: str = ""
     date: datetime.date | None = None
+    fault: str = ""
+    """Why it cannot be analysed, where that shows before it is read."""
+    is_skipped: bool = False
+    """Whether it is an entry of a folder that is plainly no scan."""
 
     @property
     def inputs(self) -> list[Path]:
@@ -58,10 +63,14 @@ class Case:
         return f"{readable or 'case'}~{digest[:12]}"
 
 
-def read_cases(source: Path, output: Path) -> list[Case]:
-    """Read a list, or take each volume file and each subfolder of a folder as a case."""
+def read_cases(source: Path, output: Path, keep_columns: Collection[str] = ()) -> list[Case]:
+    """Read a list, or take each file and each subfolder of a folder as a case."""
     with opening(source):
-        cases = _from_folder(source, output) if source.is_dir() else _from_list(source)
+        if source.is_dir():
+            _asked_for(keep_columns, (), source)
+        cases = (
+            _from_folder(source, output) if source.is_dir() else _from_list(source, keep_columns)
+        )
     first_seen: dict[str, str] = {}
     for where, case in cases.items():
         # On some systems, names that differ only in case or in an accent's code are one folder.
@@ -73,9 +82,11 @@ def read_cases(source: Path, output: Path) -> list[Case]:
     return list(cases.values())
 
 
-def _from_list(path: Path) -> dict[str, Case]:
+def _from_list(path: Path, keep_columns: Collection[str]) -> dict[str, Case]:
     cases = {}
     rows = read_list(path, _REQUIRED, _OPTIONAL, others=True)
+    others = [key for key in next(iter(rows.values())) if key not in _REQUIRED + _OPTIONAL]
+    kept = _asked_for(keep_columns, others, path)
     # Without a subject, a date is just another column.
     dates = read_dates(
         [d for row in rows.values() if _cell(row, "subject") and (d := _cell(row, "date"))]
@@ -88,13 +99,12 @@ def _from_list(path: Path) -> dict[str, Case]:
         )
         # A column of numbers with gaps is often saved as decimals.
         series = re.sub(r"^(\d+)[.,]0$", r"\1", row["series"])
-        columns = {key: text for key, text in row.items() if key not in _REQUIRED + _OPTIONAL}
         cases[f"line {line}"] = Case(
             row["id"],
             scan,
             labels,
             series or None,
-            columns,
+            {heading: row[heading] for heading in kept},
             _cell(row, "subject"),
             dates.get(_cell(row, "date")),
         )
@@ -106,44 +116,25 @@ def _cell(row: Mapping[str, str], name: str) -> str:
 
 
 def _from_folder(folder: Path, output: Path) -> dict[str, Case]:
-    if folder.resolve() == output.resolve():
-        raise InputError(f"The output {output} is also the folder of cases. Choose another output.")
-    cases = _volume_cases(folder)
-    for entry in sorted(folder.absolute().iterdir()):
-        if (
-            entry.is_dir()
-            and not entry.name.startswith((".", "__MACOSX"))
-            and not output.resolve().is_relative_to(entry.resolve())
-        ):
-            volumes = list(_volume_cases(entry).values())
-            is_volume = len(volumes) == 1 and not _holds_dicom_ct(entry)
-            only = volumes[0] if is_volume else Case("", entry)
-            cases[f"{entry.name}/"] = Case(printable(entry.name), only.scan, only.segmentation)
-    if not cases:
-        raise InputError(f"{folder} holds no volume files and no subfolders.")
-    return cases
-
-
-def _holds_dicom_ct(folder: Path) -> bool:
-    """Then that is the scan, as it is for `analyze`, and a volume file beside it is a stray."""
-    from steadyct.io.dicom.series import read_files
-
-    try:
-        return any(file.modality == "CT" for file in read_files(files_under(folder), Progress()))
-    except OSError:  # which fails this case when it is read, and no other
-        return True
-
-
-def _volume_cases(folder: Path) -> dict[str, Case]:
-    """A file such as a.seg.nrrd is the segmentation of a.nrrd, not a case."""
-    names = {
-        file: name
-        for file in sorted(folder.absolute().glob("[!.]*"))
-        if (name := volume_name(file))
-    }
-    files = {name: file for file, name in names.items()}
     return {
-        file.name: Case(printable(name), file, files.get(name + _SEGMENTATION))
-        for file, name in names.items()
-        if not name.endswith(_SEGMENTATION)
+        place: Case(
+            printable(entry.name).replace("\n", " "),
+            entry.scan,
+            entry.segmentation,
+            fault=entry.fault,
+            is_skipped=entry.scan is None,
+        )
+        for place, entry in entries_of(folder, output).items()
     }
+
+
+def _asked_for(wanted: Collection[str], headings: Collection[str], path: Path) -> list[str]:
+    """Any other column may hold names, so it is left behind. A subject is an ID."""
+    names = {name.strip().casefold(): name for name in wanted}
+    for name in names.keys() - {heading.casefold() for heading in headings}:
+        raise InputError(f'{path} has no column "{names[name]}" to copy.')
+    kept = [heading for heading in headings if heading.casefold() in (*names, "subject")]
+    if left := [h for h in headings if h not in kept and h.casefold() != "date"]:
+        message = "These columns of the list are not copied: %s. --keep-column copies one."
+        logging.getLogger("steadyct").info(message, ", ".join(left))
+    return kept

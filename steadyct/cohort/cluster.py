@@ -21,7 +21,9 @@ from distributed.system import MEMORY_LIMIT
 
 from steadyct.errors import InputError
 
+# A chest of 600 thin slices at 20 bytes a voxel, and the libraries.
 _BYTES_PER_WORKER = 4e9
+# A third of Dask's own wait: a scheduler that runs answers at once.
 _CONNECT_SECONDS = 10
 _LOOPBACK = "127.0.0.1"
 _LOCAL_SETTINGS: dict[str, object] = {

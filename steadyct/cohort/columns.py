@@ -10,7 +10,7 @@ from steadyct.anatomy.regions import Region
 from steadyct.records import flattened
 from steadyct.report.wording import SCORE_COLUMNS
 
-OK, FAILED, NOT_RUN = "ok", "failed", "not run"
+OK, FAILED, SKIPPED, NOT_RUN = "ok", "failed", "skipped", "not run"
 
 _MAIN_SCORES = [key for key, _ in SCORE_COLUMNS.values()]
 _SCORES_BY_REGION = {
@@ -21,10 +21,15 @@ _SCORES_BY_REGION = {
 
 COLUMNS = {
     "id": ("", "The case's ID. One that starts like a formula has an apostrophe put before it"),
-    "status": ("", f"{OK}, {FAILED}, or {NOT_RUN} if the command was stopped first"),
-    "reason": ("", "Why the case failed"),
+    "status": (
+        "",
+        f"{OK}; {FAILED}; {SKIPPED} if it is no scan; {NOT_RUN} if the command was stopped",
+    ),
+    "reason": ("", "Why the case failed or was skipped"),
     "folder": ("", "The case's folder, beside this file"),
     **{key: (unit, f"Whole lung: {meaning}") for key, (unit, meaning) in REGION_SCORES.items()},
+    "series": ("", "The DICOM series that was analysed, as the list's series column takes it"),
+    "series_chosen_by": ("", "list, or rule; empty if there was only one scan"),
     **SCAN_VALUES,
     **{f"flag_{flag.code}": ("", f"True or False: {flag.value}") for flag in FLAGS},
     **{
@@ -53,7 +58,7 @@ def carried_names(headings: Iterable[str]) -> dict[str, str]:
     {'Site': 'Site', 'Status': 'list_Status'}
     """
     names = {heading: heading for heading in headings}
-    taken = {name.casefold() for name in COLUMNS}
+    taken = {name.casefold() for name in (*COLUMNS, "region", "flags")}
     for heading in names:
         while names[heading].casefold() in taken:
             names[heading] = f"list_{names[heading]}"

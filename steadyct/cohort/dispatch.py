@@ -11,6 +11,7 @@ from distributed import Client, Future, KilledWorker
 from steadyct.cohort.case import Attempt, Job
 from steadyct.progress import Progress
 
+# So that Ctrl+C seems to act at once.
 _POLL_SECONDS = 0.2
 # Enough to keep a large cluster busy, while the scheduler's memory stays bounded.
 _MAX_SUBMITTED = 2000

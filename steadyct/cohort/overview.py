@@ -13,10 +13,17 @@ from steadyct.analysis.dictionary import FLAGS
 from steadyct.cohort.columns import OK
 
 PLOTTED = {"laa950_percent": "LAA-950, %", "perc15_hu": "Perc15, HU"}
-OUTLYING_SDS = 3.5
-FEWEST_FOR_OUTLIERS = 5
+PROTOCOL_KEYS = [f"acquisition_{key}" for key in ("manufacturer", "model", "kernel")]
+MOST_PROTOCOLS = 10
+"""As many as matplotlib's usual palette has colours."""
 
-# With each, the least spread that counts, so that a cohort of near twins has no outliers.
+OUTLYING_SDS = 3.5
+"""The limit of Iglewicz and Hoaglin, "How to Detect and Handle Outliers", 1993."""
+
+FEWEST_FOR_OUTLIERS = 5
+"""With fewer cases, two odd ones would set the median's spread themselves."""
+
+# With each, the least spread that counts, about that of a repeated scan.
 _WATCHED = {
     "harmonized_perc15_hu": ("Harmonized Perc15", "HU", 5),
     "volume_ml": ("Lung volume", "mL", 200),
@@ -24,6 +31,7 @@ _WATCHED = {
     "calibration_air_hu": ("Air in the trachea", "HU", 5),
 }
 _KEPT = [*_WATCHED, *(f"{when}_{key}" for when in ("original", "harmonized") for key in PLOTTED)]
+# Of the normal distribution.
 _SD_PER_MAD = 1.4826
 
 
@@ -40,17 +48,20 @@ class Brief:
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Brief:
         """Take it from a row of cohort.csv."""
-        maker, model, kernel = (
-            row.get(f"acquisition_{key}") for key in ("manufacturer", "model", "kernel")
-        )
-        scanner = " ".join(filter(None, (maker, model))) or "Unknown scanner"
         return cls(
             row["id"],
             row["status"],
-            f"{scanner}\n{kernel or 'unknown kernel'}",
+            protocol_of(row),
             {key: row[key] for key in _KEPT if row.get(key) is not None},
             tuple(flag.value for flag in FLAGS if row.get(f"flag_{flag.code}")),
         )
+
+
+def protocol_of(row: Mapping[str, Any]) -> str:
+    """Return a row's scanner and its kernel, on a line each."""
+    maker, model, kernel = map(row.get, PROTOCOL_KEYS)
+    scanner = " ".join(filter(None, (maker, model))) or "Unknown scanner"
+    return f"{scanner}\n{kernel or 'unknown kernel'}"
 
 
 def by_protocol(cases: Sequence[Brief], most: int) -> dict[str, list[Brief]]:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from steadyct.cohort.columns import FAILED, OK
 from steadyct.cohort.overview import (
     FEWEST_FOR_OUTLIERS,
+    MOST_PROTOCOLS,
     OUTLYING_SDS,
     PLOTTED,
     Brief,
@@ -21,9 +22,10 @@ from steadyct.cohort.overview import (
 from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, PANEL, RIGHT, PdfPage
 
 _VERSIONS = {"original": ("As scanned", "#9aa4ad"), "harmonized": ("Harmonized", ACCENT)}
-_MOST_PROTOCOLS = 10
+# The layout, in shares of the page, for headings of 9.5 points and lines of 7.
 _PLOTS_LEFT, _TOP = 0.33, 0.905
 _HEADING, _LINE = 0.032, 0.0115
+# In letters of 7 points: a whole line, and a third of one.
 _LETTERS_A_LINE, _LONGEST_ID = 125, 40
 
 
@@ -37,7 +39,7 @@ def page_of(cases: Sequence[Brief]) -> PdfPage:
     scored = sum(case.status == OK for case in cases)
     failed = [case.id for case in cases if case.status == FAILED]
     page = PdfPage("Cohort summary", f"{len(cases)} cases: {scored} scored, {len(failed)} failed.")
-    top = _plots(page, by_protocol(cases, _MOST_PROTOCOLS)) if scored else _TOP
+    top = _plots(page, by_protocol(cases, MOST_PROTOCOLS)) if scored else _TOP
     far = f"Outlying cases: over {OUTLYING_SDS} robust standard deviations from the median"
     no_outliers = "Too few cases to tell." if scored < FEWEST_FOR_OUTLIERS else "None."
     sections = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import steadyct
 from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
-from steadyct.cohort.columns import OK
+from steadyct.cohort.columns import FAILED, NOT_RUN
 from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
 from steadyct.cohort.upgrade import earlier_cohort
 from steadyct.errors import InputError, needs_extra
@@ -34,14 +34,15 @@ class Cohort:
 
     @property
     def failed(self) -> tuple[Outcome, ...]:
-        """The cases that have no results."""
-        return tuple(case for case in self.cases if case.status != OK)
+        """The scans that have no results."""
+        return tuple(case for case in self.cases if case.status in (FAILED, NOT_RUN))
 
 
 def run_cohort(
     cases: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
+    keep_columns: Collection[str] = (),
     scheduler: str | None = None,
     tls_ca_file: str | os.PathLike[str] | None = None,
     tls_cert: str | os.PathLike[str] | None = None,
@@ -54,6 +55,7 @@ def run_cohort(
 ) -> Cohort:
     """Analyse each case of a list or a folder, and write cohort.csv and a folder for each.
 
+    Of a list's own columns, only `subject` and the `keep_columns` are copied to the tables.
     Cases that are already done with the same content, `options` (those of `analyze`) and version
     are skipped. A script that starts a local cluster must call this under
     `if __name__ == "__main__":`, because each worker imports the script. The TLS files are
@@ -69,7 +71,9 @@ def run_cohort(
     source, folder, progress = Path(cases), Path(output).absolute(), progress or Progress()
     jobs = [
         Job(case, folder / case.folder_name, options, scores_only, steadyct.__version__)
-        for case in read_cases(source, folder)
+        for case in read_cases(
+            source, folder, [keep_columns] if isinstance(keep_columns, str) else keep_columns
+        )
     ]
     if not scheduler and (tls_ca_file or tls_cert or tls_key):
         raise InputError("TLS certificates are for a running scheduler: give its address too.")
@@ -86,7 +90,8 @@ def run_cohort(
         attempts: dict[str, Attempt] = {
             job.case.id: attempt for job, attempt in zip(jobs, earlier, strict=True) if attempt
         }
-        waiting = [job for job in jobs if job.case.id not in attempts]
+        waiting = [job for job in jobs if not (job.case.id in attempts or job.case.is_skipped)]
+        done_earlier = len(attempts)
         if waiting:
             with connected(remote, workers, len(waiting)) as (client, suggested_threads):
                 # If this process is killed, the table must not keep scores that are being redone.
@@ -100,7 +105,7 @@ def run_cohort(
                     write_summary(jobs, attempts, folder)
                     raise
         outcomes = write_summary(jobs, attempts, folder, final=True)
-    return Cohort(outcomes, len(jobs) - len(waiting), folder / TABLE_FILE)
+    return Cohort(outcomes, done_earlier, folder / TABLE_FILE)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from steadyct.errors import InputError
 from steadyct.io.files import volume_name
 from steadyct.io.read import find_dicom_series
 from steadyct.io.visit import Visit
+from steadyct.options import AUTO_SERIES
 from steadyct.records import flattened
 
 VISIT_COLUMNS = {
@@ -75,5 +76,5 @@ def _visit_of(case: Case) -> Visit:
     visit = Visit()
     if case.scan and not volume_name(case.scan):
         with suppress(InputError):
-            visit = find_dicom_series(case.scan, series=case.series).visit
+            visit = find_dicom_series(case.scan, series=case.series or AUTO_SERIES).visit
     return replace(visit, date=case.date or visit.date)

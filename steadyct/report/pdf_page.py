@@ -132,13 +132,18 @@ class PdfPage:
         axes.legend(frameon=False, fontsize=7.5)
 
     def save(self, path: Path) -> None:
-        """Write the page as a PDF that holds no date."""
-        # On a full disk, matplotlib's own writing ends in an error of its compressor.
-        content = io.BytesIO()
-        self.figure.savefig(
-            content, format="pdf", metadata={"Title": "SteadyCT report", "CreationDate": None}
-        )
-        path.write_bytes(content.getvalue())
+        """Write the page."""
+        save_pdf(self.figure, path)
+
+
+def save_pdf(figure: Figure, path: Path) -> None:
+    """Write a figure as a PDF that holds no date."""
+    # On a full disk, matplotlib's own writing ends in an error of its compressor.
+    content = io.BytesIO()
+    figure.savefig(
+        content, format="pdf", metadata={"Title": "SteadyCT report", "CreationDate": None}
+    )
+    path.write_bytes(content.getvalue())
 
 
 def _wrapped(text: str, width_ems: float) -> list[str]:

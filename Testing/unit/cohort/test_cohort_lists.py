@@ -9,12 +9,13 @@ import steadyct
 from steadyct import InputError
 from steadyct.cohort.case import Job
 from steadyct.cohort.cases import Case, read_cases
+from steadyct.volume.metadata import Segment, name_segments
 from Testing.dicom_files import write_series
 
 
-def cases_in(tmp_path, content):
+def cases_in(tmp_path, content, *keep):
     (tmp_path / "list.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_cases(tmp_path / "list.csv", tmp_path / "out")
+    return read_cases(tmp_path / "list.csv", tmp_path / "out", keep)
 
 
 @pytest.mark.parametrize(
@@ -73,26 +74,46 @@ def test_any_id_gets_one_plain_folder_name(identifier):
     assert len(name.encode()) < 255
 
 
-def test_a_folder_of_cases(tmp_path):
-    for name in (
-        "a.nrrd",
-        "a.seg.nrrd",
-        "b/ct.nii.gz",
-        "c/1/IM0",
-        "d/stray.nii",
-        "notes.txt",
-        ".hidden/x",
-        "out/a/results.json",
-    ):
+def test_each_entry_of_a_folder_of_cases_is_accounted_for(tmp_path):
+    names = (
+        "a.nrrd a.seg.nrrd b/ct.nii.gz c/1/IM0 d/stray.nii e.hdr e.img f.zip g.seg.nrrd h/ct.nii"
+    )
+    for name in f"{names} notes.txt .hidden/x h/out/a/harmonized.nrrd runs/out/cohort.csv".split():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    write_series(tmp_path / "d", np.zeros((1, 4, 4)))
-    assert read_cases(tmp_path, tmp_path / "out") == [
-        Case("a", tmp_path / "a.nrrd", tmp_path / "a.seg.nrrd"),
-        Case("b", tmp_path / "b/ct.nii.gz"),
-        Case("c", tmp_path / "c"),
-        Case("d", tmp_path / "d"),
+    write_series(tmp_path / "d", np.zeros((2, 4, 4)))[0].rename(tmp_path / "loose")
+    cases = {case.id: case for case in read_cases(tmp_path, tmp_path / "h/out")}
+    scans = {k: c.scan and c.scan.relative_to(tmp_path).as_posix() for k, c in cases.items()}
+    assert scans == {
+        "a": "a.nrrd", "b": "b/ct.nii.gz", "c": "c", "d": "d", "e": "e.hdr", "f.zip": "f.zip",
+        "g.seg": "g.seg.nrrd", "h": "h/ct.nii", "loose": "loose", "notes.txt": None, "runs": "runs",
+    }  # fmt: skip
+    assert cases["a"].segmentation == tmp_path / "a.seg.nrrd"
+    assert {name for name, case in cases.items() if case.fault} == {"g.seg", "loose"}
+    assert [c.id for c in read_cases(tmp_path, tmp_path / "runs/out") if c.is_skipped] == [
+        "notes.txt",
+        "runs",
     ]
+    assert "runs" not in [case.id for case in read_cases(tmp_path, tmp_path / "runs")]
+
+
+def test_only_the_columns_that_are_asked_for_are_kept(tmp_path):
+    content = "id,scan,Patient name,Age,subject,date\na,x,Zebedee,61,s1,2021-03-04\n"
+    assert cases_in(tmp_path, content)[0].columns == {"subject": "s1"}
+    assert cases_in(tmp_path, content, "AGE")[0].columns == {"Age": "61", "subject": "s1"}
+    with pytest.raises(InputError, match='no column "sex"'):
+        cases_in(tmp_path, content, "sex")
+
+
+@pytest.mark.parametrize("name", ["Zebedee", "Zebedee lung"])
+@pytest.mark.parametrize("form", ["segment", "file"])
+def test_a_reason_names_no_segment_and_no_mask_file(a_chest, tmp_path, form, name):
+    steadyct.write_image(slab := a_chest.image[:, :, 26:28], tmp_path / "ct.nrrd")
+    muscle = name_segments(slab > -100, [Segment(name, 1)] * (form == "segment"))
+    steadyct.write_image(muscle, path := tmp_path / f"masks/{name}.nrrd")
+    case = Case("a", tmp_path / "ct.nrrd", path if form == "segment" else path.parent)
+    reason = Job(case, tmp_path / "out", {}, True, steadyct.__version__).run(1).reason
+    assert ("<segment" in reason, "Zebedee" in reason) == (True, False), reason
 
 
 @hypothesis.settings(max_examples=150)
@@ -140,7 +161,7 @@ def test_dates_read_the_same_however_they_were_saved(tmp_path, dates):
 def test_a_doubtful_date_is_refused_only_where_it_is_needed(tmp_path, date, cause):
     with pytest.raises(InputError, match=f'"{date}" .*{cause}'):
         cases_in(tmp_path, f"id,scan,subject,date\na,x,007,{date}\n")
-    assert cases_in(tmp_path, f"id,scan,date\na,x,{date}\n")[0].columns == {"date": date}
+    assert cases_in(tmp_path, f"id,scan,date\na,x,{date}\n", "date")[0].columns == {"date": date}
 
 
 @pytest.mark.parametrize("suffix", [".nhdr", ".mhd"])

@@ -7,6 +7,7 @@ from steadyct.analysis.dictionary import FLAGS
 from steadyct.cohort.columns import COLUMNS, values_of
 from steadyct.cohort.overview import Brief, by_protocol, outlying
 from steadyct.cohort.page import page_of, write_page
+from steadyct.cohort.paper import Statistics, before_and_after
 
 
 def a_cohort(size, protocols=3, name="case {}".format):
@@ -35,7 +36,7 @@ def test_each_column_gets_its_value_and_each_flag_is_true_or_false(an_analysis):
     values = values_of({**an_analysis.results, "flags": [FLAGS[1].code]})
     assert {
         key for key in COLUMNS if key not in values and "_lobe_" not in key and "minus" not in key
-    } == {*("id", "status", "reason", "folder")}
+    } == {*("id", "status", "reason", "folder", "series", "series_chosen_by")}
     assert [values[f"flag_{flag.code}"] for flag in FLAGS] == [flag is FLAGS[1] for flag in FLAGS]
 
 
@@ -46,6 +47,31 @@ def test_only_the_odd_case_is_an_outlier():
 def test_every_scored_case_is_in_one_group():
     groups = by_protocol(a_cohort(100, protocols=30), 10)
     assert (len(groups), sum(map(len, groups.values()))) == (10, 100)
+
+
+def test_the_figure_links_each_case_before_and_after():
+    cases = a_cohort(12)
+    for axes, key in zip(
+        before_and_after(cases).axes, ("laa950_percent", "perc15_hu"), strict=True
+    ):
+        assert {tuple(line.get_ydata()) for line in axes.lines} == {
+            (case.values[f"original_{key}"], case.values[f"harmonized_{key}"])
+            for case in cases[:-1]
+        }
+
+
+def test_the_summary_is_by_protocol_and_leaves_out_what_is_missing():
+    statistics = Statistics()
+    for kernel, volume in [("A", 1), ("A", 2), ("A", 6), ("B", 11), ("B", None)]:
+        statistics.add({"region": "left_lung", "volume_ml": volume, "acquisition_kernel": kernel})
+    assert [
+        [row[key] for key in ("protocol", "n", "mean", "sd", "q1", "median", "maximum")]
+        for row in statistics.rows()
+    ] == [
+        ["all", 4, 5, pytest.approx((62 / 3) ** 0.5), 1.75, 4, 11],
+        ["Unknown scanner, A", 3, 3, pytest.approx(7**0.5), 1.5, 2, 6],
+        ["Unknown scanner, B", 1, 11, None, 11, 11, 11],
+    ]
 
 
 def test_the_page_names_protocols_and_the_cases_to_look_at(tmp_path):
