@@ -28,13 +28,13 @@ from steadyct.harmonization.ladder import BLURS_MM, Ladder, Slice
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.resolution import Resolution
 from steadyct.harmonization.scatter import Surroundings
-from steadyct.harmonization.thickness import measure_slicing
 from steadyct.noise.texture import NoiseTexture, measure_noise
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.header import Header
 from steadyct.volume.padding import to_whole_hu
 from steadyct.volume.scan import Scan
+from steadyct.volume.slicing import measure_slicing
 
 MAX_PIXEL_MM = 2.0
 """Coarser pixels are wider than the standard scan's edges, and cannot be scored on its scale."""
@@ -106,7 +106,7 @@ def measure_acquisition(
         external = ExternalAir(anatomy, hu, clipping.floor_hu)
 
     offset = (external.hu or AIR_HU) - AIR_HU
-    slicing, levels = measure_slicing(scan, header), anatomy.slices_with(*LUNGS)
+    slicing, levels = measure_slicing(scan), anatomy.slices_with(*LUNGS)
     transfer = measure_transfer(
         hu, scan.pixel_mm, levels, anatomy.lungs, progress.part(0.4, 0.6), offset
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from steadyct.flags import Notice
 from steadyct.harmonization.flags import AcquisitionFlag
 from steadyct.harmonization.resolution import STANDARD_EDGE_WIDTH_MM, STANDARD_SLICE_MM
-from steadyct.harmonization.thickness import Slicing
+from steadyct.volume.slicing import Slicing
 
 _SOFT_KERNEL_EDGES_MM = (1.15, 2.6)
 _THICK_SLICE_MM = 4.0

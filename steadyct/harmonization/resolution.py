@@ -11,10 +11,10 @@ from scipy import fft
 
 from steadyct.compiled import kernel
 from steadyct.harmonization.edges import FREQUENCIES, edge_width_mm, gaussian_transfer
-from steadyct.harmonization.thickness import Slicing
 from steadyct.volume.filters import Floats, discrete_gaussian
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
+from steadyct.volume.slicing import Slicing
 
 STANDARD_BLUR_MM = 0.7
 """The standard deviation of the standard scan's in-plane blur: that of a soft kernel."""
