@@ -39,7 +39,7 @@ def write_series(folder, hu, spacing=(0.8, 0.8, 2.0), heights=None, rescales=Non
     return paths
 
 
-def write_enhanced(path, hu, rescales):
+def write_enhanced(path, hu, rescales, spacing=(0.8, 0.8, 2)):
     """Write one multi-frame file, from the head down."""
     stored = [
         (plane - intercept) / slope for plane, (slope, intercept) in zip(hu, rescales, strict=True)
@@ -48,13 +48,15 @@ def write_enhanced(path, hu, rescales):
     file.NumberOfFrames = len(hu)
     file.SharedFunctionalGroupsSequence = [
         _item(
-            PixelMeasuresSequence=[_item(PixelSpacing=[0.8, 0.8], SliceThickness=2)],
+            PixelMeasuresSequence=[
+                _item(PixelSpacing=list(spacing[1::-1]), SliceThickness=spacing[2])
+            ],
             PlaneOrientationSequence=[_item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
         )
     ]
     file.PerFrameFunctionalGroupsSequence = [
         _item(
-            PlanePositionSequence=[_item(ImagePositionPatient=[0, 0, 2 * index])],
+            PlanePositionSequence=[_item(ImagePositionPatient=[0, 0, spacing[2] * index])],
             PixelValueTransformationSequence=[
                 _item(RescaleSlope=slope, RescaleIntercept=intercept, RescaleType="HU")
             ],

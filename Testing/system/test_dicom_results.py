@@ -11,8 +11,8 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
-from Testing.chests import array
-from Testing.dicom_files import write_series
+from Testing.chests import a_small_chest, array
+from Testing.dicom_files import write_enhanced, write_series
 from Testing.exports import a_chest_with_lobes
 from Testing.real_data import unavailable
 
@@ -25,7 +25,7 @@ def program(name):
     )
 
 
-@pytest.fixture(scope="module", params=["plain", "tilted, with odd tags"])
+@pytest.fixture(scope="module", params=["plain", "tilted, with odd tags", "enhanced"])
 def exported(request, tmp_path_factory):
     folder, (image, lobes) = tmp_path_factory.mktemp("export"), a_chest_with_lobes()
     step = image.GetSpacing()[2]
@@ -35,10 +35,18 @@ def exported(request, tmp_path_factory):
         "StudyDate": b"2021-03-04",
         "StudyTime": b"noon",
         "FrameOfReferenceUID": None,
+        "LossyImageCompression": "01",
+        "SpecificCharacterSet": "GB18030",
+        "PatientName": "测试^样本",
+        "ContrastBolusAgent": "Iohexol",
+        "PatientIdentityRemoved": "YES",
+        "DeidentificationMethod": "By hand",
     }
-    write_series(
-        folder / "ct", array(image), image.GetSpacing(), **({} if request.param == "plain" else odd)
-    )
+    if request.param == "enhanced":
+        write_enhanced(folder / "ct", array(image), [(1, 0)] * image.GetDepth(), image.GetSpacing())
+    else:
+        tags = {} if request.param == "plain" else odd
+        write_series(folder / "ct", array(image), image.GetSpacing(), **tags)
     analysis = steadyct.analyze(steadyct.read_ct(folder / "ct"), segmentation=lobes)
     return analysis, folder / "dicom", steadyct.save_dicom(analysis, folder / "ct", folder)
 
@@ -57,6 +65,7 @@ def test_dcmqi_reads_the_same_masks(exported, tmp_path):
     subprocess.run([program("segimage2itkimage"), *arguments], check=True, capture_output=True)
     anatomy = analysis.anatomy
     expected = {
+        "Both lungs": np.isin(array(anatomy.image), (1, 2)),
         "Emphysema": array(analysis.emphysema.image) > 0,
         **{s.name: array(anatomy.image) == s.value for s in anatomy.segments if "lung" in s.name},
         **{s.name: array(anatomy.lobes_image) == s.value for s in anatomy.lobe_segments},
@@ -67,10 +76,51 @@ def test_dcmqi_reads_the_same_masks(exported, tmp_path):
         labels = sitk.ReadImage(tmp_path / f"{number}.nrrd")
         labels = sitk.Resample(labels, anatomy.image, sitk.Transform(), sitk.sitkNearestNeighbor)
         found.update({each["SegmentLabel"]: array(labels) == each["labelID"] for each in layer})
-    assert len(found) == len(expected) == 8
+    assert len(found) == len(expected) == 9
     for name, mask in expected.items():
         assert mask.any()
         assert np.array_equal(found[name], mask), name
+
+
+def assert_slicer_can_pair_groups_and_segments(folder, scratch):
+    """Its loader runs these two programs, and pairs their results by position."""
+    for arguments in (
+        [
+            "segimage2itkimage",
+            folder / "segmentation.dcm",
+            "--outputDirectory",
+            scratch,
+            "--mergeSegments",
+        ],
+        ["tid1500reader", folder / "measurements.dcm", "--outputMetadata", scratch / "sr.json"],
+    ):
+        command = [program(arguments[0]), "--inputDICOM", *arguments[1:]]
+        subprocess.run(command, check=True, capture_output=True)
+    layers = json.loads((scratch / "meta.json").read_text())["segmentAttributes"]
+    segments = [
+        segment["SegmentLabel"]
+        for number, layer in enumerate(layers, 1)
+        for segment in sorted(layer, key=lambda segment: segment["labelID"])
+        if segment["labelID"] in array(sitk.ReadImage(scratch / f"{number}.nrrd"))
+    ]
+    groups = json.loads((scratch / "sr.json").read_text())["Measurements"]
+    assert [group["TrackingIdentifier"] for group in groups] == segments
+    columns = [[item["quantity"] for item in group["measurementItems"]] for group in groups]
+    assert all(each == columns[0][: len(each)] for each in columns)
+    return segments
+
+
+def test_the_report_has_a_group_for_each_segment_in_slicers_order(exported, tmp_path):
+    assert len(assert_slicer_can_pair_groups_and_segments(exported[1], tmp_path)) == 9
+
+
+def test_a_lung_with_no_emphysema_has_no_such_segment_or_group(tmp_path):
+    image = a_small_chest(emphysema=False).image[:, :, 22:26]
+    write_series(tmp_path / "ct", array(image), image.GetSpacing())
+    analysis = steadyct.analyze(steadyct.read_ct(tmp_path / "ct"), significance=0.0001)
+    steadyct.save_dicom(analysis, tmp_path / "ct", tmp_path)
+    segments = assert_slicer_can_pair_groups_and_segments(tmp_path / "dicom", tmp_path)
+    assert segments == ["Both lungs", "Right lung", "Left lung"]
 
 
 def test_dcmqi_reads_the_same_numbers(exported, tmp_path):

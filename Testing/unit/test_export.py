@@ -1,6 +1,7 @@
 import dataclasses
 import io
 import json
+import shutil
 
 import numpy as np
 import pydicom
@@ -13,7 +14,12 @@ import steadyct
 from steadyct import InputError
 from steadyct.analysis.findings import Findings
 from steadyct.cli.main import app
+from steadyct.export.document import title_of
+from steadyct.export.references import item_of
+from steadyct.export.study import Study
+from steadyct.io.read import read_source
 from steadyct.records import flattened
+from steadyct.report.fonts import legible
 from steadyct.volume.provenance import processing_of
 from steadyct.volume.scan import same_grid
 from Testing.chests import array
@@ -114,6 +120,93 @@ def test_results_go_only_into_the_study_of_their_own_scan(exported, tmp_path):
     with pytest.raises(InputError, match="not hold the scan that was analysed"):
         steadyct.save_dicom(analysis, tmp_path / "ct", tmp_path / "other")
     assert not (tmp_path / "other").exists()
+
+
+@pytest.fixture(scope="module")
+def export_with(tmp_path_factory):
+    """Export one analysis for sources with other headers. Return one file of each kind."""
+    image = a_chest_with_lobes()[0]
+    hu, analyses = array(image)[4:7], {}
+
+    def export(write=write_series, **tags):
+        folder = tmp_path_factory.mktemp("export")
+        write(folder / "ct", hu, spacing=image.GetSpacing(), **tags)
+        source = read_source(folder / "ct")
+        size = source.image.GetSize()
+        analyses[size] = analyses.get(size) or steadyct.analyze(source.image)
+        files = map(pydicom.dcmread, steadyct.save_dicom(analyses[size], source, folder))
+        return source.series, {file.Modality: file for file in files}
+
+    return export
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name", "shown"),
+    [
+        ("GB18030", "测试^样本", "测试 样本"),
+        ("GBK", "乗^样本", "乗 样本"),  # one of whose bytes is a backslash's
+        (["", "ISO 2022 IR 87"], "Yamada^Taro=山田^太郎", "Yamada Taro, 山田 太郎"),
+        ("ISO_IR 144", "Иванов^Иван", "Иванов Иван"),
+        (None, "Müller^Jo", "Müller Jo"),
+    ],
+)
+def test_a_name_keeps_its_bytes_and_is_printed(export_with, character_set, name, shown):
+    series, files = export_with(SpecificCharacterSet=character_set, PatientName=name)
+    source = pydicom.dcmread(series.frames[0].path)
+    for file in files.values():
+        assert file.get("SpecificCharacterSet") == source.get("SpecificCharacterSet")
+        assert file.get_item("PatientName").value == source.get_item("PatientName").value
+    assert title_of(Study.of(series)).startswith(shown)
+    assert legible(shown)[0] == shown
+
+
+def test_what_the_source_says_of_loss_contrast_and_identity_is_kept(export_with):
+    method = item_of(CodeValue="113100", CodingSchemeDesignator="DCM", CodeMeaning="Basic")
+    _, files = export_with(
+        LossyImageCompression="01",
+        LossyImageCompressionRatio=8,
+        ContrastBolusAgent="Iohexol",
+        ContrastBolusVolume=80,
+        PatientIdentityRemoved="YES",
+        DeidentificationMethodCodeSequence=[method],
+    )
+    for image in (files["CT"], files["SEG"]):
+        assert (image.LossyImageCompression, image.LossyImageCompressionRatio) == ("01", 8)
+    assert (files["CT"].ContrastBolusAgent, files["CT"].ContrastBolusVolume) == ("Iohexol", 80)
+    for file in files.values():
+        assert file.PatientIdentityRemoved == "YES"
+        assert file.DeidentificationMethodCodeSequence[0].CodeValue == "113100"
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {},
+        {"ImagePositionPatient": lambda index: [0, 2 * index, 3.75 * index]},
+        {"write": write_enhanced, "rescales": [(1, 0)] * 3},
+    ],
+    ids=["plain", "resampled", "enhanced"],
+)
+def test_every_result_refers_to_the_series_that_was_analysed(export_with, kind):
+    series, files = export_with(**kind)
+    sources = {frame.instance_uid for frame in series.frames}
+    for modality, file in files.items():
+        named = {e.value for e in file.iterall() if e.keyword == "ReferencedSOPInstanceUID"}
+        assert named & sources if modality == "CT" else named >= sources
+    top = max(series.frames, key=lambda frame: frame.position[2])
+    source = files["CT"].SourceImageSequence[0]
+    assert source.ReferencedSOPInstanceUID == top.instance_uid
+    assert source.get("ReferencedFrameNumber", 1) == top.index + 1
+
+
+@pytest.mark.skipif(pydicom.__version__ < "3", reason="Slicer 5.10 reads SEG itself")
+def test_results_that_serve_as_the_segmentation_leave_no_old_numbers(exported, tmp_path):
+    _, scan, output = exported
+    dicom = shutil.copytree(output, tmp_path / "out") / "dicom"
+    options = ["--segmentation", dicom, "--significance", "0.001"]
+    assert "also an input" in run("analyze", scan, "-o", dicom.parent, *options, "--dicom").output
+    assert run("analyze", scan, "-o", dicom.parent, *options).exit_code == 0
+    assert [file.name for file in dicom.iterdir()] == ["segmentation.dcm"]
 
 
 def test_another_scans_results_leave_no_dicom_behind(exported, tmp_path):

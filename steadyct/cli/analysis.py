@@ -106,7 +106,7 @@ def _run(
     inputs = given(scan, segmentation, segmentation and segmentation / SEG_FILE)
     check_folder(output, [*files, f"{DICOM_FOLDER}/{SEG_FILE}"] if dicom else files, inputs)
     writers = ["steadyct.report.page", "matplotlib.backends.backend_pdf"] * ("report.pdf" in files)
-    writers += ["steadyct.export.measurements"] * dicom
+    writers += ["steadyct.export.measurements", "steadyct.export.segmentation"] * dicom
     with showing_progress() as progress:
         source, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))
         from steadyct.export.save import check_source, write_dicom

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,10 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 import steadyct
-from steadyct.anatomy.regions import Region
-from steadyct.export.segmentation import Part
-from steadyct.export.study import MAKER, Study, new_uid
+from steadyct.analysis.results import Results
+from steadyct.export.references import Reference, files_of, item_of
+from steadyct.export.segments import DicomSegment
+from steadyct.export.study import ALWAYS_THERE, MAKER, Study, new_uid
 from steadyct.records import flattened
 
 # DICOM has no codes for the usual scores of lung density, so those are our own.
@@ -39,51 +41,61 @@ _SCORES = {
 }
 _WARNING = Code("WARNING", _SCHEME, "Warning")
 _CT_OF_CHEST = Code("24627-2", "LN", "CT Chest")
+_ASCII_SIGNS = str.maketrans({"×": "x", "–": "-", "−": "-", "±": "+/-", "°": " degrees"})
+# Made once from a random UUID (PS3.5, B.2). It stands for SteadyCT as the observer.
 _SOFTWARE_UID = "2.25.190471339127413871365291370466412738125"
 
 
 def report_of(
     study: Study,
-    slices: list[pydicom.Dataset],
+    slices: list[Reference],
     seg: pydicom.Dataset,
-    parts: list[Part],
-    results: Mapping[str, Any],
+    segments: list[DicomSegment],
+    results: Results,
 ) -> pydicom.Dataset:
-    """Return a group for both lungs, and one for each segment of the SEG."""
-    regions = results["regions"]
-    whole = regions[Region.WHOLE_LUNG]
-    both = sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(new_uid(), "Both lungs"),
-        finding_type=codes.SCT.Lung,
-        finding_sites=[sr.FindingSite(codes.SCT.Lung, codes.SCT.Bilateral)],
-        measurements=_measurements(whole),
-    )
-    for warning in results["warnings"]:
-        both[0].ContentSequence.append(sr.TextContentItem(_WARNING, str(warning), "CONTAINS"))
-    affected = {"volume_ml": whole["volume_ml"] * whole["affected_percent"] / 100}
-    series = sr.SourceSeriesForSegmentation(slices[0].SeriesInstanceUID)
+    """Return a group for each segment of the SEG, which lies on these slices."""
+    affected = {"volume_ml": results.lungs.volume_ml * results.lungs.affected_percent / 100}
+    series = sr.SourceSeriesForSegmentation((study.sources or slices)[0].series_uid)
     groups = [
         sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-            sr.TrackingIdentifier(part.tracking_uid, part.name),
+            sr.TrackingIdentifier(segment.tracking_uid, segment.name),
             referenced_segment=sr.ReferencedSegment(
                 seg.SOPClassUID, seg.SOPInstanceUID, number, source_series=series
             ),
-            finding_type=part.kind[1],
+            finding_type=segment.kind[1],
             finding_sites=[
-                sr.FindingSite(part.kind[1] if part.region else codes.SCT.Lung, part.kind[2])
+                sr.FindingSite(
+                    segment.kind[1] if segment.region else codes.SCT.Lung, segment.kind[2]
+                )
             ],
-            measurements=_measurements(regions[part.region] if part.region else affected),
+            measurements=_measurements(
+                flattened(results.regions[segment.region]) if segment.region else affected
+            ),
         )
-        for number, part in enumerate(parts, 1)
+        for number, segment in enumerate(segments, 1)
     ]
+    for warning in results.warnings:
+        groups[0][0].ContentSequence.append(
+            sr.TextContentItem(_WARNING, _ascii(warning), "CONTAINS")
+        )
     device = sr.DeviceObserverIdentifyingAttributes(_SOFTWARE_UID, name=MAKER)
     content = sr.MeasurementReport(
         sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         _CT_OF_CHEST,
-        [both, *groups],
+        groups,
     )
+    own = Reference(seg.SeriesInstanceUID, seg.SOPClassUID, seg.SOPInstanceUID)
+    evidence = [
+        item_of(
+            **dict.fromkeys(ALWAYS_THERE, "") | {"StudyInstanceUID": seg.StudyInstanceUID},
+            SeriesInstanceUID=file.series_uid,
+            SOPClassUID=file.sop_class,
+            SOPInstanceUID=file.instance_uid,
+        )
+        for file in files_of([*study.sources, *slices, own])
+    ]
     report = sr.EnhancedSR(
-        [*slices, seg], content[0], new_uid(), 1, new_uid(), 1, MAKER, is_complete=True
+        evidence, content[0], new_uid(), 1, new_uid(), 1, MAKER, is_complete=True
     )
     report.CodingSchemeIdentificationSequence = [
         CodingSchemeIdentificationItem(_SCHEME, name=MAKER, responsible_organization=MAKER)
@@ -91,11 +103,17 @@ def report_of(
     return study.sign(report, 3, "measurements")
 
 
-def _measurements(region: Mapping[str, Any]) -> list[sr.Measurement]:
-    scores = flattened(region)
+def _measurements(scores: Mapping[str, Any]) -> list[sr.Measurement]:
+    """Slicer fills a table's columns by position, so every group has its scores in one order."""
     algorithm = sr.AlgorithmIdentification(MAKER, steadyct.__version__)
     return [
         sr.Measurement(name, round(float(scores[key]), 6), unit, algorithm_id=algorithm)
         for key, (name, unit) in _SCORES.items()
-        if scores.get(key) is not None
+        if key in scores
     ]
+
+
+def _ascii(text: str) -> str:
+    """The file has the scanner's character set, and all of those have these letters."""
+    plain = unicodedata.normalize("NFKD", text.translate(_ASCII_SIGNS))
+    return plain.encode("ascii", "replace").decode()

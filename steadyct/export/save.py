@@ -18,6 +18,8 @@ from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.report.files import DICOM_FOLDER, SEG_FILE
 from steadyct.report.save import harmonized_image, save_report, saving_analysis
+from steadyct.volume.flags import is_resampled
+from steadyct.volume.padding import PADDING_BELOW_HU
 from steadyct.volume.provenance import mark
 from steadyct.volume.scan import same_grid
 
@@ -58,9 +60,10 @@ def write_dicom(analysis: Findings, source: Source, stage: Path, progress: Progr
     """Write the files of `save_dicom` into a stage."""
     from steadyct.export.document import document_of, title_of
     from steadyct.export.measurements import report_of
-    from steadyct.export.segmentation import parts_of, segmentation_of
-    from steadyct.export.slices import source_slices, write_harmonized
-    from steadyct.export.study import Study, new_uid
+    from steadyct.export.segmentation import segmentation_of
+    from steadyct.export.segments import dicom_segments
+    from steadyct.export.slices import new_slices, write_harmonized
+    from steadyct.export.study import Study, write_file
 
     series = check_source(source)
     anatomy, scan, folder = analysis.anatomy, source.image, stage / DICOM_FOLDER
@@ -69,31 +72,30 @@ def write_dicom(analysis: Findings, source: Source, stage: Path, progress: Progr
         raise InputError("These DICOM files do not hold the scan that was analysed.")
     lungs, emphysema = (_stored_like(scan, i) for i in (anatomy.image, analysis.emphysema.image))
     lobes = anatomy.lobes_image and _stored_like(scan, anatomy.lobes_image)
-    parts = list(parts_of(analysis.regions, lungs, lobes, emphysema))
+    segments = dicom_segments(analysis.record.regions, lungs, lobes, emphysema)
     harmonized = mark(_stored_like(scan, harmonized_image(analysis)), "harmonized")
     progress = progress.part(0, 1, "Writing DICOM")
     (folder / "harmonized").mkdir(parents=True)
 
     def write_series() -> None:
-        write_harmonized(
-            study, harmonized, scan, derived, originals, folder / "harmonized", progress.silent()
-        )
+        write_harmonized(study, harmonized, scan, derived, folder / "harmonized", progress.silent())
 
     def write_findings() -> None:
         # Results lie on the harmonized series' grid, which is not always the scanner's.
-        slices = originals or derived
-        seg = segmentation_of(study, slices, parts, supplied=bool(anatomy.supplied))
-        seg.save_as(folder / SEG_FILE)
-        report_of(study, slices, seg, parts, analysis.results).save_as(folder / "measurements.dcm")
+        is_one_series = len({each.series_uid for each in study.sources}) == 1
+        on_source = is_one_series and series.origin.frame_of_reference and not is_resampled(scan)
+        slices = study.sources if on_source else derived
+        seg = segmentation_of(study, scan, slices, segments, supplied=bool(anatomy.supplied))
+        write_file(seg, folder / SEG_FILE)
+        report = report_of(study, slices, seg, segments, analysis.record)
+        write_file(report, folder / "measurements.dcm")
 
     def write_page() -> None:
-        save_report(analysis, page := folder / "report.dcm", title=title_of(study, series))
-        document_of(study, page.read_bytes()).save_as(page)
+        save_report(analysis, page := folder / "report.dcm", title=title_of(study))
+        write_file(document_of(study, page.read_bytes()), page)
 
     with warnings.catch_warnings(action="ignore"):  # the source's identifiers stay as they are
-        study = Study.of(series)
-        originals = source_slices(study, series, scan)
-        derived = study.slices(scan, new_uid(), [new_uid() for _ in range(scan.GetDepth())])
+        study, derived = Study.of(series), new_slices(scan.GetDepth())
         map_in_threads(lambda write: write(), [write_series, write_findings, write_page], progress)
 
 
@@ -107,4 +109,6 @@ def _stored_like(scan: sitk.Image, image: sitk.Image) -> sitk.Image:
 def _are_equal(first: sitk.Image, second: sitk.Image) -> bool:
     """Readers differ in how they round, and in what they make of padding."""
     ours, theirs = (sitk.GetArrayViewFromImage(image)[:, ::4, ::4] for image in (first, second))
-    return bool(np.all((np.abs(ours - theirs.astype(np.float32)) <= 1) | (theirs < -1500)))
+    return bool(
+        np.all((np.abs(ours - theirs.astype(np.float32)) <= 1) | (theirs < PADDING_BELOW_HU))
+    )

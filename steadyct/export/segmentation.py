@@ -1,10 +1,14 @@
-"""The lungs, the lobes and the emphysema as a DICOM SEG."""
+"""The lungs, the lobes and the emphysema as a DICOM SEG (PS3.3 A.51).
+
+highdicom's `Segmentation` wants a byte for each voxel of each segment, which takes more time and
+memory than the analysis, and does not run with the NumPy of Slicer 5.10. So this uses pydicom.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+import functools
+from collections.abc import Iterator
+from itertools import islice
 
 import highdicom
 import numpy as np
@@ -15,125 +19,124 @@ from PIL import Image, ImageCms
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.tag import Tag
+from pydicom.uid import SegmentationStorage
 
 import steadyct
-from steadyct.anatomy.regions import Region
-from steadyct.anatomy.structures import LUNGS, Lobe
+from steadyct.export.references import Reference, by_series, files_of, item_of
+from steadyct.export.segments import DicomSegment
+from steadyct.export.slices import pixel_measures, plane_orientation, plane_position
 from steadyct.export.study import MAKER, Study, new_uid
-from steadyct.volume.terminology import ANATOMICAL_STRUCTURE, SEGMENT_CODES
 
-EMPHYSEMA = Code("87433001", "SCT", "Pulmonary emphysema")
-
-_EMPHYSEMA_COLOUR = (0.88, 0.39, 0.38)
-_ONE_PIXEL = {Tag(name): pydicom.DataElement(name, "US", 1) for name in ("Rows", "Columns")}
-
-# The last highdicom for Slicer 5.10's pydicom uses this alias, which its NumPy has dropped.
-if highdicom.__version__.startswith("0.22."):
-    vars(np).setdefault("float_", np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """A segment: the voxels of `image` with its `value`, or with any. `region` has its scores."""
-
-    name: str
-    region: str | None
-    colour: tuple[float, float, float]
-    image: sitk.Image
-    value: int | None
-    tracking_uid: str
-
-    @cached_property
-    def _planes(self) -> NDArray[np.uint8]:
-        return sitk.GetArrayViewFromImage(self.image)
-
-    def mask_in(self, index: int) -> NDArray[np.bool_]:
-        """Return its voxels in one slice."""
-        return self._planes[index] == self.value if self.value else self._planes[index] > 0
-
-    @property
-    def kind(self) -> tuple[Code, Code, Code | None]:
-        """Its category, its type and its side."""
-        if self.region is None:
-            return codes.SCT.MorphologicallyAbnormalStructure, EMPHYSEMA, None
-        kind, side = SEGMENT_CODES[self.name]
-        return Code(*ANATOMICAL_STRUCTURE), Code(*kind), side and Code(*side)
-
-
-def parts_of(
-    regions: Collection[str], anatomy: sitk.Image, lobes: sitk.Image | None, emphysema: sitk.Image
-) -> Iterator[Part]:
-    """Yield each lung and lobe that has scores, then the emphysema, even if there is none."""
-    for labels, members in ((anatomy, LUNGS), (lobes, Lobe)):
-        for member in members:
-            region = Region.of(member)
-            if labels is not None and region in regions:
-                yield Part(member.label, region, member.colour, labels, member.value, new_uid())
-    yield Part("Emphysema", None, _EMPHYSEMA_COLOUR, emphysema, None, new_uid())
+# PS3.3 A.51.5.1 prescribes it.
+_SEGMENTATION = Code("113076", "DCM", "Segmentation")
+_coded = highdicom.sr.CodedConcept.from_code
 
 
 def segmentation_of(
-    study: Study, slices: list[pydicom.Dataset], parts: list[Part], *, supplied: bool
-) -> highdicom.seg.Segmentation:
+    study: Study,
+    scan: sitk.Image,
+    slices: list[Reference],
+    segments: list[DicomSegment],
+    *,
+    supplied: bool,
+) -> pydicom.Dataset:
     """Return a binary SEG on these slices. With `supplied`, a person drew the anatomy or some."""
-    # highdicom would check a byte for each voxel of each segment, for longer than the analysis
-    # takes. So it lays out the frames of a one-pixel image, and the bits are put in afterwards.
-    present = np.array([[part.mask_in(z).any() for part in parts] for z in range(len(slices))])
-    stand_ins = [pydicom.Dataset({**dict(each.items()), **_ONE_PIXEL}) for each in slices]
-    seg = highdicom.seg.Segmentation(
-        stand_ins,
-        present[:, None, None, :],
-        "BINARY",
-        [_described(number, part, supplied) for number, part in enumerate(parts, 1)],
-        new_uid(), 1, new_uid(), 1, MAKER, MAKER, steadyct.__version__, "none",
-        content_label="STEADYCT",
-        content_description="Lungs, lobes and emphysema",
-        content_creator_name=f"{MAKER}^",
-        transfer_syntax_uid=pydicom.uid.ExplicitVRLittleEndian,
-    )  # fmt: skip
-    seg.Rows, seg.Columns = slices[0].Rows, slices[0].Columns
-    seg.PixelData = _bits(seg, slices, parts)
-    seg.BodyPartExamined = "CHEST"
-    study.sign(seg, 2, "lungs and emphysema")
+    seg = study.sign(study.new_image(SegmentationStorage, "SEG"), 2, "lungs and emphysema")
+    seg.ImageType, seg.DeviceSerialNumber = ["DERIVED", "PRIMARY"], "none"
+    seg.ContentLabel, seg.ContentCreatorName = "STEADYCT", f"{MAKER}^"
+    seg.ContentDescription = "Lungs, lobes and emphysema"
+    seg.SegmentationType, seg.SegmentsOverlap = "BINARY", "YES"
+    seg.SegmentSequence = [_described(n, each, supplied) for n, each in enumerate(segments, 1)]
+    seg.SourceImageSequence = [file.item() for file in files_of(slices + study.sources)]
+    seg.ReferencedSeriesSequence = by_series(slices + study.sources)
+    seg.SharedFunctionalGroupsSequence = [
+        item_of(
+            PixelMeasuresSequence=[pixel_measures(scan)],
+            PlaneOrientationSequence=[plane_orientation(scan)],
+        )
+    ]
+    _add_dimensions(seg)
+    _add_frames(seg, scan, slices, segments)
     return seg
 
 
-def _bits(seg: pydicom.Dataset, slices: list[pydicom.Dataset], parts: list[Part]) -> bytes:
-    places = {each.SOPInstanceUID: index for index, each in enumerate(slices)}
-
-    def mask_of(frame: pydicom.Dataset) -> NDArray[np.bool_]:
-        part = parts[frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1]
-        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        return part.mask_in(places[source.ReferencedSOPInstanceUID])
-
-    # Frames follow each other bit by bit, and any eight end on a whole byte.
-    frames = list(seg.PerFrameFunctionalGroupsSequence)
-    eights = (list(map(mask_of, frames[start : start + 8])) for start in range(0, len(frames), 8))
-    bits = b"".join(np.packbits(masks, bitorder="little").tobytes() for masks in eights)
-    return bits + bytes(len(bits) % 2)
+def _add_dimensions(seg: pydicom.Dataset) -> None:
+    """Frames are ordered by segment, and then by position."""
+    organization = {"DimensionOrganizationUID": new_uid()}
+    seg.DimensionOrganizationSequence = [item_of(**organization)]
+    seg.DimensionIndexSequence = [
+        item_of(DimensionIndexPointer=Tag(index), FunctionalGroupPointer=Tag(group), **organization)
+        for index, group in (
+            ("ReferencedSegmentNumber", "SegmentIdentificationSequence"),
+            ("ImagePositionPatient", "PlanePositionSequence"),
+        )
+    ]
 
 
-def _described(number: int, part: Part, supplied: bool) -> highdicom.seg.SegmentDescription:
-    category, kind, side = part.kind
-    segment = highdicom.seg.SegmentDescription(
+def _add_frames(
+    seg: pydicom.Dataset, scan: sitk.Image, slices: list[Reference], segments: list[DicomSegment]
+) -> None:
+    places: list[tuple[int, int]] = []
+
+    def masks() -> Iterator[NDArray[np.bool_]]:
+        for number, segment in enumerate(segments, 1):
+            for index, mask in segment.masks():
+                places.append((number, index))
+                yield mask
+
+    @functools.cache
+    def groups_of(index: int) -> dict[str, list[pydicom.Dataset]]:
+        source = slices[index].item()
+        source.SpatialLocationsPreserved = "YES"
+        purpose = codes.DCM.SourceImageForImageProcessingOperation
+        source.PurposeOfReferenceCodeSequence = [_coded(purpose)]
+        derivation = item_of(
+            SourceImageSequence=[source], DerivationCodeSequence=[_coded(_SEGMENTATION)]
+        )
+        return {
+            "DerivationImageSequence": [derivation],
+            "PlanePositionSequence": [plane_position(scan, index)],
+        }
+
+    # Frames follow each other bit by bit (PS3.5, 8.1.1), so any eight end on a whole byte.
+    frames, bits = masks(), bytearray()
+    while eight := list(islice(frames, 8)):
+        bits += np.packbits(eight, bitorder="little").data
+    seg.Columns, seg.Rows, seg.NumberOfFrames = scan.GetWidth(), scan.GetHeight(), len(places)
+    seg.BitsAllocated, seg.BitsStored, seg.HighBit, seg.PixelRepresentation = 1, 1, 0, 0
+    seg.add_new("PixelData", "OB", bytes(bits) + bytes(len(bits) % 2))
+    ranks = {index: rank for rank, index in enumerate(sorted({index for _, index in places}), 1)}
+    seg.PerFrameFunctionalGroupsSequence = [
+        item_of(
+            FrameContentSequence=[item_of(DimensionIndexValues=[number, ranks[index]])],
+            SegmentIdentificationSequence=[item_of(ReferencedSegmentNumber=number)],
+            **groups_of(index),
+        )
+        for number, index in places
+    ]
+
+
+def _described(number: int, segment: DicomSegment, supplied: bool) -> pydicom.Dataset:
+    category, kind, side = segment.kind
+    item = highdicom.seg.SegmentDescription(
         number,
-        part.name,
+        segment.name,
         category,
         kind,
         "SEMIAUTOMATIC" if supplied else "AUTOMATIC",
         highdicom.AlgorithmIdentificationSequence(
             MAKER,
-            codes.DCM.MorphologicalOperations if part.region else codes.DCM.HistogramAnalysis,
+            codes.DCM.MorphologicalOperations if segment.region else codes.DCM.HistogramAnalysis,
             steadyct.__version__,
         ),
-        tracking_uid=part.tracking_uid,
-        tracking_id=part.name,
+        tracking_uid=segment.tracking_uid,
+        tracking_id=segment.name,
     )
     if side:
-        code = segment.SegmentedPropertyTypeCodeSequence[0]
-        code.SegmentedPropertyTypeModifierCodeSequence = [highdicom.sr.CodedConcept.from_code(side)]
-    segment.RecommendedDisplayCIELabValue = _lab(part.colour)
-    return segment
+        code = item.SegmentedPropertyTypeCodeSequence[0]
+        code.SegmentedPropertyTypeModifierCodeSequence = [_coded(side)]
+    item.RecommendedDisplayCIELabValue = _lab(segment.colour)
+    return item
 
 
 def _lab(colour: tuple[float, float, float]) -> list[int]:

@@ -65,9 +65,8 @@ def _read_seg(dataset: pydicom.Dataset, series: Series | None, path: Path) -> si
     names = {int(item.SegmentNumber): _segment_name(item) for item in dataset.SegmentSequence}
     numbers = _chest_structures(names, path)
     # Between the frames of a SEG that was drawn on thicker slices, the lung goes on.
-    drawn_on = {
-        item.get("SeriesInstanceUID") for item in dataset.get("ReferencedSeriesSequence") or []
-    }
+    sources = (dataset.get("ReferencedSeriesSequence") or [])[:1]
+    drawn_on = [item.get("SeriesInstanceUID") for item in sources]
     frames = series.frames if series and series.origin.uid in drawn_on else []
     positions = np.reshape([frame.position for frame in frames], (-1, 3))
     images = segment_masks(dataset, numbers, positions)
