@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from steadyct.io.write import write_image
     from steadyct.noise.stabilize import stabilize
     from steadyct.patches.classify import classify_patches
+    from steadyct.registration.register import register
     from steadyct.report.follow_up import save_follow_up
     from steadyct.report.save import save_analysis
 
@@ -46,6 +47,7 @@ __all__ = [
     "harmonize",
     "read_ct",
     "read_segmentation",
+    "register",
     "run_cohort",
     "save_analysis",
     "save_dicom",
@@ -69,6 +71,7 @@ _HOMES = {
     "harmonize": "analysis.steps",
     "read_ct": "io.read",
     "read_segmentation": "io.read",
+    "register": "registration.register",
     "run_cohort": "cohort.run",
     "save_analysis": "report.save",
     "save_dicom": "export.save",

@@ -35,6 +35,15 @@ def printable(text: str) -> str:
 
 
 @contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say which of several inputs an `InputError` is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
+
+
+@contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import of an optional library into a message that says what to install."""
     try:

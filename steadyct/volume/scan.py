@@ -79,6 +79,20 @@ class Scan:
         """The spacing within an axial slice."""
         return self.spacing_mm[1:]
 
+    @property
+    def placement(self) -> NDArray[np.float64]:
+        """The 3 x 4 matrix from millimetres along the axes of `hu` to physical coordinates."""
+        order, flipped = self._axes
+        stored = 2 - np.array(order)
+        signs = np.array([-1 if axis in flipped else 1 for axis in range(3)])
+        starts = np.array([part.start for part in self.box])
+        first = np.zeros(3, int)
+        first[stored] = np.where(
+            signs < 0, np.take(self.source.GetSize(), stored) - 1 - starts, starts
+        )
+        axes = np.reshape(self.source.GetDirection(), (3, 3))[:, stored] * signs
+        return np.column_stack([axes, self.source.TransformIndexToPhysicalPoint(first.tolist())])
+
     def blank(self, kind: DTypeLike) -> NDArray[Any]:
         """Return an array of zeros that is stored as the source image is."""
         return np.zeros(self.source.GetSize()[::-1], kind)

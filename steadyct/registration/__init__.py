@@ -1,0 +1,1 @@
+"""Matching the lungs of two scans, point for point."""

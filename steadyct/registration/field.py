@@ -1,0 +1,185 @@
+"""A smooth map from one scan to another, and values read through it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from steadyct.compiled import inlined, kernel
+from steadyct.registration.lattice import Lattice, resample
+from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import ALL_AXES, Mask, dilate
+
+# Lung at full inspiration is a tenth tissue or more, and no breath squeezes that out.
+_SMALLEST_RATIO = 0.1
+# A bound on the time. The chests of two different people need fewer.
+_MOST_SMOOTHINGS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Where each of the `nodes` in the fixed scan lies in the moving scan. It is linear between."""
+
+    nodes: Lattice
+    places: Floats
+    """In the moving scan's millimetres, with the three coordinates along the first axis."""
+
+    def on(self, nodes: Lattice) -> Field:
+        """Return the same field at other nodes."""
+        moves = np.array([resample(part, self.nodes, nodes) for part in self.moves])
+        return Field(nodes, nodes.points() + moves)
+
+    @property
+    def moves(self) -> Floats:
+        """Each node's place in the moving scan less that in the fixed one."""
+        return self.places - self.nodes.points()
+
+    def at(self, points: Floats) -> Floats:
+        """Return the places of any points, whose coordinates are along the first axis."""
+        indices = self.nodes.index_of(points)
+        moves = [ndimage.map_coordinates(m, indices, order=1, mode="nearest") for m in self.moves]
+        return points + np.array(moves)
+
+    def volume_ratio(self) -> Floats:
+        """Return the Jacobian determinant at each node: the moving volume over the fixed one."""
+        return np.asarray(self._corner_ratios().mean(axis=0))
+
+    def unfolded(self, lung: Mask) -> Field:
+        """Return the field, smoothed wherever it would fold or crush the `lung` nodes."""
+        field = self
+        for _ in range(_MOST_SMOOTHINGS):
+            crushed = lung & (field._corner_ratios().min(axis=0) < _SMALLEST_RATIO)
+            if not crushed.any():
+                break
+            near, blur_mm = dilate(crushed, 2, ALL_AXES), self.nodes.step[0]
+            moves = field.moves
+            for part in moves:
+                np.copyto(part, resample(part, self.nodes, self.nodes, blur_mm=blur_mm), where=near)
+            field = Field(self.nodes, self.nodes.points() + moves)
+        return field
+
+    def _corner_ratios(self) -> Floats:
+        """Return the Jacobian determinant in each of the eight cells that meet at a node."""
+        ratios = np.empty((8, *self.nodes.shape), np.float32)
+        _determinants(self.places, ratios)
+        return ratios / np.float32(self.nodes.step.prod())
+
+    def pull(
+        self,
+        values: NDArray[Any],
+        source: Lattice,
+        target: Lattice,
+        wanted: Mask | None = None,
+        *,
+        nearest: bool = False,
+    ) -> Floats:
+        """Return the moving scan's `values` at the fixed scan's `target` points.
+
+        A point gets NaN if it is not `wanted`, or if it lands outside `source`.
+        """
+        z, y, x = (
+            ((target.axis(axis) - self.nodes.first[axis]) / self.nodes.step[axis]).astype("f4")
+            for axis in range(3)
+        )
+        pulled = np.empty(target.shape, np.float32)
+        wanted = np.ones(target.shape, bool) if wanted is None else np.ascontiguousarray(wanted)
+        _pull(values, source.index_of(self.places), z, y, x, wanted, nearest, pulled)
+        return pulled
+
+
+@inlined
+def _between(place: float, count: int) -> tuple[int, int, float]:
+    """Return the two neighbours of a place on an axis, and how far it is towards the second."""
+    low = max(min(int(place), count - 2), 0)
+    return np.uint32(low), np.uint32(min(low + 1, count - 1)), np.float32(place - np.float32(low))  # type: ignore[return-value]
+
+
+@inlined
+def _mix(first: float, second: float, share: float) -> float:
+    return np.float32(first) + share * (np.float32(second) - np.float32(first))  # type: ignore[return-value]
+
+
+@kernel
+def _pull(
+    values: NDArray[Any],
+    indices: Floats,
+    along_z: Floats,
+    along_y: Floats,
+    along_x: Floats,
+    wanted: Mask,
+    nearest: bool,
+    out: Floats,
+) -> None:
+    depth, height, width = values.shape
+    half, zero = np.float32(0.5), np.float32(0)
+    last_z, last_y, last_x = np.float32(depth - 1), np.float32(height - 1), np.float32(width - 1)
+    row = np.empty((3, indices.shape[3]), np.float32)
+    for z in range(len(along_z)):
+        z0, z1, dz = _between(along_z[z], indices.shape[1])
+        for y in range(len(along_y)):
+            y0, y1, dy = _between(along_y[y], indices.shape[2])
+            for axis in range(3):
+                for x in range(row.shape[1]):
+                    below = _mix(indices[axis, z0, y0, x], indices[axis, z0, y1, x], dy)
+                    above = _mix(indices[axis, z1, y0, x], indices[axis, z1, y1, x], dy)
+                    row[axis, x] = _mix(below, above, dz)
+            for x in range(len(along_x)):
+                out[z, y, x] = np.nan
+                if not wanted[z, y, x]:
+                    continue
+                x0, x1, dx = _between(along_x[x], row.shape[1])
+                k = _mix(row[0, x0], row[0, x1], dx)
+                j = _mix(row[1, x0], row[1, x1], dx)
+                i = _mix(row[2, x0], row[2, x1], dx)
+                if min(k, j, i) < -half or max(k - last_z, j - last_y, i - last_x) >= half:
+                    continue
+                if nearest:
+                    out[z, y, x] = values[int(k + half), int(j + half), int(i + half)]
+                    continue
+                k0, k1, dk = _between(min(max(k, zero), last_z), depth)
+                j0, j1, dj = _between(min(max(j, zero), last_y), height)
+                i0, i1, di = _between(min(max(i, zero), last_x), width)
+                below = _mix(
+                    _mix(values[k0, j0, i0], values[k0, j0, i1], di),
+                    _mix(values[k0, j1, i0], values[k0, j1, i1], di),
+                    dj,
+                )
+                above = _mix(
+                    _mix(values[k1, j0, i0], values[k1, j0, i1], di),
+                    _mix(values[k1, j1, i0], values[k1, j1, i1], di),
+                    dj,
+                )
+                out[z, y, x] = _mix(below, above, dk)
+
+
+@kernel
+def _determinants(places: Floats, out: Floats) -> None:
+    _, depth, height, width = places.shape
+    for corner in range(8):
+        for z in range(depth):
+            k = min(max(z - corner // 4, 0), depth - 2)
+            for y in range(height):
+                j = min(max(y - corner // 2 % 2, 0), height - 2)
+                for x in range(width):
+                    i = min(max(x - corner % 2, 0), width - 2)
+                    a0, a1, a2 = _edge(places, k, y, x, k + 1, y, x)
+                    b0, b1, b2 = _edge(places, z, j, x, z, j + 1, x)
+                    c0, c1, c2 = _edge(places, z, y, i, z, y, i + 1)
+                    out[corner, z, y, x] = (
+                        a0 * (b1 * c2 - b2 * c1)
+                        - a1 * (b0 * c2 - b2 * c0)
+                        + a2 * (b0 * c1 - b1 * c0)
+                    )
+
+
+@inlined
+def _edge(places: Floats, z: int, y: int, x: int, k: int, j: int, i: int) -> tuple[Any, Any, Any]:
+    return (
+        places[0, k, j, i] - places[0, z, y, x],
+        places[1, k, j, i] - places[1, z, y, x],
+        places[2, k, j, i] - places[2, z, y, x],
+    )

@@ -1,0 +1,103 @@
+"""Registering one lung, from its place in the scanner down to its smallest vessels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from steadyct.progress import Progress
+from steadyct.registration.field import Field
+from steadyct.registration.lattice import resample
+from steadyct.registration.pattern import FINEST_MM, LungImage, Pattern
+from steadyct.registration.refine import refine
+from steadyct.registration.search import search
+from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import Mask
+
+
+@dataclass(frozen=True, eq=False)
+class LungMatch:
+    """One lung of the fixed scan, found in the moving one."""
+
+    field: Field
+    image: LungImage
+    """The fixed lung."""
+    vessels: tuple[Floats, Floats]
+    """Both scans' patterns on `image.lattice`. The second is NaN where it says nothing."""
+
+    def likeness(self, where: Mask | None = None) -> float:
+        """Return how well the vessels of the two scans correlate, in all or part of the lung."""
+        first, second = self.vessels
+        return _correlation(first, second if where is None else np.where(where, second, np.nan))
+
+
+def match_lung(
+    fixed: LungImage, moving: LungImage, turn: NDArray[np.float64], progress: Progress
+) -> LungMatch:
+    """Register one lung. `turn` takes directions along the fixed scan's axes to the moving one's.
+
+    The first search reaches 36 mm, more than a full breath moves any lung beyond its change of
+    size. Each later stage is finer and less stiff, and reaches past the errors of the one before.
+    """
+    coarse, middle, fine = (
+        (fixed.pattern(steps * FINEST_MM), moving.pattern(steps * FINEST_MM)) for steps in (3, 2, 1)
+    )
+    progress.report(0.3)
+    found = (search(start, *coarse, reach=6, length_mm=30) for start in _starts(*middle, turn))
+    field = max(found, key=lambda field: _agreement(field, *middle))
+    field = search(field, *middle, reach=4, length_mm=14)
+    progress.report(0.5)
+    field = refine(field, *fine, cell=4, length_mm=6, steps=4)
+    progress.report(0.7)
+    field = refine(field, *fine, cell=3, length_mm=4.5, steps=4)
+    field = field.unfolded(resample(fixed.shape, fixed.lattice, field.nodes) > 0)
+    pulled = field.pull(fine[1].values, moving.lattice, fixed.lattice, fine[0].deep)
+    return LungMatch(field, fixed, (fine[0].values, pulled))
+
+
+def _starts(fixed: Pattern, moving: Pattern, turn: NDArray[np.float64]) -> tuple[Field, Field]:
+    """Return two first guesses: that the lung kept its size, and that both scans hold all of it.
+
+    The first is right for a lung that is cut off or has lost a lobe, the second for a deep breath.
+    """
+    nodes = fixed.lattice.with_step(4 * fixed.lattice.step[0])
+    first, second = (part.lattice.points()[:, part.inside] for part in (fixed, moving))
+    centred = np.einsum("ij,j...->...i", turn, nodes.points()) - turn @ first.mean(axis=1)
+    step_mm = fixed.lattice.step[0]
+    stretch = (second.std(axis=1) + step_mm) / (
+        np.einsum("ij,jn->in", turn, first).std(1) + step_mm
+    )
+
+    def field_of(places: NDArray[np.float64]) -> Field:
+        return Field(nodes, np.moveaxis(places + second.mean(axis=1), -1, 0).astype("f4", "C"))
+
+    shift = _best_shift(field_of(centred), fixed, moving)
+    return field_of(centred + turn @ shift), field_of(centred * stretch)
+
+
+def _best_shift(field: Field, fixed: Pattern, moving: Pattern) -> NDArray[np.float64]:
+    """Return the shift of the whole lung, in mm, at which the patterns correlate best."""
+    border = max(*np.subtract(moving.lattice.shape, fixed.lattice.shape), 0) // 2 + 8
+    wide = fixed.lattice.widened(border)
+    shape = np.array([fft.next_fast_len(length, real=True) for length in wide.shape])
+    first, second = (
+        fft.rfftn(np.nan_to_num(values), shape)
+        for values in (fixed.values, field.pull(moving.values, moving.lattice, wide))
+    )
+    peak = np.unravel_index(fft.irfftn(second * first.conj(), shape).argmax(), shape)
+    return ((np.array(peak) - border + shape // 2) % shape - shape // 2) * wide.step
+
+
+def _agreement(field: Field, fixed: Pattern, moving: Pattern) -> float:
+    """Return the patterns' product, summed over as much lung as the field finds."""
+    pulled = field.pull(moving.values, moving.lattice, fixed.lattice, fixed.inside)
+    return float(np.nansum(fixed.values * pulled))
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    held = ~np.isnan(second)
+    first, second = first[held], second[held]
+    return float((first * second).sum() / np.sqrt((first**2).sum() * (second**2).sum() + 1e-6))

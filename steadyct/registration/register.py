@@ -1,0 +1,121 @@
+"""Registering two chest CTs, each lung on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.segment import find_anatomy
+from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.errors import InputError, about
+from steadyct.parallel import map_in_threads
+from steadyct.progress import Progress
+from steadyct.registration.field import Field
+from steadyct.registration.lattice import Lattice, resample
+from steadyct.registration.lung import LungMatch, match_lung
+from steadyct.registration.pattern import FINEST_MM, LungImage
+from steadyct.volume.morphology import bounding_box
+from steadyct.volume.scan import Scan
+
+# Finer than each lung's own nodes, so that joining the two loses nothing.
+_TRANSFORM_MM = 2 * FINEST_MM
+# Half the width of the mediastinum, across which one lung's field passes into the other's.
+_BLEND_MM = 30.0
+
+
+def register(
+    fixed: sitk.Image, moving: sitk.Image, *, progress: Progress | None = None
+) -> sitk.Transform:
+    """Return the transform that takes points in the lungs of `fixed` to the same lung in `moving`.
+
+    The scans may differ in position, grid, protocol and depth of breath. Outside the lungs the
+    transform only continues theirs: the chest wall is not registered, since lungs slide along it.
+
+    >>> from steadyct import generate_chest
+    >>> fixed, moving = (generate_chest(slices=30, seed=seed).image for seed in (1, 2))
+    >>> moving.SetOrigin((0, 0, 100))
+    >>> [round(mm) for mm in register(fixed, moving).TransformPoint((90, 110, 60))]
+    [90, 110, 160]
+    """
+    progress = progress or Progress()
+
+    def anatomy_of(index: int, name: str, image: sitk.Image) -> Anatomy:
+        with about(f"The {name} scan"):
+            part = progress.part(0.3 * index, 0.3 * (index + 1))
+            return find_anatomy(Scan.from_image(image), None, part)
+
+    first, second = anatomy_of(0, "fixed", fixed), anatomy_of(1, "moving", moving)
+    registration = register_lungs(
+        (first, second), (first.scan.hu, second.scan.hu), progress.part(0.6, 1)
+    )
+    if not registration.lungs:
+        raise InputError("One scan holds only a right lung, and the other only a left one.")
+    return registration.transform()
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """Each lung that both scans hold, matched."""
+
+    fixed: Scan
+    moving: Scan
+    lungs: Mapping[Structure, LungMatch]
+
+    def transform(self) -> sitk.Transform:
+        """Return both lungs' fields as one, in the images' physical coordinates."""
+        field = self._joined()
+        start, end = self.fixed.placement, self.moving.placement
+        moves = np.einsum("ij,j...->...i", end[:, :3], field.places, dtype=float)
+        moves -= np.einsum("ij,j...->...i", start[:, :3], field.nodes.points())
+        moves += end[:, 3] - start[:, 3]
+        image = sitk.GetImageFromArray(moves, isVector=True)
+        image.SetSpacing(field.nodes.step[::-1].tolist())
+        image.SetOrigin((start @ [*field.nodes.first, 1]).tolist())
+        image.SetDirection(start[:, 2::-1].ravel().tolist())
+        return sitk.DisplacementFieldTransform(image)
+
+    def _joined(self) -> Field:
+        """Return a field over the whole fixed scan, which in each lung is that lung's."""
+        nodes = Lattice.of(self.fixed).with_step(_TRANSFORM_MM)
+        wide = nodes.with_step(_BLEND_MM / 2)
+        moves, total = np.zeros((3, *nodes.shape), np.float32), np.zeros(nodes.shape, np.float32)
+        lungs = np.zeros(nodes.shape, bool)
+        for match in self.lungs.values():
+            share = resample(np.pad(match.image.shape, 1), match.image.lattice.widened(1), nodes)
+            around = resample(resample(share, nodes, wide, blur_mm=_BLEND_MM), wide, nodes)
+            weight = share + 1e-3 * around + 1e-9
+            moves += weight * match.field.on(nodes).moves
+            total += weight
+            lungs |= share > 0
+        places = nodes.points() + moves / total
+        box = bounding_box(lungs, 4)
+        inner = Field(nodes[box], np.ascontiguousarray(places[:, *box]))
+        places[:, *box] = inner.unfolded(lungs[box]).places
+        return Field(nodes, places)
+
+
+def register_lungs(
+    anatomies: tuple[Anatomy, Anatomy],
+    volumes: tuple[NDArray[np.int16], NDArray[np.int16]],
+    progress: Progress,
+) -> Registration:
+    """Match the lungs of the first scan in the second. `volumes` holds their HU."""
+    fixed, moving = (anatomy.scan for anatomy in anatomies)
+    turn = moving.placement[:, :3].T @ fixed.placement[:, :3]
+    progress = progress.part(0, 1, "Registering the lungs")
+
+    def match(side: Structure) -> LungMatch:
+        first, second = (
+            LungImage.of(hu, anatomy.labels, side.value, Lattice.of(anatomy.scan))
+            for anatomy, hu in zip(anatomies, volumes, strict=True)
+        )
+        return match_lung(first, second, turn, progress.silent())
+
+    sides = [side for side in LUNGS if all(anatomy.has(side) for anatomy in anatomies)]
+    matches = map_in_threads(match, sides, progress)
+    return Registration(fixed, moving, dict(zip(sides, matches, strict=True)))
