@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
@@ -23,15 +23,19 @@ import steadyct
 from steadyct.anatomy.structures import Structure
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
+from steadyct.mrml.inputs.references import pick_references, references_of
 from steadyct.mrml.inputs.segment_names import chosen_roles, named_as
 from steadyct.mrml.panel.base import Panel
 from steadyct.mrml.panel.controls import node_control, segment_control
-from steadyct.mrml.scene.nodes import remove_node
+from steadyct.mrml.panel.declarations import Table
+from steadyct.mrml.scene.fingerprints import depend_on
+from steadyct.mrml.scene.nodes import COMPARED, record_of, remove_node, root_of
 from steadyct.mrml.scene.panel_text import PanelText, limits_of
+from steadyct.mrml.scene.placement import frame_of
 from steadyct.mrml.scene.tables import Curve
 from steadyct.mrml.selftest import output, panel_with_chest
+from steadyct.mrml.startup import start_up
 from steadyct.mrml.views.layers import set_lung_window, show_scan
-from steadyct.mrml.views.layouts import offer_pair_layout
 from steadyct.mrml.views.side_by_side import show_side_by_side
 from steadyct.options import HARMONIZE_OPTIONS, checked
 from steadyct.progress import Progress
@@ -60,7 +64,7 @@ class CTHarmonization(ScriptedLoadableModule):
             "methods</i>, 2019."
         )
         parent.acknowledgementText = ""
-        slicer.app.connect("startupCompleted()", offer_pair_layout)
+        slicer.app.connect("startupCompleted()", start_up)
 
 
 class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
@@ -112,7 +116,8 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
         record = {"options": checked(HARMONIZE_OPTIONS, options), **plain(measurements)}
         with adding_outputs(volume, record) as outputs:
             outputs.volume("harmonized", voxels)
-            text.attach(outputs.table("calibration", rows))
+            text.attach(table := outputs.table("calibration", rows))
+            depend_on(table, segmentation)
             outputs.chart("air against noise", (_("Variance of the noise"), _("Air, HU")), series)
         return outputs.nodes
 
@@ -140,7 +145,7 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
     ) -> dict[str, Node]:
         """Measure how well two scans of one patient agree, before and after harmonization."""
         ensure_libraries()
-        from steadyct.mrml.inputs.scan import frame_of, read_scan
+        from steadyct.mrml.inputs.scan import read_scan
         from steadyct.mrml.scene.images import moved
         from steadyct.mrml.scene.outputs import adding_outputs
 
@@ -169,14 +174,15 @@ class CTHarmonizationLogic(ScriptedLoadableModuleLogic):
             facts={_("Differences"): order},
         )
         with adding_outputs(first, {}) as outputs:
-            text.attach(outputs.table("comparison", rows))
+            text.attach(table := outputs.table("comparison", rows))
+            table.SetNodeReferenceID(COMPARED, second.GetID())
         return outputs.nodes
 
 
 class CTHarmonizationWidget(Panel):
     logicClass = CTHarmonizationLogic
     options = HARMONIZE_OPTIONS
-    tables: ClassVar = {"calibration": ("air against noise",), "comparison": ()}
+    tables = (Table("calibration", ("air against noise",)), Table("comparison"))
 
     def setupModule(self) -> None:
         segmentation = self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
@@ -184,6 +190,8 @@ class CTHarmonizationWidget(Panel):
             self.controls[name] = segment_control(getattr(self.ui, f"{name}Selector"), segmentation)
         self.controls["other"] = node_control(self.ui.otherSelector)
         self.ui.segmentationSelector.connect(segmentation.signal, self.chooseSegmentsByName)
+        for name in ("segmentation", *_REFERENCES):
+            self.controls[name].widget.connect(self.controls[name].signal, self.keepReferences)
         self.addAction(self.ui.findButton, self.find)
         self.addAction(self.ui.compareButton, self.compare, self.whyNotCompare)
 
@@ -197,6 +205,22 @@ class CTHarmonizationWidget(Panel):
         with self.settings.changing():
             for name, structure in _REFERENCES.items():
                 self.controls[name].set(named_as(segmentation, structure))
+
+    def keepReferences(self, *_signal: object) -> None:
+        """Emphysema Test uses them too."""
+        if self.settings.takesChanges and (scan := root_of(self.scan())):
+            roles = {self.value(name): each.label for name, each in _REFERENCES.items()}
+            roles.pop("", None)
+            pick_references(scan, self.value("segmentation"), roles)
+
+    def resumeScan(self) -> None:
+        super().resumeScan()
+        segmentation, roles = references_of(root_of(self.scan()))
+        if segmentation is not None:
+            self.controls["segmentation"].set(segmentation)
+            keys = {role: key for key, role in roles.items()}
+            for name, structure in _REFERENCES.items():
+                self.controls[name].set(keys.get(structure.label, ""))
 
     def whyNotCompare(self) -> str:
         if self.value("other") in (None, self.value("input")):
@@ -242,3 +266,22 @@ class CTHarmonizationTest(ScriptedLoadableModuleTest):
             for tissue, hu in (("air", -1000), ("lung", -860), ("blood", 50)):
                 self.assertAlmostEqual(harmonized[chest.core(tissue)].mean(), hu, delta=3)
             self.assertIn("-980 HU outside", widget.ui.factsLabel.text)
+
+    def test_the_picked_aorta_is_the_one_that_is_measured(self) -> None:
+        with panel_with_chest("CTHarmonization", noise=10) as (widget, chest, volume):
+            import SimpleITK as sitk
+
+            # Contrast in a part of the aorta that is too short to sway the automatic reference.
+            part = sitk.GetArrayViewFromImage(chest.anatomy) == Structure.AORTA
+            part[8:] = False
+            slicer.util.arrayFromVolume(volume)[part] += 200
+            slicer.util.arrayFromVolumeModified(volume)
+            segments = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+            segments.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+            key = segments.GetSegmentation().AddEmptySegment("", "Mine")
+            slicer.util.updateSegmentBinaryLabelmapFromArray(part.view("u1"), segments, key, volume)
+            widget.ui.segmentationSelector.setCurrentNode(segments)
+            widget.ui.aortaSelector.setCurrentSegmentID(key)
+            widget.ui.applyButton.click()
+            measured = record_of(output("harmonized"))["calibration"]["blood_hu"]
+            self.assertAlmostEqual(measured, 250, delta=10)

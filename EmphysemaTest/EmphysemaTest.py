@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from itertools import count
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import qt
 import slicer
@@ -24,12 +26,19 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.mrml.analysis.run import SEGMENTS, Run
+from steadyct.mrml.analysis.run import Run
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
+from steadyct.mrml.inputs.references import picked_for
 from steadyct.mrml.panel.base import Panel
-from steadyct.mrml.panel.controls import node_control
+from steadyct.mrml.panel.declarations import Button, Input, Layer, SavedFile, Table
+from steadyct.mrml.panel.file_dialogs import FileDialogs
+from steadyct.mrml.panel.layer_choice import LayerChoice
+from steadyct.mrml.scene.fingerprints import depend_on, inputs_of, scan_code, why_outdated
 from steadyct.mrml.scene.nodes import (
+    COMPARED,
+    ROLE,
+    SEGMENTS,
     newest_output,
     original_of,
     record_of,
@@ -37,16 +46,71 @@ from steadyct.mrml.scene.nodes import (
     run_of,
 )
 from steadyct.mrml.selftest import column, output, panel_with_chest
+from steadyct.mrml.startup import start_up
 from steadyct.mrml.views.framing import frame_all, go_to
-from steadyct.mrml.views.layers import edit_segments, refresh_legends, set_lung_window, show_scan
+from steadyct.mrml.views.layers import (
+    edit_segments,
+    refresh_legends,
+    scan_on_view,
+    set_lung_window,
+)
 from steadyct.options import ANALYSIS_OPTIONS
 from steadyct.progress import Progress
 
 Node = Any
 
-# In the order of the panel's "Show" list.
-_LAYERS = ("emphysema", "subtypes", "density mask", "anatomy map", "statistic", "harmonized scan")
-_SURFACES = ("lung surface", "emphysema surface")
+_EMPHYSEMA_IN_3D = ("lung surface", "emphysema surface")
+
+LAYERS = (
+    Layer(_("Emphysema by certainty"), "emphysema", _EMPHYSEMA_IN_3D),
+    Layer(_("Emphysema by subtype"), "subtypes", ("lung surface",), in_3d=True),
+    Layer(_("Density mask (below -950 HU)"), "density mask", ("lung surface",), in_3d=True),
+    Layer(_("Lungs and lobes"), "anatomy map", in_3d=True),
+    Layer(_("Test statistic"), "statistic", _EMPHYSEMA_IN_3D),
+    Layer(_("Harmonized scan"), "harmonized scan", _EMPHYSEMA_IN_3D),
+)
+
+INPUTS = (
+    Input(
+        "earlier",
+        _("Earlier scan"),
+        _("An earlier scan of the same patient, to measure the change since then."),
+    ),
+    Input(
+        "segmentation",
+        _("Anatomy"),
+        _("Your own lungs, lobes, trachea or aorta, known by their names."),
+        "vtkMRMLSegmentationNode",
+        _("Found at each run"),
+    ),
+)
+
+TABLES = (
+    Table("scores", ("lung histogram",), SavedFile("report.pdf", "writeReport")),
+    Table("change", report=SavedFile("change.pdf", "writeChangeReport"), input="earlier"),
+)
+
+BUTTONS = (
+    Button(
+        "correct",
+        _("Correct anatomy…"),
+        _("Open the lungs and lobes in the Segment Editor. Then come back and press Apply."),
+        lambda widget, _progress: widget.correctAnatomy(),
+        lambda widget: "" if "anatomy map" in widget.outputs else _("Press Apply first."),
+    ),
+    Button(
+        "csv",
+        _("Save table…"),
+        _("Save every score of every region as CSV."),
+        lambda widget, _progress: widget.saveTable(),
+    ),
+    Button(
+        "dicom",
+        _("Save as DICOM…"),
+        _("Write segments, measurements, report and harmonized series. They name the patient."),
+        lambda widget, progress: widget.saveDicom(progress),
+    ),
+)
 
 
 class EmphysemaTest(ScriptedLoadableModule):
@@ -63,6 +127,7 @@ class EmphysemaTest(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "The model was fitted to labelled patches from the Chest Imaging Platform."
         )
+        slicer.app.connect("startupCompleted()", start_up)
 
 
 class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
@@ -125,22 +190,36 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 
         set_significance(self.run, significance, progress)
 
-    def writeReport(self, path: str, *, progress: Progress | None = None) -> None:
-        """Write the run's one-page PDF."""
+    def writeReport(self, path: str, *, title: str = "", progress: Progress | None = None) -> None:
+        """Write the run's one-page PDF. Only its `title` can name the patient."""
         findings = self.run.findings(progress)
         from steadyct.report.save import save_report
 
         # Once begun, the file is written, so this part does not pretend to be cancellable.
-        run_in_background(lambda _part: save_report(findings, path), None)
+        run_in_background(lambda _part: save_report(findings, path, title=title), None)
 
-    def writeChangeReport(self, path: str, *, progress: Progress | None = None) -> None:
+    def writeChangeReport(
+        self, path: str, *, title: str = "", progress: Progress | None = None
+    ) -> None:
         """Write the one-page PDF of the change since the earlier scan."""
         ensure_libraries()
         from steadyct.mrml.analysis.analyse import follow_up_in
         from steadyct.report.follow_up import save_change_page
 
         follow_up = follow_up_in(self.run, progress)
-        run_in_background(lambda _part: save_change_page(follow_up, path), None)
+        run_in_background(lambda _part: save_change_page(follow_up, path, title=title), None)
+
+    def writeTable(self, path: str, role: str = "scores") -> None:
+        """Write the run's scores, or its table with another role, as CSV with every column."""
+        from steadyct.io.folders.staging import staged_file
+        from steadyct.report.table import region_rows, write_csv
+
+        if (table := self.run.nodes.get(role)) is None:
+            raise InputError(_('This run has no table "{role}".').format(role=role))
+        if reason := why_outdated(table):
+            raise InputError(reason)
+        with staged_file(path) as staged:
+            write_csv(staged, region_rows(record_of(table)))
 
     def dicomFiles(self) -> list[str]:
         """Return the files of the run's scan, which DICOM results refer to."""
@@ -173,101 +252,144 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         if (labelmap := self.run.nodes.get("anatomy map")) is None:
             raise InputError(_("This run has no map of the anatomy. Run the test again."))
         with adding_outputs(original_of(labelmap), {}) as outputs:
-            return outputs.segmentation("anatomy", labelmap)
+            segments = outputs.segmentation("anatomy", labelmap)
+        depend_on(self.run.scores, segments)
+        return segments
 
 
 class EmphysemaTestWidget(Panel):
     logicClass = EmphysemaTestLogic
-    options = ANALYSIS_OPTIONS
-    optionForms: ClassVar = {"significance": "resultControls"}
-    tables: ClassVar = {"scores": ("lung histogram",), "change": ()}
-    scanControls = ("segmentation", "earlier")
+    options, inputs, tables = ANALYSIS_OPTIONS, INPUTS, TABLES
 
     def setupModule(self) -> None:
-        self._lastFolder = Path(slicer.app.defaultScenePath)
+        self.dialogs, self.layers = FileDialogs(self.parent), LayerChoice(self.ui, LAYERS)
+        self.controls.update(self.layers.controls)
         self.results.addAboveTable(self.ui.resultControls)
         self.results.addBelowTable(self.ui.resultButtons)
-        self.controls["earlier"] = node_control(self.ui.earlierSelector)
-        self.controls["segmentation"] = node_control(self.ui.segmentationSelector)
+        self.ui.patient.layout().addWidget(self.ui.printPatientBox)
         self.ui.significance.connect("valueChanged(double)", self.changeSignificance)
-        self.ui.layerChoice.connect("currentIndexChanged(int)", self.showLayer)
         for signal in ("cellClicked(int,int)", "cellActivated(int,int)"):
             self.ui.table.connect(signal, self.goToRegion)
         self.addAction(self.ui.reportButton, self.saveReport, self.whyNoReport)
-        self.addAction(self.ui.dicomButton, self.saveDicom, self.whyNoReport)
-        self.addAction(self.ui.correctButton, self.correctAnatomy, self.whyNoCorrection)
+        for place, declared in enumerate(BUTTONS):
+            self.addButton(declared, *divmod(place, 2))
+        for name in self.secondScans():
+            control = self.controls[name]
+            control.widget.connect(control.signal, partial(self.chooseSecondScan, name))
+
+    def addButton(self, declared: Button, row: int, column: int) -> None:
+        button, action = qt.QPushButton(declared.text), declared.action
+        button.objectName, button.statusTip = f"{declared.name}Button", declared.help
+        setattr(self.ui, button.objectName, button)
+        self.ui.resultButtons.layout().addWidget(button, row, column)
+        self.addAction(
+            button,
+            partial(self.save, action) if isinstance(action, SavedFile) else partial(action, self),
+            partial(declared.obstacle, self) if declared.obstacle else self.whyNoReport,
+        )
+
+    def secondScans(self) -> dict[str, str]:
+        """Return the roles of the comparisons' tables, by the name of their input."""
+        return {table.input: table.role for table in TABLES if table.input}
+
+    def chooseSecondScan(self, name: str, scan: Node) -> None:
+        """A run makes one comparison at a time."""
+        if scan is not None and self.settings.takesChanges:
+            for other in self.secondScans().keys() - {name}:
+                self.controls[other].set(None)
 
     def scan(self) -> Node:
         return root_of(self.value("input"))
 
     def tableToShow(self) -> Node:
-        """Return the change since the earlier scan that is chosen, or else the scores."""
+        """Return the comparison with the second scan that is chosen, or else the scores."""
         scores = newest_output(["scores"], self.scan())
-        earlier = scores and Run(scores).earlier
-        if earlier and earlier.scan is not None and earlier.scan is root_of(self.value("earlier")):
-            return run_of(scores)["change"]
+        for name, (table, other) in self.comparisons(scores).items():
+            if other is root_of(self.value(name)):
+                return table
         return scores
 
+    def comparisons(self, scores: Node) -> dict[str, tuple[Node, Node]]:
+        """Return a run's comparisons, by the name of their input: the table and the other scan."""
+        nodes = run_of(scores) if scores else {}
+        return {
+            name: (nodes[role], other)
+            for name, role in self.secondScans().items()
+            if role in nodes and (other := root_of(nodes[role].GetNodeReference(COMPARED)))
+        }
+
+    def resumeScan(self) -> None:
+        super().resumeScan()
+        self.ui.overlayBox.checked, self.ui.printPatientBox.checked = True, False
+        if scores := newest_output(["scores"], self.scan()):
+            corrected = [n for n in inputs_of(scores) if n.GetAttribute(ROLE) == "anatomy"]
+            corrected = [n for n in corrected if n is not picked_for(self.scan())]
+            given = scores.GetNodeReference(SEGMENTS)
+            self.controls["segmentation"].set(given or next(reversed(corrected), None))
+            for name, (_table, other) in self.comparisons(scores).items():
+                self.controls[name].set(other)
+
     def refreshResults(self, *_event: object) -> None:
+        before = self.results.table, self.outputs.keys()
         super().refreshResults()
-        if scores := self.outputs.get("scores"):
+        self.layers.offer(self.outputs, self.results.table)
+        if self.outputs and not self.logic.run.obstacle():
             with self.settings.changing():
-                self.ui.significance.value = record_of(scores)["options"]["significance"]
+                options = record_of(self.outputs["scores"])["options"]
+                self.ui.significance.value = options["significance"]
+        self.showThreshold()
+        is_redrawn = before != (self.results.table, self.outputs.keys())
+        if is_redrawn and self.isAtRest and root_of(scan_on_view()) is self.scan():
+            self.layers.show()
 
     def refresh(self) -> None:
         self.logic.recall(self.outputs.get("scores"))
         super().refresh()
         self.ui.resultControls.enabled = self.ui.inputs.enabled
 
-    def whyNoReport(self) -> str:
-        return str(self.logic.run.obstacle() if self.outputs else _("Press Apply first."))
+    def showThreshold(self) -> None:
+        """Put the p-value that the legend ends with beside the significance."""
+        from steadyct.emphysema.legend import level_segments
 
-    def whyNoCorrection(self) -> str:
-        return "" if "anatomy map" in self.outputs else _("Press Apply first.")
+        level = level_segments(self.value("significance"), self.value("null_model"))[0]
+        self.ui.significance.suffix = _(" (marks {threshold})").format(threshold=level.name)
+
+    def whyNoReport(self) -> str:
+        if not self.outputs:
+            return str(_("Press Apply first."))
+        return str(self.logic.run.obstacle() or why_outdated(self.results.table))
 
     def apply(self, progress: Progress) -> None:
         try:
             self.logic.process(
                 self.value("input"),
-                self.value("segmentation"),
-                earlier=self.value("earlier"),
                 progress=progress,
                 onOverlay=self.showResults,
+                **{declared.name: self.value(declared.name) for declared in INPUTS},
                 **self.optionValues(),
             )
         finally:
             # After a late cancel, this brings back the last run's overlay.
-            if self.outputs:
-                self.showLayer()
+            self.layers.show()
 
     def showScan(self) -> None:
-        """With a scan that has results, bring back what they were made with."""
-        if not self.outputs:
+        if self.outputs:
+            self.showResults()
+        else:
             super().showScan()
-            return
-        if self.value("segmentation") is None:
-            self.controls["segmentation"].set(self.outputs["scores"].GetNodeReference(SEGMENTS))
-        self.showResults()
 
     def showResults(self) -> None:
         set_lung_window(self.scan())
-        self.showLayer()
+        self.ui.overlayBox.checked = True
+        self.layers.show()
         if "lung surface" in self.outputs:
             frame_all(self.outputs["lung surface"])
         self.goToRegion(0)
 
-    def showLayer(self, *_signal: object) -> None:
-        node = self.outputs.get(_LAYERS[self.ui.layerChoice.currentIndex])
-        surfaces = [self.outputs[role] for role in _SURFACES if role in self.outputs]
-        if node is None or node.IsA("vtkMRMLLabelMapVolumeNode"):
-            show_scan(self.scan(), node, surfaces)
-        else:
-            show_scan(node, None, surfaces)
-
     def goToRegion(self, row: int, _column: int = 0) -> None:
         places, overlay = self.results.text.places, self.outputs.get("emphysema")
         if overlay and places and (place := places[row]):
-            self.showLayer()
+            self.layers.show()
             go_to(overlay, place)
 
     def changeSignificance(self, significance: float) -> None:
@@ -280,60 +402,92 @@ class EmphysemaTestWidget(Panel):
                 self.logic.setSignificance(significance)
         else:
             self.run(lambda progress: self.logic.setSignificance(significance, progress=progress))
+            self.layers.show()
         refresh_legends()
 
+    def patientToPrint(self) -> str:
+        return str(self.ui.patientLabel.text) if self.ui.printPatientBox.checked else ""
+
+    def askWhereToSave(self, ending: str) -> Path | None:
+        """Suggest a name that tells cases apart, and names the patient only if the report does."""
+        case = self.patientToPrint() or self.scan().GetName()
+        return self.dialogs.askForFile(case, f"{scan_code(self.scan())} {ending}")
+
+    def save(self, file: SavedFile, progress: Progress) -> None:
+        if path := self.askWhereToSave(file.name):
+            title = {"title": self.patientToPrint()} if path.suffix.lower() == ".pdf" else {}
+            getattr(self.logic, file.write)(str(path), progress=progress, **title)
+            self.results.say(_("Saved {path}.").format(path=path))
+
     def saveReport(self, progress: Progress) -> None:
-        suggestion = str(self._lastFolder / "report.pdf")
-        typed = qt.QFileDialog.getSaveFileName(
-            self.parent, _("Save report"), suggestion, "PDF (*.pdf)"
-        )
-        if not typed:
-            return
-        path = Path(typed if typed.lower().endswith(".pdf") else f"{typed}.pdf")
-        # The dialog asked only about the name as it was typed.
-        if path != Path(typed) and path.exists():
-            question = _("{name} already exists. Replace it?").format(name=path.name)
-            if not slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText):
-                return
-        showsChange = self.results.table is self.outputs.get("change")
-        write = self.logic.writeChangeReport if showsChange else self.logic.writeReport
-        write(str(path), progress=progress)
-        self._lastFolder = path.parent
-        self.results.say(_("Saved {path}.").format(path=path))
+        if report := self.declarationOf(self.results.table).report:
+            self.save(report, progress)
+
+    def saveTable(self) -> None:
+        role = self.results.table.GetAttribute(ROLE)
+        if path := self.askWhereToSave(f"{role}.csv"):
+            self.logic.writeTable(str(path), role)
+            self.results.say(_("Saved {path}.").format(path=path))
 
     def saveDicom(self, progress: Progress) -> None:
         # Refuse a scan that is not from DICOM before asking for a folder.
         self.logic.dicomFiles()
+        # A folder holds one analysis, so a second one must not go where the first is.
         title = _("Save as DICOM. These files name the patient.")
-        if chosen := qt.QFileDialog.getExistingDirectory(self.parent, title, str(self._lastFolder)):
-            # A folder holds one analysis, so a second one must not go where the first is.
-            folders = (Path(chosen, f"SteadyCT {number}") for number in count(1))
-            folder = next(folder for folder in folders if not folder.exists())
+        if folder := self.dialogs.askForNewFolder(title):
             self.logic.writeDicom(str(folder), progress=progress)
-            self._lastFolder = Path(chosen)
             self.results.say(_("Saved in {path}.").format(path=folder))
 
-    def correctAnatomy(self, _progress: Progress) -> None:
+    def correctAnatomy(self) -> None:
         if self.value("segmentation") is None:
             self.controls["segmentation"].set(self.logic.makeSegments())
-        self.results.say(_("Press Apply to score the corrected segments."))
+        depend_on(self.outputs["scores"], self.value("segmentation"))
         edit_segments(self.value("segmentation"), self.scan())
 
 
 class EmphysemaTestTest(ScriptedLoadableModuleTest):
-    def test_one_press_gives_the_packages_scores_and_significance_narrows_them(self) -> None:
-        with panel_with_chest("EmphysemaTest") as (widget, chest, _volume):
+    def test_one_press_shows_the_packages_scores_which_narrow_and_can_be_saved(self) -> None:
+        with panel_with_chest("EmphysemaTest") as (widget, chest, volume):
             widget.ui.applyButton.click()
-            expected = steadyct.analyze(chest.image).regions
-            self.assertEqual(record_of(output("scores"))["regions"], expected)
-            self.assertIn(
-                f"{expected['whole_lung']['affected_percent']:.1f}%", widget.ui.figuresLabel.text
-            )
-            overlay = slicer.util.arrayFromVolume(output("emphysema"))
-            self.assertGreater(overlay[chest.core("emphysema")].astype(bool).mean(), 0.9)
-            affected, voxels = column(output("scores"), "Emphysema, %")[0], (overlay > 0).sum()
-            self.assertLess((overlay[: len(overlay) // 3] > 0).sum(), 0.01 * voxels)
-            widget.ui.significance.value = 0.001
-            narrowed = column(output("scores"), "Emphysema, %")[0] / affected
-            self.assertLess(narrowed, 1)
-            self.assertAlmostEqual((overlay > 0).sum() / voxels, narrowed, delta=0.005)
+            self.checkScores(widget, chest)
+            self.checkViews(volume)
+            self.checkSignificance(widget)
+            self.checkReport(widget)
+
+    def checkScores(self, widget: Any, chest: Any) -> None:
+        expected = steadyct.analyze(chest.image).regions
+        self.assertEqual(record_of(output("scores"))["regions"], expected)
+        self.assertIn(
+            f"{expected['whole_lung']['affected_percent']:.1f}%", widget.ui.figuresLabel.text
+        )
+        marked = slicer.util.arrayFromVolume(output("emphysema")) > 0
+        self.assertGreater(marked[chest.core("emphysema")].mean(), 0.9)
+        self.assertLess(marked[: len(marked) // 3].sum(), 0.01 * marked.sum())
+
+    def checkViews(self, volume: Node) -> None:
+        for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+            if layers.GetSingletonTag() in ("Red", "Yellow", "Green"):
+                self.assertEqual(layers.GetBackgroundVolumeID(), volume.GetID())
+                self.assertEqual(layers.GetLabelVolumeID(), output("emphysema").GetID())
+                self.assertGreater(layers.GetLabelOpacity(), 0)
+        self.assertTrue(output("emphysema surface").GetDisplayVisibility())
+
+    def checkSignificance(self, widget: Any) -> None:
+        # The manual's figures and the healthy ranges hold for this one.
+        self.assertEqual(record_of(output("scores"))["options"]["significance"], 0.05)
+        overlay = slicer.util.arrayFromVolume(output("emphysema"))
+        affected, voxels = column(output("scores"), "Emphysema, %")[0], (overlay > 0).sum()
+        widget.ui.significance.value = 0.001
+        narrowed = column(output("scores"), "Emphysema, %")[0] / affected
+        self.assertLess(narrowed, 1)
+        self.assertAlmostEqual((overlay > 0).sum() / voxels, narrowed, delta=0.005)
+
+    def checkReport(self, widget: Any) -> None:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "report.pdf")
+            with patch.object(widget.dialogs, "askForFile", return_value=path):
+                widget.ui.reportButton.click()
+            self.assertTrue(path.is_file(), "No report was written.")
+            page = path.read_bytes()
+        for part in (b"%PDF", b"/Subtype /Image", b"/Font", b"%%EOF"):
+            self.assertTrue(part in page, f"The report has no {part.decode()}.")

@@ -25,12 +25,13 @@ from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.inputs.segment_names import segment_id, segment_names
 from steadyct.mrml.panel.base import Panel
 from steadyct.mrml.panel.controls import check_control, node_control
+from steadyct.mrml.panel.declarations import Table
 from steadyct.mrml.scene.panel_text import PanelText
 from steadyct.mrml.scene.tables import Column, Curve
 from steadyct.mrml.selftest import column, output, panel_with_chest
+from steadyct.mrml.startup import start_up
 from steadyct.mrml.views.framing import current_slice
 from steadyct.mrml.views.layers import set_lung_window
-from steadyct.mrml.views.layouts import offer_pair_layout
 from steadyct.mrml.views.side_by_side import show_side_by_side
 from steadyct.options import STABILIZE_OPTIONS, checked
 from steadyct.progress import Progress
@@ -79,7 +80,7 @@ class NoiseStabilization(ScriptedLoadableModule):
             "Enabling comparison with multiple kernels and doses</i>, 2017."
         )
         parent.acknowledgementText = ""
-        slicer.app.connect("startupCompleted()", offer_pair_layout)
+        slicer.app.connect("startupCompleted()", start_up)
 
 
 class NoiseStabilizationLogic(ScriptedLoadableModuleLogic):
@@ -226,10 +227,10 @@ class NoiseStabilizationWidget(Panel):
     logicClass = NoiseStabilizationLogic
     options = STABILIZE_OPTIONS
     optionForms: ClassVar = {"noise_level": "inputs"}
-    tables: ClassVar = {
-        "noise": ("noise histogram",),
-        "noise by segment": ("variance against mean", "kurtosis against skewness"),
-    }
+    tables = (
+        Table("noise", ("noise histogram",)),
+        Table("noise by segment", ("variance against mean", "kurtosis against skewness")),
+    )
 
     def setupModule(self) -> None:
         for name in _EXTRAS:

@@ -193,3 +193,23 @@ def checked(options: Iterable[Option[Any]], values: Mapping[str, Any]) -> dict[s
     return {
         option.name: option.check(values.get(option.name, option.default)) for option in options
     }
+
+
+def unusual_settings(values: Mapping[str, Any]) -> str:
+    """Name the options of a run that are not at their defaults, or return "".
+
+    >>> unusual_settings({"significance": 0.001, "detail": 0.0, "keep_resolution": True})
+    'Not the default settings: significance 0.001; keep resolution'
+    """
+
+    def named(option: Option[Any], value: Any) -> str:
+        shown = "" if value is True else value if isinstance(value, str) else f"{value:g}"
+        return f"{option.label.lower()} {shown} {option.unit}".strip()
+
+    unusual = [
+        named(option, value)
+        for option in (*ANALYSIS_OPTIONS, WINDOW, ITERATIONS)
+        if (value := values.get(option.name, option.default)) != option.default
+        and option is not LABEL_SCHEME
+    ]
+    return f"Not the default settings: {'; '.join(unusual)}" if unusual else ""

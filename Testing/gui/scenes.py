@@ -1,6 +1,7 @@
 """Building scenes, and reading panels."""
 
 import numpy as np
+import pypdf
 
 MODULES = ("NoiseStabilization", "CTHarmonization", "EmphysemaTest")
 
@@ -40,3 +41,31 @@ def cells(widget):
 def headings(widget):
     table = widget.ui.table
     return [table.horizontalHeaderItem(n).text() for n in range(table.columnCount)]
+
+
+def layers(slicer, view="Red"):
+    """Return the IDs of a slice view's scan and labelmap."""
+    node = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode")
+    return node.GetBackgroundVolumeID(), node.GetLabelVolumeID()
+
+
+def in_3d(slicer):
+    """Return the roles of the surfaces that the 3D view shows."""
+    models = slicer.util.getNodesByClass("vtkMRMLModelNode")
+    return {n.GetAttribute("SteadyCT.Role") for n in models if n.GetDisplayVisibility()} - {None}
+
+
+def file_under(slicer, volume, patient_id, date, name="No name"):
+    """As the DICOM module does."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
+    study = hierarchy.CreateStudyItem(patient, "Study")
+    hierarchy.SetItemUID(study, "DICOM", date)
+    hierarchy.SetItemAttribute(patient, "DICOM.PatientID", patient_id or f"Patient-{date}")
+    hierarchy.SetItemAttribute(patient, "DICOM.PatientName", name)
+    hierarchy.SetItemAttribute(study, "DICOM.StudyDate", date)
+    hierarchy.CreateItem(study, volume)
+
+
+def text_of(pdf):
+    return pypdf.PdfReader(pdf).pages[0].extract_text()

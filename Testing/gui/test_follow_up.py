@@ -9,7 +9,7 @@ import pytest
 import steadyct
 from steadyct.analysis.follow_up import FollowUp
 from Testing.chests import array, like
-from Testing.gui.scenes import add_segments, cells, headings, node_ids
+from Testing.gui.scenes import add_segments, cells, file_under, headings, node_ids
 
 
 @pytest.fixture(scope="module")
@@ -24,17 +24,6 @@ def widget(denser, add_volume, a_volume_node, panel):
     widget = panel("EmphysemaTest", a_volume_node)
     widget.ui.earlierSelector.setCurrentNode(add_volume(denser, "Earlier"))
     return widget
-
-
-def file_under(slicer, volume, patient_id, date):
-    """As the DICOM module does."""
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
-    study = hierarchy.CreateStudyItem(patient, "Study")
-    hierarchy.SetItemUID(study, "DICOM", date)
-    hierarchy.SetItemAttribute(patient, "DICOM.PatientID", patient_id or f"Patient-{date}")
-    hierarchy.SetItemAttribute(study, "DICOM.StudyDate", date)
-    hierarchy.CreateItem(study, volume)
 
 
 def test_the_change_is_the_packages_also_at_another_significance_after_reopening(

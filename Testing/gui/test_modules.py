@@ -6,7 +6,6 @@ import json
 import logging
 import re
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -18,34 +17,6 @@ import steadyct
 from Testing.chests import array
 from Testing.gui.scenes import MODULES, cells, node_ids, translate
 from Testing.real_data import REPOSITORY, real_scan
-
-
-@pytest.mark.parametrize("module", MODULES)
-def test_the_self_test_passes(host, module):
-    assert host.modules[module].icon.is_file()
-    assert re.search("201[679]", host.modules[module].helpText)
-    getattr(host.modules[module].source, f"{module}Test")().runTest()
-
-
-def test_a_self_test_fails_on_an_exception_in_a_slot(host, monkeypatch):
-    monkeypatch.setattr("NoiseStabilization.show_side_by_side", None)
-    test = host.modules["NoiseStabilization"].source.NoiseStabilizationTest()
-    with pytest.raises(AssertionError, match="The panel raised TypeError"):
-        test.test_noise_becomes_the_chosen_level_in_every_tissue()
-
-
-def test_a_self_test_fails_on_a_wrong_default_or_a_failed_setup(host, panel, monkeypatch):
-    widget, test = (
-        panel("EmphysemaTest", None),
-        host.modules["EmphysemaTest"].source.EmphysemaTestTest(),
-    )
-    wrong = replace(widget.controls["significance"], default=0.0001)
-    monkeypatch.setitem(widget.controls, "significance", wrong)
-    with pytest.raises(AssertionError, match="defaults"):
-        test.runTest()
-    monkeypatch.setattr(widget, "isReady", False)
-    with pytest.raises(AssertionError, match="setup failed"):
-        test.runTest()
 
 
 def test_a_form_cannot_hold_a_class_without_a_designer_plugin(slicer, tmp_path):
@@ -228,6 +199,7 @@ def allocated_bytes():
     return mapped + in_use
 
 
+@pytest.mark.usefixtures("computing_afresh")
 def test_twenty_runs_leak_neither_nodes_nor_memory(slicer, a_chest, add_volume, panel):
     volume = add_volume(a_chest.image[:, :, 24:32], "Slab")
     widgets, counts, allocated = [panel(module, volume) for module in MODULES], set(), []

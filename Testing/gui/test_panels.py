@@ -4,20 +4,7 @@ import numpy as np
 import pytest
 
 from Testing.chests import a_small_chest, array
-from Testing.gui.scenes import MODULES, cells, headings, node_ids, translate
-
-
-@pytest.fixture
-def scored(a_volume_node, panel):
-    widget = panel("EmphysemaTest", a_volume_node)
-    widget.ui.layerChoice.currentIndex = 0
-    widget.ui.applyButton.click()
-    return widget
-
-
-@pytest.fixture
-def views(host):
-    return host.layouts.views
+from Testing.gui.scenes import MODULES, cells, headings, layers, node_ids, translate
 
 
 def crossing(slicer, views, volume):
@@ -31,11 +18,6 @@ def crossing(slicer, views, volume):
     volume.TransformPointFromWorld(world, point)
     volume.GetRASToIJKMatrix(to_ijk)
     return tuple(round(index) for index in to_ijk.MultiplyPoint([*point, 1])[2::-1])
-
-
-def layers(slicer, view="Red"):
-    node = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode")
-    return node.GetBackgroundVolumeID(), node.GetLabelVolumeID()
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -101,7 +83,7 @@ def test_the_legend_is_that_of_the_layer_on_view(slicer, scored, views):
     for index in (1, 2, 3, 4, 5, 0):
         scored.ui.layerChoice.currentIndex = index
         seen.append(views["Red"].legend_titles())
-    titles = ["Certainty", "Subtype", "Density mask", "Anatomy", "Statistic"]
+    titles = ["Certainty", "Subtype", "Below -950 HU", "Anatomy", "Statistic"]
     assert seen == [*([title] for title in titles), [], ["Certainty"]]
     slicer.util.setSliceViewerLayers(label=None)
     assert views["Red"].legend_titles() == []
@@ -232,6 +214,7 @@ def test_a_cancel_after_the_overlay_is_up_brings_back_the_last_run(slicer, score
     assert (node_ids(slicer), layers(slicer)[1]) == (before, overlay.GetID())
 
 
+@pytest.mark.usefixtures("computing_afresh")
 def test_closing_the_scene_ends_a_run_without_a_trace(slicer, a_volume_node, panel, output):
     from PySide6.QtCore import QTimer
 

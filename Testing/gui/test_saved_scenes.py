@@ -43,16 +43,6 @@ def test_a_saved_scene_reopens_with_settings_and_results(
     assert state() == saved
 
 
-@pytest.fixture
-def reopen(slicer, tmp_path):
-    def save_close_and_open():
-        assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
-        slicer.mrmlScene.Clear()
-        assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-
-    return save_close_and_open
-
-
 @pytest.mark.parametrize("detail", [0, 10])
 def test_a_reopened_scene_changes_its_significance_and_saves_its_report(
     an_analysis, a_volume_node, panel, reopen, output, voxels, tmp_path, monkeypatch, detail

@@ -179,3 +179,33 @@ def test_another_scan_does_not_inherit_the_segments(
     widget.ui.inputSelector.setCurrentNode(add_volume(a_chest.image, "Other"))
     assert (widget.value("segmentation"), widget.value("trachea")) == (None, "")
     assert not output("anatomy").GetDisplayVisibility()
+
+
+@pytest.mark.parametrize("with_lungs", [False, True])
+def test_the_references_picked_in_harmonization_are_used_by_the_test(
+    slicer, a_chest, found, add_volume, a_volume_node, panel, reopen, with_lungs
+):
+    part = found["Descending aorta"] & (np.arange(40) < 8)[:, None, None]
+    segments = add_segments(slicer, a_volume_node, {"One": found["Trachea"], "Two": part})
+    harmonization = panel("CTHarmonization", a_volume_node)
+    harmonization.ui.segmentationSelector.setCurrentNode(segments)
+    picks = list(segments.GetSegmentation().GetSegmentIDs())
+    harmonization.ui.tracheaSelector.setCurrentSegmentID(picks[0])
+    harmonization.ui.aortaSelector.setCurrentSegmentID(picks[1])
+    panel("CTHarmonization", add_volume(a_chest.image[:, :, :2], "Other"))
+    reopen()
+    scan = slicer.util.getNode("Chest")
+    test = panel("EmphysemaTest", scan)
+    if with_lungs:
+        lungs = {"Lungs": found["Right lung"] | found["Left lung"]}
+        test.ui.segmentationSelector.setCurrentNode(add_segments(slicer, scan, lungs))
+    test.ui.applyButton.click()
+    origins = test.logic.analysis.results["anatomy"]
+    assert (origins["trachea"], origins["aorta"]) == ("supplied", "supplied")
+    assert (origins["left_lung"] == "supplied") == with_lungs
+    assert np.array_equal(array(test.logic.analysis.anatomy.image) == Structure.AORTA, part)
+
+    assert [panel("CTHarmonization", scan).value(name) for name in ("trachea", "aorta")] == picks
+    harmonization.ui.segmentationSelector.setCurrentNode(None)
+    test.logic.process(scan)
+    assert test.logic.analysis.results["anatomy"]["aorta"] == "found"

@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
+from steadyct.volume.flags import notices_of
 from steadyct.volume.header import Header
 from steadyct.volume.scan import same_grid
 from Testing.dicom_files import write_series
@@ -143,3 +144,26 @@ def test_dicom_results_need_a_dicom_scan(a_volume_node, panel, monkeypatch):
     widget.ui.applyButton.click()
     widget.ui.dicomButton.click()
     assert "Load it through the DICOM module" in widget.ui.statusLabel.text
+
+
+@pytest.mark.parametrize("axes", [(1, 1, 1.1), (-1, 1, 1)])
+def test_a_transform_that_scales_or_mirrors_is_not_ignored(slicer, a_volume_node, read_scan, axes):
+    transform = translate(slicer, a_volume_node, (0, 0, 0))
+    slicer.util.updateTransformMatrixFromArray(transform, np.diag([*axes, 1]))
+    with pytest.raises(steadyct.InputError, match="scales, shears or mirrors"):
+        read_scan(a_volume_node)
+    a_volume_node.HardenTransform()
+    assert read_scan(a_volume_node).GetSpacing()[2] == pytest.approx(3.75 * axes[2])
+
+
+def test_a_tilted_volume_file_is_straightened_as_by_the_command(slicer, hu, read_scan, tmp_path):
+    steps, name = np.array([[0.8, 0, 0], [0, 0.8, 0.71], [0, 0, 3]]), "tilted.nrrd"
+    image, spacing = sitk.GetImageFromArray(hu), np.linalg.norm(steps, axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((steps / spacing).ravel().tolist())
+    sitk.WriteImage(image, tmp_path / name)
+    volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(tmp_path / name), "Scan")
+    ours, commands = read_scan(volume), steadyct.read_ct(tmp_path / name)
+    assert same_grid(ours, commands)
+    assert np.array_equal(sitk.GetArrayViewFromImage(ours), sitk.GetArrayViewFromImage(commands))
+    assert notices_of(ours) == notices_of(commands) != ()

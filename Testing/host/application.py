@@ -16,6 +16,7 @@ from PySide6 import QtCore, QtWidgets
 from Testing.host import scripted
 from Testing.host.layouts import LayoutManager
 from Testing.host.pythonqt import API, Proxy, constructor, listed
+from Testing.host.selectors import qMRMLNodeComboBox
 from Testing.host.widgets import load_ui, qMRMLPlotView
 from Testing.real_data import REPOSITORY
 
@@ -123,8 +124,15 @@ def start(folder=None):
         setattr(slicer.modules, name, types.SimpleNamespace(logic=lambda logic=logic: logic))
     app.layouts = LayoutManager(app.logic)
 
-    made = ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QSpinBox", "QTableWidgetItem")
-    static = ("QApplication", "QFileDialog", "QHeaderView", "QMessageBox")
+    made = (
+        "QCheckBox",
+        "QComboBox",
+        "QDoubleSpinBox",
+        "QPushButton",
+        "QSpinBox",
+        "QTableWidgetItem",
+    )
+    static = ("QApplication", "QFileDialog", "QHeaderView", "QMessageBox", "QSizePolicy")
     _provide(
         "qt",
         Qt=QtCore.Qt,
@@ -134,6 +142,7 @@ def start(folder=None):
     _provide("slicer.i18n", tr=str, translate=lambda _context, text: text)
     sys.modules["slicer.ScriptedLoadableModule"] = scripted
     slicer.qSlicerScriptedLoadableModuleWidget = WidgetRepresentation
+    slicer.qMRMLNodeComboBox = constructor(qMRMLNodeComboBox)
     slicer.qMRMLPlotView = constructor(qMRMLPlotView)
     slicer.util.loadUI = lambda path: Proxy(load_ui(path))
     slicer.util.mainWindow = lambda: app

@@ -69,6 +69,14 @@ class SliceView:
     def legend_titles(self):
         return [actor.GetTitle() for actor in self._shown_legends()]
 
+    def legend_words(self):
+        """Return the title and the labels that can be seen. Slicer calls a lone colour "(none)"."""
+        (actor,) = self._shown_legends()
+        table = actor.GetLookupTable()
+        labels = [table.GetAnnotation(n) for n in range(table.GetNumberOfAnnotatedValues())]
+        labels = labels if len(labels) > 1 else ["(none)"]
+        return [actor.GetTitle(), *(labels if actor.GetLabelTextProperty().GetOpacity() else [])]
+
     def legend_font_size(self):
         """Draw the legend, which shrinks its text until that fits."""
         self._window.SetSize(*_VIEW_SIZE)

@@ -28,6 +28,10 @@ class _Selector(QtWidgets.QWidget, StandIn):
         self._box.addItem(text)
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    hiddenNodeIDs = stored("QStringList", "hiddenNodeIDs", [])
+
+
 class qMRMLNodeComboBox(_Selector):
     nodeTypes = stored("QStringList", "nodeTypes", [])
     showChildNodeTypes = stored(bool, "showChildNodeTypes", True)
@@ -37,6 +41,16 @@ class qMRMLNodeComboBox(_Selector):
     removeEnabled = stored(bool, "removeEnabled", True)
     selectNodeUponCreation = stored(bool, "selectNodeUponCreation", True)
     _node = None
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._model = qMRMLSortFilterProxyModel(self)
+
+    def sortFilterProxyModel(self):
+        return self._model
+
+    def nodeFromIndex(self, index):
+        return self._offered()[index]
 
     def setMRMLScene(self, scene):
         self._scene = scene
@@ -65,7 +79,9 @@ class qMRMLNodeComboBox(_Selector):
         return [
             n
             for n in nodes
-            if not n.GetHideFromEditors() and any(fits(n, kind) for kind in self.nodeTypes)
+            if not n.GetHideFromEditors()
+            and n.GetID() not in self._model.hiddenNodeIDs
+            and any(fits(n, kind) for kind in self.nodeTypes)
         ]
 
     def _follow_scene(self, *_):

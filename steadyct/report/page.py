@@ -8,6 +8,7 @@ from steadyct.analysis.findings import Findings
 from steadyct.analysis.results import Results
 from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import subtype_segments
+from steadyct.options import unusual_settings
 from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
 from steadyct.report.views import choose_views
 from steadyct.report.wording import (
@@ -65,7 +66,7 @@ def _headline(page: PdfPage, results: Results) -> None:
         page.text(left + 0.01, 0.878, value, 17, ACCENT, weight="bold")
         for row, note in enumerate(notes):
             page.text(left + 0.01, 0.863 - row * 0.012, note, 7, MUTED)
-    page.paragraphs(0.84, 0.812, [finding(results)], 8)
+    page.paragraphs(0.84, 0.812, [finding(results), unusual_settings(results.options)], 8)
     page.paragraphs(0.812, 0.789, [WHAT_TO_QUOTE], 6.5, MUTED)
 
 

@@ -11,11 +11,20 @@ from steadyct.analysis.follow_up import FollowUp
 from steadyct.errors import InputError
 from steadyct.mrml.analysis.changes import fill_changes, follow_up_of
 from steadyct.mrml.analysis.maps import add_other_layers, add_overlay, redraw
-from steadyct.mrml.analysis.run import EARLIER, SEGMENTS, Run
+from steadyct.mrml.analysis.run import Run
 from steadyct.mrml.background import run_in_background
+from steadyct.mrml.inputs.references import references_of
 from steadyct.mrml.inputs.scan import read_scan
-from steadyct.mrml.inputs.segments import supplied_anatomy
-from steadyct.mrml.scene.nodes import announce_results, newest_output, remove_node
+from steadyct.mrml.inputs.segments import anatomy_with_references
+from steadyct.mrml.scene.fingerprints import depend_on
+from steadyct.mrml.scene.nodes import (
+    COMPARED,
+    SEGMENTS,
+    announce_results,
+    newest_output,
+    remove_node,
+    root_of,
+)
 from steadyct.mrml.scene.outputs import Outputs, adding_outputs
 from steadyct.progress import Progress
 
@@ -64,7 +73,7 @@ def analyse_two_visits(
         earlier_scores = _add_overlay(first, earlier, its_segments, drawing)
         scores = _add_overlay(second, later, segmentation, drawing)
         change = second.table("change", [])
-        change.SetNodeReferenceID(EARLIER, earlier_scores.GetID())
+        change.SetNodeReferenceID(COMPARED, earlier_scores.GetID())
         fill_changes(change, follow_up_of(earlier, later, scans), scores)
         announce_results()
         on_overlay()
@@ -99,7 +108,8 @@ def follow_up_in(run: Run, progress: Progress | None) -> FollowUp:
 def _analysis_of(
     scan: Node, segmentation: Node, options: Mapping[str, Any], progress: Progress
 ) -> Analysis:
-    image, labels = read_scan(scan, progress), supplied_anatomy(segmentation, scan)
+    image = read_scan(scan, progress)
+    labels = anatomy_with_references(segmentation, scan, image)
     return run_in_background(
         lambda part: steadyct.analyze(image, segmentation=labels, progress=part, **options),
         progress,
@@ -110,5 +120,7 @@ def _add_overlay(
     outputs: Outputs, analysis: Analysis, segmentation: Node, progress: Progress
 ) -> Node:
     add_overlay(outputs, analysis, progress)
-    outputs.nodes["scores"].SetNodeReferenceID(SEGMENTS, segmentation and segmentation.GetID())
-    return outputs.nodes["scores"]
+    scores = outputs.nodes["scores"]
+    scores.SetNodeReferenceID(SEGMENTS, segmentation and segmentation.GetID())
+    depend_on(scores, references_of(root_of(scores))[0])
+    return scores

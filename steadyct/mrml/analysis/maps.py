@@ -16,6 +16,7 @@ from steadyct.analysis.stored import kept_images
 from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import DENSITY_MASK_SEGMENTS, level_segments, subtype_segments
 from steadyct.emphysema.result import EmphysemaMap
+from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.mrml.analysis.anatomy_map import draw_anatomy
 from steadyct.mrml.analysis.saved import keep
 from steadyct.mrml.analysis.scores import fill_scores
@@ -23,8 +24,9 @@ from steadyct.mrml.analysis.sketch import LungSketch
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.scene.images import Voxels
 from steadyct.mrml.scene.legends import add_legend, name_colours
-from steadyct.mrml.scene.nodes import RECORD, record_of
+from steadyct.mrml.scene.nodes import RECORD, record_of, remove_node
 from steadyct.mrml.scene.outputs import Outputs
+from steadyct.mrml.scene.surfaces import FINE_MM
 from steadyct.mrml.scene.tables import Curve
 from steadyct.mrml.views.layers import LUNG_WINDOW
 from steadyct.progress import Progress
@@ -32,8 +34,10 @@ from steadyct.volume.metadata import Segment
 
 Node = Any
 
+# From what normal lung reads to what is surely emphysema: normal scores, and HU.
 _STATISTIC_WINDOWS = {"adaptive": (0, 6), "published": (-975, -945)}
-_FINE_MM, _COARSE_MM = 2.5, 5.0
+# Enough for the lungs' smooth outside, and quick, as the user waits for it.
+_COARSE_MM = 5.0
 _LUNG_COLOUR = (1.0, 0.95, 0.9)
 
 
@@ -55,6 +59,8 @@ def add_overlay(outputs: Outputs, analysis: Analysis, progress: Progress) -> Non
         Curve(_("As scanned"), *lungs.original.curve()),
         Curve(_("Harmonized"), *lungs.harmonized.curve()),
     ]
+    peak = max(curve.y.max() for curve in series)
+    series.append(Curve(f"{EMPHYSEMA_HU} HU", [EMPHYSEMA_HU] * 2, [0, peak]))
     outputs.chart("lung histogram", ("HU", _("% of voxels")), series)
 
 
@@ -73,7 +79,7 @@ def add_other_layers(outputs: Outputs, analysis: Analysis, progress: Progress) -
             harmonized,
         ]
         kept = {name: Voxels.of(image) for name, image in kept_images(analysis).items()}
-        return layers, kept, LungSketch.of(drawn[0], drawn[1], _FINE_MM).emphysema_surface()
+        return layers, kept, LungSketch.of(drawn[0], drawn[1], FINE_MM).emphysema_surface()
 
     (subtypes, mask, statistic, harmonized), kept, surface = run_in_background(draw, progress)
     outputs.labelmap(
@@ -100,12 +106,15 @@ def redraw(nodes: Mapping[str, Node], analysis: Findings) -> None:
         level_segments(test.significance, test.null_model),
     )
     anatomy, levels = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
-    coarse, fine = (LungSketch.of(anatomy, levels, mm) for mm in (_COARSE_MM, _FINE_MM))
+    coarse, fine = (LungSketch.of(anatomy, levels, mm) for mm in (_COARSE_MM, FINE_MM))
     if "emphysema surface" in nodes:
         nodes["emphysema surface"].SetAndObservePolyData(fine.emphysema_surface())
     for node in nodes.values():
         node.SetAttribute(RECORD, json.dumps({**record_of(node), "options": analysis.options}))
     fill_scores(nodes["scores"], analysis, coarse)
+    if "subtypes surface" in nodes:
+        # The panel draws it again when it is needed.
+        remove_node(nodes["subtypes surface"])
 
 
 def _abbreviated(subtype: Segment) -> Segment:

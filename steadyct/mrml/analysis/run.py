@@ -8,19 +8,22 @@ from slicer.i18n import tr as _
 
 from steadyct.errors import InputError
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.scene.nodes import OWNS, other_version, record_of, referenced, root_of, run_of
+from steadyct.mrml.scene.fingerprints import why_outdated
+from steadyct.mrml.scene.nodes import (
+    COMPARED,
+    OWNS,
+    other_version,
+    record_of,
+    referenced,
+    root_of,
+    run_of,
+)
 from steadyct.progress import Progress
 
 if TYPE_CHECKING:
     from steadyct.analysis.findings import Findings
 
 Node = Any
-
-SEGMENTS = "SteadyCT.Segments"
-"""From a table of scores to the segmentation that the run was given."""
-
-EARLIER = "SteadyCT.Earlier"
-"""From a table of changes to the earlier scan's table of scores."""
 
 _NEEDED = {"emphysema", "subtypes", "anatomy map", "harmonized scan"}
 
@@ -47,7 +50,7 @@ class Run:
     def earlier(self) -> Run | None:
         """The run that this one was compared with, if that is still in the scene."""
         change = self.nodes.get("change")
-        scores = change and change.GetNodeReference(EARLIER)
+        scores = change and change.GetNodeReference(COMPARED)
         if self._earlier is None or self._earlier.scores is not scores:
             self._earlier = Run(scores) if scores else None
         return self._earlier
@@ -65,7 +68,7 @@ class Run:
         kept = [node for node in referenced(self.scores, OWNS) if node.GetImageData()]
         if not (self.nodes.keys() >= _NEEDED and len(kept) >= 2 and self.scan):
             return str(_("Some of this run's volumes are missing. Press Apply."))
-        return ""
+        return why_outdated(self.scores)
 
     def findings(self, progress: Progress | None = None) -> Findings:
         """Return what was found, at the significance that the scene shows."""

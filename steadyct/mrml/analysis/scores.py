@@ -35,26 +35,35 @@ _HEADINGS = {
     "harmonized_perc15_hu": "Perc15\nHU",
     "volume_ml": "Volume\nmL",
 }
+_ON_DEMAND = {
+    "Mean harmonized, HU": ("harmonized_mean_hu", ".0f"),
+    **{
+        f"{kind}-{hu} harmonized, %": (f"harmonized_{kind.lower()}{hu}_percent", ".1f")
+        for kind, thresholds in (("LAA", (925, 910, 856)), ("HAA", (700, 600, 500, 250)))
+        for hu in thresholds
+    },
+}
 
 
 def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
     """Write the main regions' scores into a table, with the panel's text and the whole record."""
     results = analysis.record
     regions = {name: flattened(results.regions[name]) for name in main_regions(results.regions)}
+    scored = SCORE_COLUMNS | _ON_DEMAND
     rows = [
         {
             "Region": name.label,
-            **{column: scores[key] for column, (key, _style) in SCORE_COLUMNS.items()},
+            **{column: scores[key] for column, (key, _style) in scored.items()},
         }
         for name, scores in regions.items()
     ]
     columns = {
         column: Column(column.rpartition(", ")[0], *REGION_SCORES[key])
-        for column, (key, _style) in SCORE_COLUMNS.items()
+        for column, (key, _style) in scored.items()
     }
     fill_table(table, rows, columns)
     table.SetAttribute(RECORD, json.dumps(analysis.results))
-    by_key = {key: (column, style) for column, (key, style) in SCORE_COLUMNS.items()}
+    by_key = {key: (column, style) for column, (key, style) in scored.items()}
     shown = [(by_key[key][0], heading, by_key[key][1]) for key, heading in _HEADINGS.items()]
     PanelText(
         figures=[(each.name, each.value, "\n".join(each.remarks)) for each in key_figures(results)],
@@ -64,6 +73,10 @@ def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
         labels=list(map(region_label, regions)),
         places=[sketch.focus(name) for name in regions],
         facts=_facts(results),
+        more_columns=[
+            (column, column.replace(" harmonized, ", "\n"), style)
+            for column, (_key, style) in _ON_DEMAND.items()
+        ],
     ).attach(table)
 
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import slicer
-import vtk
 from numpy.typing import NDArray
 from scipy import ndimage
-from vtk.util import numpy_support
 
 from steadyct.anatomy.regions import Region
 from steadyct.mrml.analysis.anatomy_map import lung_values
 from steadyct.mrml.scene.images import Voxels
+from steadyct.mrml.scene.surfaces import sampling_steps, spacing_of, surface_of
 
+# About one secondary lobule, so that the views meet in a cluster of holes and not in a stray one.
 _FOCUS_SIGMA_MM = 12.0
 
 
@@ -30,7 +29,7 @@ class LungSketch:
     @classmethod
     def of(cls, anatomy: Voxels, overlay: Voxels, spacing_mm: float) -> LungSketch:
         """Sample two labelmaps on one grid, about `spacing_mm` apart."""
-        steps = np.maximum(np.rint(spacing_mm / _spacing(anatomy.to_ras)), 1).astype(int)
+        steps = sampling_steps(anatomy.to_ras, spacing_mm)
         every = tuple(slice(None, None, step) for step in steps)
         labels = anatomy.array[every]
         (box,) = ndimage.find_objects((labels > 0).view(np.uint8))
@@ -44,7 +43,7 @@ class LungSketch:
         candidates = inside & self.marked if (inside & self.marked).any() else inside
         if not candidates.any():
             return None
-        sigma = _FOCUS_SIGMA_MM / _spacing(self.to_ras)
+        sigma = _FOCUS_SIGMA_MM / spacing_of(self.to_ras)
         density = ndimage.gaussian_filter(candidates, sigma, output=np.float32, mode="constant")
         # Within confluent disease the density is level, so take the middle of its top.
         plateau = np.argwhere(candidates & (density >= 0.98 * density[candidates].max()))
@@ -53,11 +52,11 @@ class LungSketch:
 
     def lung_surface(self) -> Any:
         """Return the lungs' outside, as vtkPolyData."""
-        return self._surface(self._region(Region.WHOLE_LUNG), 1.0)
+        return surface_of(self._region(Region.WHOLE_LUNG), self.to_ras)
 
     def emphysema_surface(self) -> Any:
         """Return the emphysema's outside, as vtkPolyData."""
-        return self._surface(self.marked, 0.8)
+        return surface_of(self.marked, self.to_ras)
 
     def _region(self, region: Region) -> NDArray[np.bool_]:
         inside = np.isin(self.labels, lung_values(region), kind="table")
@@ -66,35 +65,3 @@ class LungSketch:
             low, high = np.quantile(heights, [third / 3, (third + 1) / 3])
             inside[inside] = (low <= heights) & (heights <= high)
         return inside
-
-    def _surface(self, mask: NDArray[np.bool_], sigma: float) -> Any:
-        """Smooth a mask, and cut it at the level that keeps its volume, so that holes count."""
-        if not mask.any():
-            return vtk.vtkPolyData()
-        margin = 2
-        smooth = ndimage.gaussian_filter(np.pad(mask, margin), sigma, output=np.float32, radius=2)
-        rank = -int(np.count_nonzero(mask))
-        level = np.partition(smooth[smooth > 0], rank)[rank]
-        image = vtk.vtkImageData()
-        image.SetDimensions(smooth.shape[::-1])
-        image.SetOrigin(-margin, -margin, -margin)
-        image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(smooth.ravel()))
-        contour = vtk.vtkFlyingEdges3D()
-        contour.SetInputData(image)
-        contour.SetValue(0, 0.999 * float(level))
-        contour.ComputeScalarsOff()
-        transform, placed = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
-        transform.SetMatrix(slicer.util.vtkMatrixFromArray(self.to_ras))
-        placed.SetTransform(transform)
-        placed.SetInputConnection(contour.GetOutputPort())
-        # A mirrored grid turns the triangles inside out.
-        outward = vtk.vtkReverseSense()
-        outward.SetReverseCells(bool(np.linalg.det(self.to_ras) < 0))
-        outward.SetInputConnection(placed.GetOutputPort())
-        outward.Update()
-        return outward.GetOutput()
-
-
-def _spacing(to_ras: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the spacing along each axis of the array."""
-    return np.asarray(np.linalg.norm(to_ras[:3, :3], axis=0)[::-1])

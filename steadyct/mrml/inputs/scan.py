@@ -15,10 +15,12 @@ from steadyct.io.files import volume_name
 from steadyct.io.read import find_dicom_series, read_dicom_files
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.scene.images import image_of
-from steadyct.mrml.scene.nodes import ROLE
+from steadyct.mrml.scene.nodes import ROLE, SCAN_ROLES, is_scan
+from steadyct.mrml.scene.placement import acquisition_transform, frame_of
 from steadyct.progress import Progress
 from steadyct.volume.checks import is_utf8
 from steadyct.volume.flags import is_resampled
+from steadyct.volume.grid import squared
 from steadyct.volume.metadata import erase_private
 from steadyct.volume.provenance import mark
 
@@ -26,33 +28,33 @@ Node = Any
 
 # Slicer adds an acquisition transform even for positions that the scanner merely rounded.
 _ROUNDING_MM = 0.25
+# A rotation typed with three decimals is this far from rigid. It alters a volume by 0.3% at most.
+_RIGID_WITHIN = 0.002
 
 
 def check_volume(volume: Node) -> None:
-    """Refuse a node that holds no voxels."""
+    """Refuse a node that holds no voxels, or one of our maps."""
     if volume is None or not volume.IsA("vtkMRMLVolumeNode") or volume.GetImageData() is None:
         raise InputError("Choose a volume that holds a CT scan.")
+    if volume.GetAttribute(ROLE) and not is_scan(volume):
+        raise InputError(f'"{volume.GetName()}" is one of SteadyCT\'s maps. Choose the CT scan.')
 
 
 def read_scan(volume: Node, progress: Progress | None = None) -> sitk.Image:
     """Return a scan with its header fields, on its true grid, as it lies under `frame_of`."""
     check_volume(volume)
-    frame, files = frame_of(volume), dicom_files(volume)
-    if frame is not None and not frame.IsTransformToWorldLinear():
-        raise InputError(
-            f'"{volume.GetName()}" is under the non-linear transform "{frame.GetName()}", which '
-            "would falsify its volumes. Take it out of that transform in the Data module."
-        )
+    _check_frame(volume)
+    files = dicom_files(volume)
     if not files and _displacement_mm(volume) > _ROUNDING_MM:
         raise InputError(
             f'"{volume.GetName()}" has tilted or unevenly spaced slices, and its files are not in '
             "the DICOM database. Import them, or harden its acquisition transform."
         )
     image = image_of(volume)
-    if (role := volume.GetAttribute(ROLE)) in ("stabilized", "harmonized"):
-        return mark(image, role)
+    if (role := volume.GetAttribute(ROLE)) in SCAN_ROLES:
+        return mark(squared(image), role)
     if not files:
-        return _with_fields(image, _file_header(volume))
+        return squared(_with_fields(image, _file_header(volume)))
 
     def read(part: Progress) -> sitk.Image:
         series = find_dicom_series(files)
@@ -65,20 +67,27 @@ def read_scan(volume: Node, progress: Progress | None = None) -> sitk.Image:
     return run_in_background(read, (progress or Progress()).part(0, 0, "Reading the DICOM files"))
 
 
-def frame_of(volume: Node) -> Node:
-    """Return the transform that a scan's true grid lies under, or None."""
-    return (_acquisition_transform(volume) or volume).GetParentTransformNode()
-
-
-def _acquisition_transform(volume: Node) -> Node:
-    """Return the transform by which the DICOM module puts each slice in its place, if any."""
-    parent = volume.GetParentTransformNode()
-    is_grid = parent is not None and parent.IsA("vtkMRMLGridTransformNode")
-    return parent if is_grid and "acquisition transform" in parent.GetName() else None
+def _check_frame(volume: Node) -> None:
+    """Refuse a transform that does more than move a scan."""
+    if (frame := frame_of(volume)) is None:
+        return
+    where = f'"{volume.GetName()}" is under the'
+    if not frame.IsTransformToWorldLinear():
+        raise InputError(
+            f'{where} non-linear transform "{frame.GetName()}", which would falsify its volumes. '
+            "Take it out of that transform in the Data module."
+        )
+    axes = slicer.util.arrayFromTransformMatrix(frame, toWorld=True)[:3, :3]
+    if np.abs(axes.T @ axes - np.eye(3)).max() > _RIGID_WITHIN or np.linalg.det(axes) < 0:
+        raise InputError(
+            f'{where} transform "{frame.GetName()}", which scales, shears or mirrors it. If that '
+            "gives its true shape, harden the transform in the Data module. If not, take the scan "
+            "out of it."
+        )
 
 
 def _displacement_mm(volume: Node) -> float:
-    transform = _acquisition_transform(volume)
+    transform = acquisition_transform(volume)
     return float(np.abs(slicer.util.arrayFromGridTransform(transform)).max()) if transform else 0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from steadyct.anatomy.structures import Structure
@@ -10,12 +11,30 @@ from steadyct.errors import InputError
 
 Node = Any
 
+PICKED = "SteadyCT.Picked"
+
 
 def segment_names(segmentation: Node) -> dict[str, str]:
     """Return each segment's name by its ID."""
     segments = segmentation.GetSegmentation()
     keys = map(segments.GetNthSegmentID, range(segments.GetNumberOfSegments()))
     return {key: segments.GetSegment(key).GetName() for key in keys}
+
+
+def picked_roles(segmentation: Node) -> dict[str, str]:
+    """Return, by segment ID, the structures that were picked in CT Harmonization."""
+    roles, names = (
+        json.loads(segmentation.GetAttribute(PICKED) or "{}"),
+        segment_names(segmentation),
+    )
+    return {key: role for key, role in roles.items() if key in names}
+
+
+def meanings_of(segmentation: Node) -> dict[str, str]:
+    """Return, by ID, what each segment that a run can use stands for."""
+    meanings = {key: meaning_of_name(name) for key, name in segment_names(segmentation).items()}
+    named = {key: meaning.label for key, meaning in meanings.items() if meaning}
+    return named | picked_roles(segmentation)
 
 
 def segment_id(segmentation: Node, wanted: str) -> str:

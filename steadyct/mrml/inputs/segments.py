@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import SimpleITK as sitk
@@ -11,10 +12,11 @@ import vtk
 
 from steadyct.anatomy.supplied.schemes import meaning_of_name
 from steadyct.errors import InputError
-from steadyct.mrml.inputs.scan import frame_of
+from steadyct.mrml.inputs.references import references_of
 from steadyct.mrml.inputs.segment_names import segment_names
 from steadyct.mrml.scene.images import Voxels
-from steadyct.volume.metadata import Segment, name_segments
+from steadyct.mrml.scene.placement import frame_of
+from steadyct.volume.metadata import Segment, name_segments, segments_of
 
 Node = Any
 
@@ -30,6 +32,26 @@ def supplied_anatomy(
     names, roles = segment_names(segmentation), roles or {}
     useful = [key for key, name in names.items() if key in roles or meaning_of_name(name)]
     return segments_image(segmentation, useful or names, scan, roles)
+
+
+def anatomy_with_references(segmentation: Node, scan: Node, grid: sitk.Image) -> sitk.Image | None:
+    """Return `supplied_anatomy`, with the trachea and aorta that were picked for the scan."""
+    picked, roles = references_of(scan)
+    if picked is None or picked is segmentation:
+        return supplied_anatomy(segmentation, scan, roles)
+    references = segments_image(picked, roles, scan, roles)
+    if (anatomy := supplied_anatomy(segmentation, scan)) is None:
+        return references
+    layers: list[sitk.Image] = []
+    segments: list[Segment] = []
+    for image in (anatomy, references):
+        segments += [replace(each, layer=each.layer + len(layers)) for each in segments_of(image)]
+        count = image.GetNumberOfComponentsPerPixel()
+        for n in range(count):
+            layer = sitk.VectorIndexSelectionCast(image, n) if count > 1 else image
+            nearest = sitk.Transform(), sitk.sitkNearestNeighbor, 0, sitk.sitkUInt8
+            layers.append(sitk.Resample(layer, grid, *nearest))
+    return name_segments(sitk.Compose(layers), segments)
 
 
 def segments_image(

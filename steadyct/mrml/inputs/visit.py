@@ -6,24 +6,39 @@ from typing import Any
 
 import slicer
 
-from steadyct.io.visit import Visit
+from steadyct.io.visit import Visit, date_of
 
 Node = Any
 
 
 def visit_of(scan: Node) -> Visit:
     """Return the date and the patient that the DICOM module filed a volume under."""
+    return Visit.of(*_filed_under(scan))
+
+
+def patient_and_date(scan: Node) -> str:
+    """Say whose scan this is and from when, or return "" if the scene does not know."""
+    date, patient_id, name, _birth_date = _filed_under(scan)
+    # DICOM parts family and given names by carets, and a name's spellings by equals signs.
+    name = " ".join(name.strip("=").partition("=")[0].replace("^", " ").split())
+    parts = name, patient_id != name and patient_id, date_of(date)
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _filed_under(scan: Node) -> tuple[str, str, str, str]:
+    """Return the study's date, and the patient's ID, name and birth date, as DICOM has them."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     series = hierarchy.GetItemByDataNode(scan)
     study = series and hierarchy.GetItemAncestorAtLevel(series, "Study")
     patient = study and hierarchy.GetItemAncestorAtLevel(study, "Patient")
     if not patient:
-        return Visit()
+        return "", "", "", ""
     # What the DICOM module puts in place of an empty ID and an empty name.
     made_up = {f"Patient-{hierarchy.GetItemUID(study, 'DICOM')}", "No name"}
-    fields = (
-        hierarchy.GetItemAttribute(patient, f"DICOM.Patient{field}")
-        for field in ("ID", "Name", "BirthDate")
-    )
+
+    def field(name: str) -> str:
+        text = str(hierarchy.GetItemAttribute(patient, f"DICOM.Patient{name}"))
+        return "" if text in made_up else text
+
     date = hierarchy.GetItemAttribute(study, "DICOM.StudyDate")
-    return Visit.of(date, *("" if text in made_up else text for text in fields))
+    return date, field("ID"), field("Name"), field("BirthDate")

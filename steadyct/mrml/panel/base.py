@@ -19,19 +19,26 @@ import steadyct
 from steadyct.errors import Cancelled, InputError
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
-from steadyct.mrml.panel.controls import Control, node_control, option_control
+from steadyct.mrml.panel.controls import Control, input_control, node_control, option_control
+from steadyct.mrml.panel.declarations import Input, Table
 from steadyct.mrml.panel.new_scans import NewScans
 from steadyct.mrml.panel.progress_bar import progress_shown_in
 from steadyct.mrml.panel.results_view import ResultsView
 from steadyct.mrml.panel.settings import Settings
+from steadyct.mrml.scene.fingerprints import why_outdated
 from steadyct.mrml.scene.nodes import (
+    INPUTS_CHANGED,
     RESULTS_CHANGED,
     ROLE,
+    all_nodes,
+    is_scan,
     newest_output,
-    remove_node,
+    other_version,
+    record_of,
     root_of,
     run_of,
 )
+from steadyct.mrml.scene.upkeep import start_upkeep
 from steadyct.mrml.views.layers import (
     scan_on_view,
     set_lung_window,
@@ -44,6 +51,7 @@ Node = Any
 
 # As wide as Slicer's panel starts out, in any font.
 _WIDTH_IN_DIGITS = 38
+_SCAN = "vtkMRMLScalarVolumeNode"
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -53,10 +61,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     options: ClassVar[tuple[Option[Any], ...]]
     optionForms: ClassVar[Mapping[str, str]] = {}
     """The widget that holds an option, for those that are not at the top of Advanced."""
-    scanControls: ClassVar[tuple[str, ...]] = ("segmentation",)
-    """The selectors that are emptied when another scan is chosen."""
-    tables: ClassVar[Mapping[str, tuple[str, ...]]]
-    """The roles of the module's tables, each with the roles of its plots."""
+    inputs: ClassVar[tuple[Input, ...]] = ()
+    """Selectors beside those in the .ui file."""
+    tables: ClassVar[tuple[Table, ...]]
+    """The first is that of Apply."""
 
     def __init__(self, parent: Any = None) -> None:
         self.controls: dict[str, Control] = {}
@@ -82,6 +90,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             row = form.rowCount() if option.name in self.optionForms else 0
             self.controls[option.name] = option_control(option, form, row)
             setattr(self.ui, option.name, self.controls[option.name].widget)
+        for declared in self.inputs:
+            holder = self.ui.inputs if declared.kind == _SCAN else self.ui.advanced
+            self.controls[declared.name] = input_control(declared, holder.layout())
+            setattr(self.ui, f"{declared.name}Selector", self.controls[declared.name].widget)
         self.addAction(self.ui.applyButton, self.apply)
         self.setupModule()
         for control in self.controls.values():
@@ -94,6 +106,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         # A plot does not draw while it is disabled.
         self.refreshResults()
         self.isReady = True
+
+    @property
+    def isAtRest(self) -> bool:
+        """Whether the module is open, with no run under way and no scene opening or closing."""
+        return (
+            self._isEntered and self._progress is None and not slicer.mrmlScene.IsBatchProcessing()
+        )
 
     def setupModule(self) -> None:
         """Add the module's own controls and actions."""
@@ -108,7 +127,17 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def tableToShow(self) -> Node:
         """Return one of the scan's tables, or None."""
-        return newest_output(self.tables, self.scan())
+        return newest_output([table.role for table in self.tables], self.scan())
+
+    def declarationOf(self, table: Node) -> Table:
+        """Return how one of the module's tables is declared."""
+        return next(each for each in self.tables if each.role == table.GetAttribute(ROLE))
+
+    def resumeScan(self) -> None:
+        """Set the controls to what the scan that was just chosen was last run with."""
+        table = newest_output([self.tables[0].role], self.scan())
+        if table is not None and not other_version(table):
+            self._setOptions(record_of(table)["options"])
 
     def showScan(self) -> None:
         """Bring the scan that was just chosen into the views."""
@@ -124,12 +153,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.ui.inputs.enabled = self.ui.advanced.enabled = not running
         self.ui.progress.visible = running
         self.ui.exampleButton.visible = self.value("input") is None and not running
+        self._offerScans()
 
     def refreshResults(self, *_event: object) -> None:
         """Show what the scene holds for the chosen scan."""
         table = self.scan() and self.tableToShow()
         self.outputs = run_of(table) if table else {}
-        plots = self.tables[table.GetAttribute(ROLE)] if table else ()
+        plots = self.declarationOf(table).plots if table else ()
         charts = [self.outputs[role] for role in plots if role in self.outputs]
         self.results.show(table, [chart for chart in charts if chart.GetNumberOfPlotSeriesNodes()])
         self.refresh()
@@ -176,6 +206,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         try:
             with slicer.util.tryWithErrorDisplay(_("SteadyCT met an unexpected error.")):
                 try:
+                    # Scrolling let Qt's events through, and one may have cancelled the run.
+                    self._progress.report(0)
                     work(self._progress)
                 except Cancelled as cancelled:
                     # A run that the scene's closing cancelled leaves no word in the next scene.
@@ -209,7 +241,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Offer the scan that is on view, if none is chosen."""
         self._attach()
         if self.value("input") is None:
-            self.controls["input"].set(scan_on_view())
+            shown = scan_on_view()
+            self.controls["input"].set(shown if shown and is_scan(shown) else root_of(shown))
         self._isEntered = True
 
     def exit(self) -> None:
@@ -227,6 +260,24 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         # Slicer's segments have names, so their numbers need no scheme.
         return [option for option in self.options if option is not LABEL_SCHEME]
 
+    def _setOptions(self, values: Mapping[str, Any]) -> None:
+        for option in self._shownOptions():
+            self.controls[option.name].set(values.get(option.name, option.default))
+
+    def _selectors(self) -> list[Control]:
+        return [control for control in self.controls.values() if control.holds_node]
+
+    def _offerScans(self) -> None:
+        """List no maps as scans, and ask for a second scan only if the scene has one."""
+        volumes = [node for node in all_nodes() if node.GetClassName() == _SCAN]
+        maps = [node.GetID() for node in volumes if not is_scan(node)]
+        for selector in (control.widget for control in self._selectors()):
+            if list(selector.sortFilterProxyModel().hiddenNodeIDs) != maps:
+                selector.sortFilterProxyModel().hiddenNodeIDs = maps
+        several = sum(is_scan(node) and not node.GetAttribute(ROLE) for node in volumes) > 1
+        for selector in (self.controls[i.name].widget for i in self.inputs if i.kind == _SCAN):
+            selector.visible = self.ui.inputs.layout().labelForField(selector).visible = several
+
     def _loadForms(self) -> None:
         self.form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.form.setMRMLScene(slicer.mrmlScene)
@@ -239,22 +290,35 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.layout.addStretch(1)
 
     def _observeScene(self) -> None:
+        start_upkeep()
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._release)
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._attach)
         self.addObserver(scene, RESULTS_CHANGED, self.refreshResults)
+        self.addObserver(scene, INPUTS_CHANGED, self._inputsChanged)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._nodeLeaving)
         self.addObserver(scene, scene.NodeRemovedEvent, self._nodeRemoved)
         self._newScans = NewScans(self._chooseNewScan)
 
+    def _inputsChanged(self, *_event: object) -> None:
+        # Not at each stroke in the Segment Editor: entering the module looks again.
+        if self._isEntered:
+            table = self.results.table
+            if table is not None and bool(why_outdated(table)) != self.results.isOutdated:
+                self.refreshResults()
+            self._offerScans()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _nodeLeaving(self, scene: Node, _event: str, node: Node) -> None:
+        # Left alone, a selector would move on to its neighbour, which may be another patient's.
+        for control in self._selectors():
+            if control.get() is node and not scene.IsClosing():
+                control.set(None)
+
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
     def _nodeRemoved(self, scene: Node, _event: str, node: Node) -> None:
-        if scene.IsClosing():
-            return
-        if node.GetAttribute(ROLE):
-            # Nobody could delete its hidden helpers by hand.
-            remove_node(node)
-        if node in self.outputs.values():
+        if not scene.IsClosing() and (node in self.outputs.values() or is_scan(node)):
             self.refreshResults()
 
     def _chooseNewScan(self, scan: Node) -> None:
@@ -275,11 +339,15 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if not self.settings.takesChanges:
             return
         earlier, scan = self._scan, self.value("input")
-        if earlier is not None and root_of(earlier) is not root_of(scan):
-            # One patient's segments must not be laid over the next.
+        if (root_of(earlier) or earlier) is not (root_of(scan) or scan):
             with self.settings.changing():
-                for name in self.scanControls:
-                    self.controls[name].set(None)
+                if earlier is not None:
+                    # One patient's segments and settings must not be applied to the next.
+                    self._setOptions({})
+                    for control in self._selectors()[1:]:
+                        control.set(None)
+                if self.scan() is not None:
+                    self.resumeScan()
         self.settings.store()
         if scan is not earlier:
             self.results.say("")

@@ -1,4 +1,4 @@
-"""Noticing that the user has loaded another scan."""
+"""Noticing that another scan has come into the views."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
-from steadyct.mrml.scene.nodes import ROLE
-from steadyct.mrml.views.layers import hide_other_scans, refresh_legends
+from steadyct.mrml.scene.nodes import ROLE, is_scan
+from steadyct.mrml.views.layers import drop_foreign_overlay, hide_other_scans, refresh_legends
 
 Node = Any
 
 
 class NewScans(VTKObservationMixin):
-    """Calls `onShown` with a scan that was just loaded, once Slicer shows it."""
+    """Calls `onShown` with a scan that was just loaded, once Slicer shows it.
+
+    Whenever a view changes to another scan, the last one's results leave it.
+    """
 
     def __init__(self, onShown: Callable[[Node], object]) -> None:
         VTKObservationMixin.__init__(self)
@@ -24,13 +27,15 @@ class NewScans(VTKObservationMixin):
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.NodeAddedEvent, self._nodeAdded)
         self.addObserver(scene, scene.StartCloseEvent, self._forget)
-        if layers := scene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode"):
-            self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layersChanged)
+        self._backgrounds: dict[str, str] = {}
+        for name in ("Red", "Yellow", "Green"):
+            if layers := scene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode"):
+                self._backgrounds[name] = layers.GetBackgroundVolumeID()
+                self.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self._layersChanged)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
     def _nodeAdded(self, scene: Node, _event: str, node: Node) -> None:
-        is_scan = node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(ROLE)
-        if is_scan and not scene.IsImporting():
+        if is_scan(node) and not node.GetAttribute(ROLE) and not scene.IsImporting():
             self._newestID = node.GetID()
 
     def _forget(self, *_event: object) -> None:
@@ -38,8 +43,14 @@ class NewScans(VTKObservationMixin):
 
     def _layersChanged(self, layers: Node, _event: str) -> None:
         refresh_legends()
-        if layers.GetBackgroundVolumeID() == self._newestID:
-            scan = slicer.mrmlScene.GetNodeByID(self._newestID)
-            self._forget()
+        name, key = layers.GetSingletonTag(), layers.GetBackgroundVolumeID()
+        last, self._backgrounds[name] = self._backgrounds[name], key
+        scan = slicer.mrmlScene.GetNodeByID(key or "")
+        if key == last or scan is None or slicer.mrmlScene.IsImporting():
+            return
+        drop_foreign_overlay(layers)
+        if name == "Red":
             hide_other_scans(scan)
-            self._onShown(scan)
+            if key == self._newestID:
+                self._forget()
+                self._onShown(scan)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from steadyct.mrml.scene.fingerprints import why_outdated
+from steadyct.mrml.scene.nodes import record_of, root_of
 from steadyct.mrml.scene.panel_text import PanelText
+from steadyct.options import unusual_settings
 
 Node = Any
 
 _WARNING_SIGN = '<span style="color: #d55e00">\N{WARNING SIGN}</span>'
+# As many as fit the 367 pixels that Slicer's panel starts with, and the pixels around their text.
 _FITTING_COLUMNS = 5
 _CELL_MARGIN = 8
 
@@ -29,6 +34,7 @@ class ResultsView:
         self.ui = slicer.util.childWidgetVariables(self.form)
         self.table: Node = None
         self.text = PanelText()
+        self.isOutdated = False
         self._moduleName = moduleName
         self._charts: Sequence[Node] = ()
         self._explainsLimits = False
@@ -39,6 +45,7 @@ class ResultsView:
         self.ui.results.layout().addWidget(self.ui.plotView)
         self.ui.plotChoice.connect("currentIndexChanged(int)", self._showChart)
         self.ui.limitsLabel.connect("linkActivated(QString)", self._toggleLimits)
+        self.ui.moreColumnsBox.connect("toggled(bool)", self._showTable)
 
     def addAboveTable(self, widget: Any) -> None:
         """Take in a module's control that only makes sense with results."""
@@ -54,8 +61,11 @@ class ResultsView:
         """Show a run's table and plots, or nothing."""
         if table is not self.table:
             self.ui.table.clearSelection()
-        self.table, self.text = table, PanelText.of(table) if table else PanelText()
+        self.table, self.text = table, _textOf(table) if table else PanelText()
+        self.isOutdated = bool(table and why_outdated(table))
+        charts = () if self.isOutdated else charts
         self.ui.results.visible = table is not None
+        self._showPatient()
         _setText(self.ui.figuresLabel, _figures(self.text))
         _setText(self.ui.findingLabel, self.text.finding)
         self._showLimits()
@@ -101,6 +111,15 @@ class ResultsView:
             view.SetPlotChartNodeID(charts[0].GetID() if charts else None)
             view.Modified()
 
+    def _showPatient(self) -> None:
+        scan = self.table and root_of(self.table)
+        self.ui.patient.visible = scan is not None
+        if scan is not None:
+            from steadyct.mrml.inputs.visit import patient_and_date
+
+            whose = patient_and_date(scan) or scan.GetName()
+            self.ui.patientLabel.text = whose
+
     def _toggleLimits(self, _link: str) -> None:
         self._explainsLimits = not self._explainsLimits
         self._showLimits()
@@ -111,8 +130,13 @@ class ResultsView:
             lines[-1] += f' <a href="toggle">{_("Less") if self._explainsLimits else _("More")}</a>'
         _setText(self.ui.limitsLabel, _rows([(_WARNING_SIGN, line) for line in lines]))
 
-    def _showTable(self) -> None:
-        grid, columns = self.ui.table, self.text.columns
+    def _columns(self) -> Sequence[Sequence[str]]:
+        more = self.text.more_columns if self.ui.moreColumnsBox.checked else ()
+        return [*self.text.columns, *more]
+
+    def _showTable(self, *_signal: object) -> None:
+        grid, columns = self.ui.table, self._columns()
+        self.ui.moreColumnsBox.visible = bool(self.text.more_columns)
         grid.visible = bool(columns)
         grid.columnCount = len(columns)
         grid.rowCount = self.table.GetNumberOfRows() if columns else 0
@@ -134,16 +158,26 @@ class ResultsView:
         header, rows = grid.horizontalHeader(), grid.verticalHeader()
         rows.minimumSectionSize = rows.defaultSectionSize = metrics.height() + 4
         header.setSectionResizeMode(qt.QHeaderView.Fixed)
-        for column, (_name, heading, _style) in enumerate(self.text.columns):
+        for column, (_name, heading, _style) in enumerate(self._columns()):
             cells = [grid.item(row, column).text() for row in range(grid.rowCount)]
             widest = max(map(metrics.horizontalAdvance, [*heading.split("\n"), *cells]))
             grid.setColumnWidth(column, widest + _CELL_MARGIN)
         height = header.sizeHint.height() + rows.length() + 2 * grid.frameWidth
-        if len(self.text.columns) > _FITTING_COLUMNS:
+        if grid.columnCount > _FITTING_COLUMNS:
             height += grid.horizontalScrollBar().sizeHint.height()
         elif self.text.columns:
             header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
         grid.setFixedHeight(height)
+
+
+def _textOf(table: Node) -> PanelText:
+    """Withhold outdated numbers, and put settings that are not the defaults beside the others."""
+    if reason := why_outdated(table):
+        return PanelText(limits=[(reason, reason)])
+    text = PanelText.of(table)
+    if settings := unusual_settings(record_of(table).get("options", {})):
+        return replace(text, limits=[(settings, settings), *text.limits])
+    return text
 
 
 def _cell(value: str | float, style: str) -> Any:

@@ -12,6 +12,7 @@ import vtk
 from numpy.typing import DTypeLike, NDArray
 from vtk.util import numpy_support
 
+from steadyct.mrml.scene.placement import grid_of
 from steadyct.parallel import map_in_threads
 
 Node = Any
@@ -54,9 +55,7 @@ class Voxels:
     @classmethod
     def held_by(cls, volume: Node) -> Voxels:
         """Return a volume node's own voxels, without a copy."""
-        matrix = vtk.vtkMatrix4x4()
-        volume.GetIJKToRASMatrix(matrix)
-        return cls(volume.GetImageData(), slicer.util.arrayFromVTKMatrix(matrix))
+        return cls(volume.GetImageData(), grid_of(volume))
 
     def give_to(self, volume: Node) -> None:
         """Make these a volume node's voxels."""

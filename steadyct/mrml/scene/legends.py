@@ -25,17 +25,16 @@ def name_colours(colours: Node, segments: Sequence[Segment]) -> None:
         colours.SetColor(0, "None", 0, 0, 0, 0)
         for segment in segments:
             colours.SetColor(segment.value, segment.name, *segment.colour, 1)
-        # A legend of a single colour would call it "(none)".
-        colours.SetColorDefined(0, len(segments) == 1)
+        colours.SetColorDefined(0, False)
 
 
 def add_legend(volume: Node, title: str, names: Sequence[str] = ()) -> None:
     """Add a legend of the colours with these `names`, or else of the volume's values."""
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
-    rows = max(len(names), 2) if names else legend.GetNumberOfLabels()
+    rows = len(names) or legend.GetNumberOfLabels()
     letters = max([_FEWEST_LETTERS, *map(len, names)])
     with slicer.util.NodeModify(legend):
-        legend.SetTitleText(title)
+        legend.SetTitleText(names[0] if len(names) == 1 else title)
         legend.SetUseColorNamesForLabels(bool(names))
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat() if names else "%.1f")
         legend.SetPosition(0.99, 0.75)
@@ -46,3 +45,7 @@ def add_legend(volume: Node, title: str, names: Sequence[str] = ()) -> None:
             text.ShadowOff()
             text.SetBackgroundColor(0, 0, 0)
             text.SetBackgroundOpacity(0.75)
+        if len(names) == 1:
+            # Slicer labels a lone colour "(none)", so the title names it instead.
+            legend.GetLabelTextProperty().SetOpacity(0)
+            legend.GetLabelTextProperty().SetBackgroundOpacity(0)

@@ -22,8 +22,20 @@ RUN = "SteadyCT.Run"
 GIVEN_NAME = "SteadyCT.Name"
 RECORD = "SteadyCT.Record"
 
+SEGMENTS = "SteadyCT.Segments"
+"""From a table to the segmentation that its run was given."""
+
+COMPARED = "SteadyCT.Earlier"
+"""From a comparison's table to the other scan, or to that scan's table of scores."""
+
+SCAN_ROLES = ("stabilized", "harmonized")
+"""The outputs that are CT scans in their own right."""
+
 RESULTS_CHANGED = vtk.vtkCommand.UserEvent + 7950
 """The scene sends this event when outputs were added or redrawn, by a panel or in the console."""
+
+INPUTS_CHANGED = RESULTS_CHANGED + 1
+"""It sends this one when a scan or a segmentation may have been edited."""
 
 
 def announce_results() -> None:
@@ -40,6 +52,25 @@ def referenced(node: Node, role: str) -> list[Node]:
     """Return the nodes that a node refers to in one role."""
     found = (node.GetNthNodeReference(role, n) for n in range(node.GetNumberOfNodeReferences(role)))
     return [other for other in found if other is not None]
+
+
+def is_scan(node: Node) -> bool:
+    """Whether a node may hold a CT. SteadyCT's maps and hidden volumes do not."""
+    return (
+        node.GetClassName() == "vtkMRMLScalarVolumeNode"
+        and node.GetAttribute(ROLE) in (None, *SCAN_ROLES)
+        and not node.GetAttribute(KEPT)
+    )
+
+
+def outputs_of(scan: Node) -> list[Node]:
+    """Return what SteadyCT made from a scan."""
+    return [node for node in all_nodes() if node.GetNodeReference(SOURCE) is scan]
+
+
+def has_given_name(output: Node) -> bool:
+    """Whether an output is SteadyCT's to replace. Renaming it makes it the user's."""
+    return bool(output.GetName() == output.GetAttribute(GIVEN_NAME))
 
 
 def add_helper(owner: Node, kind: str, name: str) -> Node:

@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import slicer
 
 import steadyct
 from steadyct.errors import InputError
-from steadyct.mrml.inputs.scan import frame_of
+from steadyct.mrml.scene.fingerprints import depend_on
 from steadyct.mrml.scene.images import Voxels
 from steadyct.mrml.scene.legends import add_legend, name_colours
 from steadyct.mrml.scene.nodes import (
+    COMPARED,
     GIVEN_NAME,
     RECORD,
     ROLE,
     RUN,
+    SEGMENTS,
     SOURCE,
     add_helper,
     all_nodes,
     announce_results,
+    has_given_name,
     other_version,
+    outputs_of,
     remove_node,
+    root_of,
 )
+from steadyct.mrml.scene.placement import frame_of
 from steadyct.mrml.scene.tables import Column, Curve, fill_chart, fill_table
-from steadyct.mrml.views.layers import LUNG_WINDOW
+from steadyct.mrml.scene.upkeep import start_upkeep
+from steadyct.mrml.views.layers import LUNG_WINDOW, scan_on_view
 from steadyct.records import FORMAT_VERSION
 from steadyct.volume.metadata import Segment
 from steadyct.volume.terminology import terminology_of
@@ -44,6 +53,13 @@ class Outputs:
         self._source, self._run = source, uuid.uuid4().hex
         versions = {"format_version": FORMAT_VERSION, "product_version": steadyct.__version__}
         self._record = json.dumps({**versions, **record})
+
+    @classmethod
+    def beside(cls, output: Node) -> Outputs:
+        """Return a maker of further outputs for the run that made this one."""
+        outputs = cls(output.GetNodeReference(SOURCE), {})
+        outputs._run, outputs._record = output.GetAttribute(RUN), output.GetAttribute(RECORD)
+        return outputs
 
     def volume(self, role: str, voxels: Voxels, window: tuple[float, float] | None = None) -> Node:
         """Add a scalar volume; without a `window` of values, it is shown as the scan is."""
@@ -72,11 +88,12 @@ class Outputs:
 
     def segmentation(self, role: str, labelmap: Node) -> Node:
         """Add a labelmap's values as segments. Users edit them, so no later run replaces them."""
-        name = slicer.mrmlScene.GetUniqueNameByString(f"{self._source.GetName()} {role}")
+        name = slicer.mrmlScene.GetUniqueNameByString(self._name(role))
         node = self._add("vtkMRMLSegmentationNode", role)
         node.SetName(name)
         node.RemoveAttribute(GIVEN_NAME)
         node.CreateDefaultDisplayNodes()
+        node.SetDisplayVisibility(root_of(scan_on_view()) is root_of(self._source))
         # Outlines leave the scan and its overlays in sight.
         node.GetDisplayNode().SetVisibility2DFill(False)
         node.GetDisplayNode().SetSliceIntersectionThickness(2)
@@ -89,10 +106,11 @@ class Outputs:
         return node
 
     def model(self, role: str, surface: Any, colour: Sequence[float], opacity: float) -> Node:
-        """Add a surface for the 3D view."""
+        """Add a surface for the 3D view. It is hidden, as another patient may be on view."""
         node = self._add("vtkMRMLModelNode", role)
         node.SetAndObservePolyData(surface)
         node.CreateDefaultDisplayNodes()
+        node.SetDisplayVisibility(False)
         node.GetDisplayNode().SetColor(*colour)
         node.GetDisplayNode().SetOpacity(opacity)
         node.GetDisplayNode().SetAmbient(0.15)
@@ -115,10 +133,19 @@ class Outputs:
         fill_chart(node, role.capitalize(), axes, series)
         return node
 
+    def _name(self, role: str) -> str:
+        """Return a name from which File > Save makes a file name that no other node gets."""
+        # After a .mrb has been saved, that dialog cuts names at their first dot.
+        scan = self._source.GetName().replace(".", "_")
+        others = (n for n in all_nodes() if n.GetNodeReference(SOURCE) is not self._source)
+        taken = {_in_file_names(node.GetName() or "") for node in others}
+        names = (f"{scan} {role}" if n == 1 else f"{scan} ({n}) {role}" for n in count(1))
+        return next(name for name in names if _in_file_names(name) not in taken)
+
     def _add(self, kind: str, role: str) -> Node:
         if not slicer.mrmlScene.IsNodePresent(self._source):
             raise InputError("The scan was removed from the scene during the run.")
-        name, node = f"{self._source.GetName()} {role}", getattr(slicer, kind)()
+        name, node = self._name(role), getattr(slicer, kind)()
         node.SetName(name)
         marks = {ROLE: role, RUN: self._run, GIVEN_NAME: name, RECORD: self._record}
         for key, value in marks.items():
@@ -140,22 +167,32 @@ class Outputs:
 def adding_outputs(source: Node, record: Mapping[str, Any]) -> Iterator[Outputs]:
     """Undo everything if the block fails; otherwise replace the same scan's earlier outputs.
 
-    An earlier output is kept if the user has renamed it, or if another version made it.
+    An earlier output is kept if the user has renamed it, or if another version made it. Tables
+    depend on the scan, and on what their `SEGMENTS` and `COMPARED` references lead to.
     """
-    earlier, outputs = all_nodes(), Outputs(source, record)
+    start_upkeep()
+    earlier, outputs = outputs_of(source), Outputs(source, record)
     try:
         yield outputs
+        for node in outputs.nodes.values():
+            if node.IsA("vtkMRMLTableNode"):
+                other = root_of(node.GetNodeReference(COMPARED))
+                depend_on(node, source, node.GetNodeReference(SEGMENTS), other)
     except BaseException:
         for node in outputs.nodes.values():
             remove_node(node)
         raise
+    repeated = [node for node in earlier if node.GetAttribute(ROLE) in outputs.nodes]
+    runs = {node.GetAttribute(RUN) for node in repeated} - {None}
     for node in earlier:
-        same_output = (
-            node.GetAttribute(ROLE) in outputs.nodes and node.GetNodeReference(SOURCE) is source
-        )
-        if same_output and node.GetName() == node.GetAttribute(GIVEN_NAME):
+        if (node in repeated or node.GetAttribute(RUN) in runs) and has_given_name(node):
             if version := other_version(node):
                 node.SetName(f"{node.GetName()} (SteadyCT {version})")
             else:
                 remove_node(node)
     announce_results()
+
+
+def _in_file_names(name: str) -> str:
+    """Keep what Slicer keeps of a name, on a file system that ignores case."""
+    return re.sub(r"[^A-Za-z0-9 _.()$!~#'%^{}-]", "", name).strip().lower()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -37,6 +37,8 @@ class PanelText:
     """Where each row leads, in the coordinates of the run's volumes."""
     facts: dict[str, str] = field(default_factory=dict)
     """Further remarks, by topic."""
+    more_columns: Sequence[Sequence[str]] = ()
+    """Columns that are shown on demand."""
 
     def attach(self, table: Node) -> None:
         """Keep this with a table."""
@@ -46,7 +48,9 @@ class PanelText:
     def of(cls, table: Node) -> PanelText:
         """Return what is kept with a table. Text from another version says so first."""
         if stored := table.GetAttribute(_PANEL_TEXT):
-            text = cls(**json.loads(stored))
+            # A later release may keep more.
+            known = {each.name for each in fields(cls)}
+            text = cls(**{key: value for key, value in json.loads(stored).items() if key in known})
         else:
             names = list(map(table.GetColumnName, range(table.GetNumberOfColumns())))
             summary = table.GetAttribute(_SUMMARY_OF_0_1)
@@ -62,6 +66,13 @@ class PanelText:
             )
             return replace(text, limits=[(brief, f"{brief}. {advice}"), *text.limits])
         return text
+
+
+def move_places(output: Node, motion: Any) -> None:
+    """Take the places that a table's rows lead to through a 4 x 4 matrix."""
+    if stored := json.loads(output.GetAttribute(_PANEL_TEXT) or "{}"):
+        places = [place and (motion @ [*place, 1])[:3].tolist() for place in stored["places"]]
+        output.SetAttribute(_PANEL_TEXT, json.dumps({**stored, "places": places}))
 
 
 def limits_of(warnings: Iterable[str]) -> list[tuple[str, str]]:

@@ -26,17 +26,28 @@ def set_lung_window(volume: Node) -> None:
     volume.GetDisplayNode().SetWindowLevelMinMax(*LUNG_WINDOW)
 
 
-def show_scan(scan: Node, labelmap: Node = None, models: Collection[Node] = ()) -> None:
-    """Show a scan, with any labelmap over it and `models` in 3D, and no other scan's results."""
+def show_scan(scan: Node, labelmap: Node = None) -> None:
+    """Show a scan, with any labelmap over it, and no other results."""
     leave_pair()
     is_other = root_of(scan_on_view()) is not root_of(scan)
-    slicer.util.setSliceViewerLayers(
-        background=scan, foreground=None, label=labelmap, labelOpacity=0.5, fit=is_other
-    )
+    slicer.util.setSliceViewerLayers(background=scan, foreground=None, label=labelmap, fit=is_other)
     hide_other_scans(scan)
+    show_models(())
+    refresh_legends()
+
+
+def show_models(models: Collection[Node]) -> None:
+    """Show these of SteadyCT's surfaces in 3D, and no others."""
     for node in our_displayed("vtkMRMLModelNode"):
         node.SetDisplayVisibility(node in models)
-    refresh_legends()
+
+
+def style_overlay(opacity: float, outline: bool) -> None:
+    """Set how every slice view draws its labelmap. An outline is thin, so it is drawn opaque."""
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        layers.SetLabelOpacity(1 if outline and opacity else opacity)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.SetUseLabelOutline(outline)
 
 
 def hide_other_scans(scan: Node) -> None:
@@ -44,6 +55,15 @@ def hide_other_scans(scan: Node) -> None:
     for node in (*our_displayed("vtkMRMLModelNode"), *our_displayed("vtkMRMLSegmentationNode")):
         if root_of(node) is not root_of(scan):
             node.SetDisplayVisibility(False)
+
+
+def drop_foreign_overlay(layers: Node) -> None:
+    """Take a labelmap of SteadyCT's out of a slice view that now shows another scan."""
+    scene = slicer.mrmlScene
+    scan = scene.GetNodeByID(layers.GetBackgroundVolumeID() or "")
+    labelmap = scene.GetNodeByID(layers.GetLabelVolumeID() or "")
+    if labelmap and labelmap.GetAttribute(ROLE) and root_of(labelmap) is not root_of(scan):
+        layers.SetLabelVolumeID(None)
 
 
 def refresh_legends() -> None:

@@ -1,0 +1,79 @@
+"""What a reader does with a result: look below the overlay, turn it in 3D, take the table."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import steadyct
+from Testing.gui.scenes import cells, headings, in_3d
+
+
+def test_the_overlay_can_be_switched_off_outlined_and_faded(scored, views):
+    def colourfulness():
+        return np.ptp(views["Red"].pixels()[..., :3].astype(int), axis=2)
+
+    filled = colourfulness()
+    scored.ui.opacitySlider.value = 25
+    assert colourfulness().sum() == pytest.approx(filled.sum() / 2, rel=0.05)
+    scored.ui.outlineBox.checked = True
+    assert 0 < np.count_nonzero(colourfulness()) < 0.9 * np.count_nonzero(filled)
+    scored.ui.overlayBox.checked = False
+    assert not colourfulness().any()
+    scored.ui.layerChoice.currentIndex = 1
+    assert colourfulness().any()
+
+
+@pytest.mark.parametrize("role", ["subtypes", "density mask", "anatomy map"])
+def test_the_3d_view_follows_show_in_the_labelmaps_colours(slicer, scored, output, voxels, role):
+    assert in_3d(slicer) == {"lung surface", "emphysema surface"}
+    scored.layers.choose(role)
+    assert in_3d(slicer) - {"lung surface"} == {f"{role} surface"}
+    model = output(f"{role} surface")
+    display, values = model.GetDisplayNode(), slicer.util.arrayFromModelPointData(model, "Label")
+    assert display.GetScalarVisibility()
+    assert display.GetColorNode() is output(role).GetDisplayNode().GetColorNode()
+    counts = np.bincount(voxels(role).ravel())[1:]
+    assert set(np.flatnonzero(counts > 200) + 1) <= set(values) <= set(np.flatnonzero(counts) + 1)
+
+
+def test_the_subtypes_in_3d_follow_the_significance(slicer, scored, output):
+    scored.layers.choose("subtypes")
+    points = output("subtypes surface").GetPolyData().GetNumberOfPoints()
+    scored.ui.significance.value = 0.0001
+    assert output("subtypes surface").GetPolyData().GetNumberOfPoints() != points
+    assert in_3d(slicer) == {"lung surface", "subtypes surface"}
+
+
+def test_the_density_masks_legend_has_one_row_also_after_reopening(scored, views, reopen):
+    scored.layers.choose("density mask")
+    assert views["Red"].legend_words() == ["Below -950 HU"]
+    reopen()
+    scored.layers.choose("density mask")
+    assert views["Red"].legend_words() == ["Below -950 HU"]
+
+
+def test_more_columns_come_on_demand(an_analysis, scored):
+    usual = headings(scored)
+    scored.ui.moreColumnsBox.checked = True
+    row = dict(zip(headings(scored), cells(scored)[0], strict=True))
+    scored.ui.moreColumnsBox.checked = False
+    lungs = an_analysis.regions["whole_lung"]["harmonized"]
+    assert row["Mean\nHU"] == f"{lungs['mean_hu']:.0f}"
+    assert row["LAA-910\n%"] == f"{lungs['laa910_percent']:.1f}"
+    assert row["HAA-600\n%"] == f"{lungs['haa600_percent']:.1f}"
+    assert headings(scored) == usual
+
+
+def test_the_saved_table_is_the_commands(an_analysis, scored, save_with, tmp_path):
+    steadyct.save_analysis(an_analysis, tmp_path / "command", files=["results.csv"])
+    saved = save_with(scored.ui.csvButton).read_text()
+    assert saved == (tmp_path / "command" / "results.csv").read_text()
+    assert "harmonized_haa600_percent" in next(csv.reader(saved.splitlines()))
+
+
+def test_the_histogram_has_a_line_at_the_threshold(slicer, scored, output):
+    line = output("lung histogram").GetNthPlotSeriesNode(2).GetTableNode()
+    x, y = (slicer.util.arrayFromTableColumn(line, name) for name in "xy")
+    assert (list(x), y[0]) == ([-950, -950], 0)
+    assert y[1] > 1

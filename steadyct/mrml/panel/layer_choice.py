@@ -1,0 +1,100 @@
+"""The Show list, and the overlay's switch, outline and opacity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from steadyct.mrml.panel.controls import Control, check_control
+from steadyct.mrml.panel.declarations import Layer
+from steadyct.mrml.scene.nodes import ROLE, root_of
+from steadyct.mrml.views.layers import show_models, show_scan, style_overlay
+
+Node = Any
+
+_OPACITY_PERCENT = 50
+
+
+class LayerChoice:
+    """Offers the layers that a run has, and brings the chosen one into the views."""
+
+    def __init__(self, ui: Any, layers: Sequence[Layer]) -> None:
+        self._ui, self._layers = ui, layers
+        self._offered: list[Layer] = []
+        self._outputs: dict[str, Node] = {}
+        self._table: str | None = None
+        self._isFilling = False
+        slider = ui.opacitySlider
+        self.controls = {
+            "overlay": check_control(ui.overlayBox, True),
+            "outline": check_control(ui.outlineBox),
+            "opacity": Control(
+                slider, "valueChanged(int)", lambda: slider.value, slider.setValue, _OPACITY_PERCENT
+            ),
+        }
+        ui.layerChoice.connect("currentIndexChanged(int)", self._chosen)
+        for control in self.controls.values():
+            control.widget.connect(control.signal, self._style)
+
+    @property
+    def layer(self) -> Layer | None:
+        """The chosen layer, if the run has any."""
+        return self._offered[self._ui.layerChoice.currentIndex] if self._offered else None
+
+    def offer(self, outputs: dict[str, Node], table: Node) -> None:
+        """List a run's layers. The choice stays, unless another table brings its own."""
+        role, chosen = table and table.GetAttribute(ROLE), self.layer
+        offered = [
+            each for each in self._layers if each.role in outputs and each.table in ("", role)
+        ]
+        if role != self._table:
+            chosen = next((each for each in offered if each.table), chosen)
+        self._outputs, self._table, self._isFilling = outputs, role, True
+        if offered != self._offered:
+            self._ui.layerChoice.clear()
+            self._ui.layerChoice.addItems([each.title for each in offered])
+        self._offered = offered
+        self._ui.layerChoice.currentIndex = offered.index(chosen) if chosen in offered else 0
+        self._isFilling = False
+
+    def choose(self, role: str) -> None:
+        """Choose and show the layer with this role."""
+        self._ui.layerChoice.currentIndex = [each.role for each in self._offered].index(role)
+        self.show()
+
+    def show(self) -> None:
+        """Bring the chosen layer into the slice views, and its surfaces into the 3D view."""
+        if (layer := self.layer) is None:
+            return
+        node = self._outputs[layer.role]
+        if layer.show:
+            layer.show(self._outputs)
+        elif node.IsA("vtkMRMLLabelMapVolumeNode"):
+            show_scan(root_of(node), node)
+        else:
+            show_scan(node if node.IsA("vtkMRMLVolumeNode") else root_of(node))
+        show_models(_surfaces(layer, self._outputs))
+        self._style()
+
+    def _chosen(self, *_signal: object) -> None:
+        if not self._isFilling:
+            # Whoever chooses a layer wants to see it.
+            self._ui.overlayBox.checked = True
+            self.show()
+
+    def _style(self, *_signal: object) -> None:
+        on, outline, percent = (control.get() for control in self.controls.values())
+        self._ui.outlineBox.enabled = self._ui.opacitySlider.enabled = on
+        if self._offered:
+            style_overlay(percent / 100 if on else 0, outline)
+
+
+def _surfaces(layer: Layer, outputs: dict[str, Node]) -> list[Node]:
+    roles = list(layer.surfaces)
+    if layer.in_3d and outputs[layer.role].GetImageData():
+        roles.append(own := f"{layer.role} surface")
+        if own not in outputs:
+            from steadyct.mrml.scene.surfaces import add_labelmap_surface
+
+            outputs[own] = add_labelmap_surface(own, outputs[layer.role])
+    return [outputs[role] for role in roles if role in outputs]

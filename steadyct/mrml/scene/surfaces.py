@@ -1,0 +1,85 @@
+"""Smooth surfaces around masks and labelmaps, for the 3D view."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import NDArray
+from scipy import ndimage
+from vtk.util import numpy_support
+
+from steadyct.mrml.scene.outputs import Outputs
+from steadyct.mrml.scene.placement import grid_of
+
+Node = Any
+
+FINE_MM = 2.5
+"""About four pixels of a laptop's 3D view of a chest."""
+
+# In samples. By eye, the least that hides the grid's steps.
+_SMOOTHING = 0.8
+_MARGIN = 2
+
+
+def sampling_steps(to_ras: NDArray[np.float64], spacing_mm: float) -> NDArray[np.intp]:
+    """Return every how many voxels to take along an array's axes, to be about this far apart."""
+    return np.maximum(np.rint(spacing_mm / spacing_of(to_ras)), 1).astype(np.intp)
+
+
+def spacing_of(to_ras: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the spacing along each axis of the array."""
+    return np.asarray(np.linalg.norm(to_ras[:3, :3], axis=0)[::-1])
+
+
+def surface_of(mask: NDArray[np.bool_], to_ras: NDArray[np.float64]) -> Any:
+    """Smooth a mask, and cut it at the level that keeps its volume, so that small holes count."""
+    if not mask.any():
+        return vtk.vtkPolyData()
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    padded = np.pad(mask[box], _MARGIN)
+    smooth = ndimage.gaussian_filter(padded, _SMOOTHING, output=np.float32, radius=_MARGIN)
+    rank = -int(np.count_nonzero(padded))
+    level = np.partition(smooth[smooth > 0], rank)[rank]
+    image = vtk.vtkImageData()
+    image.SetDimensions(smooth.shape[::-1])
+    image.SetOrigin(*(axis.start - _MARGIN for axis in box[::-1]))
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(smooth.ravel()))
+    contour = vtk.vtkFlyingEdges3D()
+    contour.SetInputData(image)
+    contour.SetValue(0, 0.999 * float(level))
+    contour.ComputeScalarsOff()
+    transform, placed = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
+    transform.SetMatrix(slicer.util.vtkMatrixFromArray(to_ras))
+    placed.SetTransform(transform)
+    placed.SetInputConnection(contour.GetOutputPort())
+    # A mirrored grid turns the triangles inside out.
+    outward = vtk.vtkReverseSense()
+    outward.SetReverseCells(bool(np.linalg.det(to_ras) < 0))
+    outward.SetInputConnection(placed.GetOutputPort())
+    outward.Update()
+    return outward.GetOutput()
+
+
+def add_labelmap_surface(role: str, labelmap: Node) -> Node:
+    """Add a labelmap's values to its run as one model, in the labelmap's colours."""
+    grid, pieces = grid_of(labelmap), vtk.vtkAppendPolyData()
+    steps = sampling_steps(grid, FINE_MM)
+    labels = slicer.util.arrayFromVolume(labelmap)[tuple(slice(None, None, n) for n in steps)]
+    pieces.AddInputData(vtk.vtkPolyData())
+    for value in np.unique(labels[labels > 0]):
+        piece = surface_of(labels == value, grid @ np.diag([*steps[::-1], 1.0]))
+        values = numpy_support.numpy_to_vtk(np.full(piece.GetNumberOfPoints(), value, "i2"), True)
+        values.SetName("Label")
+        piece.GetPointData().SetScalars(values)
+        pieces.AddInputData(piece)
+    pieces.Update()
+    model = Outputs.beside(labelmap).model(role, pieces.GetOutput(), (1, 1, 1), 1)
+    display = model.GetDisplayNode()
+    display.SetAndObserveColorNodeID(labelmap.GetDisplayNode().GetColorNodeID())
+    display.SetActiveScalar("Label", vtk.vtkAssignAttribute.POINT_DATA)
+    display.SetScalarRangeFlag(display.UseColorNodeScalarRange)
+    display.SetScalarVisibility(True)
+    return model
