@@ -1,7 +1,7 @@
 """The lungs, the lobes and the emphysema as a DICOM SEG (PS3.3 A.51).
 
-highdicom's `Segmentation` wants a byte for each voxel of each segment, which takes more time and
-memory than the analysis, and does not run with the NumPy of Slicer 5.10. So this uses pydicom.
+highdicom's `Segmentation` wants a byte for each voxel of each segment, takes five times the
+memory for it, and does not run with the libraries of Slicer 5.10. So this uses pydicom.
 """
 
 from __future__ import annotations
