@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,7 +107,7 @@ def showing_progress(*, orderly: bool = False) -> Iterator[Progress]:
     handler.emit = lambda record: console.out(printable(record.getMessage()), highlight=False)  # type: ignore[method-assign]
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    bar = Bar(*columns, console=console, transient=True, disable=not console.is_terminal)
+    bar = Bar(*columns, console=console, transient=True)
     task = bar.add_task("Reading", total=1)
     progress = Progress(
         lambda done, step: bar.update(task, completed=done, description=step or "Reading")
@@ -120,7 +120,7 @@ def showing_progress(*, orderly: bool = False) -> Iterator[Progress]:
     on_signal = cancel if orderly else signal.default_int_handler
     previous = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with bar:
+        with bar if console.is_terminal else nullcontext():
             yield progress
     finally:
         for number, earlier in previous.items():
