@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from steadyct.compiled import kernel
+
 PADDING = -32768
 """Stands in `Scan.hu` for every voxel that the scanner did not reconstruct."""
 
@@ -17,39 +19,68 @@ PADDING_BELOW_HU = -1500
 # Noise is correlated over two or three pixels, so its specks are smaller than four by four.
 _SPECK_PIXELS = 16
 _BLEND_REACH = 2
+"""In pixels. Cubic interpolation reaches this far."""
 _CORNER = 4
+"""In pixels. Noise never gives a square of this side one value."""
 _AIR_BELOW_HU = -900
+"""Air may be flat because it is clipped, so only denser voxels tell whether a scan is noisy."""
 
 
 def fill_value(slices: NDArray[Any]) -> float | None:
-    """Return the value that a program padded a scan with, if that could pass for tissue.
+    """Return the value that a scan is padded with, if that could pass for air or tissue.
 
-    Only padding is perfectly flat in a noisy scan. Flat air is left alone: it does no harm.
+    Only padding is perfectly flat in a noisy scan, and ends in a step.
     """
     ends = (slice(_CORNER), slice(-_CORNER, None))
     corners = np.concatenate([slices[:, rows, columns] for rows in ends for columns in ends])
     lowest, highest = corners.min(axis=(1, 2)), corners.max(axis=(1, 2))
     values, counts = np.unique(
-        lowest[(lowest == highest) & (lowest > _AIR_BELOW_HU)], return_counts=True
+        lowest[(lowest == highest) & (lowest >= PADDING_BELOW_HU)], return_counts=True
     )
     if not values.size:
         return None
     fill = values[counts.argmax()]
-    rows = slices[:: 1 + len(slices) // 8, ::4]
-    scanned = (rows[..., 1:] != fill) & (rows[..., 1:] > _AIR_BELOW_HU)
-    is_noisy = scanned.any() and np.mean((rows[..., 1:] != rows[..., :-1])[scanned]) > 0.7
-    # A drawn phantom fades into its background. Padding ends abruptly.
-    rim = (rows[..., 1:] != fill) & (rows[..., :-1] == fill) & (rows[..., :1] == fill)
-    first_in_row = rows[..., 1:][rim & (rim.cumsum(axis=-1) == 1)].astype(np.float64)
-    is_abrupt = not first_in_row.size or np.median(np.abs(first_in_row - fill)) > 5
-    return fill.item() if is_noisy and is_abrupt else None
+    rows = slices[:: 1 + len(slices) // 8, ::4].reshape(-1, slices.shape[2])
+    dense = (rows[:, 1:] != fill) & (rows[:, 1:] > _AIR_BELOW_HU)
+    is_noisy = dense.any() and np.mean((rows[:, 1:] != rows[:, :-1])[dense]) > 0.7
+    return (
+        fill.item()
+        if is_noisy and _ends_in_a_step(np.vstack([rows, rows[:, ::-1]]), fill)
+        else None
+    )
 
 
+def _ends_in_a_step(rows: NDArray[Any], fill: float) -> bool:
+    """Clipped air, and the background of a drawn phantom, rise into the body as its edge blurs."""
+    rows = rows[(rows[:, 0] == fill) & (rows != fill).any(axis=1)].astype(np.float64)
+    if not len(rows):
+        return True
+    lines, first = np.arange(len(rows)), (rows != fill).argmax(axis=1)
+    edge, beyond = rows[lines, first], rows[lines, np.minimum(first + 2, rows.shape[1] - 1)]
+    return bool(np.median(np.abs(edge - fill)) > abs(np.median(beyond - edge)))
+
+
+@kernel
 def mark_fill(plane: NDArray[np.int16], has_fill_value: NDArray[np.bool_]) -> None:
-    """Set those voxels of a slice to `PADDING` that have the fill value and join its corners."""
-    regions, _ = ndimage.label(has_fill_value)
-    in_corners = regions[[0, 0, -1, -1], [0, -1, 0, -1]]
-    plane[np.isin(regions, in_corners[in_corners > 0])] = PADDING
+    """Set those voxels of a slice to `PADDING` that have the fill value, outside the field of view.
+
+    A field of view is convex, so from any point outside it both a row and a column lead to the
+    image's border. Clipped air inside it has the same value, but no such way out.
+    """
+    height, width = plane.shape
+    is_open = np.empty(width, np.bool_)
+    for start, step in ((0, 1), (height - 1, -1)):
+        for x in range(width):
+            is_open[x] = True
+        for y in range(start, start + step * height, step):
+            filled, row = has_fill_value[y], plane[y]
+            for x in range(width):
+                is_open[x] &= filled[x]
+            for x, way in ((0, 1), (width - 1, -1)):
+                while 0 <= x < width and filled[x]:
+                    if is_open[x]:
+                        row[x] = PADDING
+                    x += way
 
 
 def mark_padding(plane: NDArray[np.int16]) -> None:
