@@ -86,3 +86,8 @@ def spread_over(count: int, most: int) -> list[int]:
     """Return up to `most` indices, evenly spread over `count` slices."""
     taken = min(count, most)
     return [int((index + 0.5) * count / taken) for index in range(taken)]
+
+
+def slabs(count: int, size: int = 8) -> list[slice]:
+    """Cut `count` slices into slabs, each small enough to stay in a core's cache."""
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.parallel import map_in_threads
+from steadyct.parallel import map_in_threads, slabs
+from steadyct.volume.blocks import block_means
 from steadyct.volume.first_look import AIR_HU, air_and_size
-from steadyct.volume.morphology import Mask, dilate, erode
+from steadyct.volume.morphology import Mask
+from steadyct.volume.padding import PADDING
 
 _TARGET_MM = (2.0, 1.5, 1.5)
-_PADDED_BELOW_HU = -1150
-_FILLING_ABOVE_AIR_HU = 400
+"""Fine enough to keep the lumen of a segmental bronchus, which is about 4 mm wide."""
+_LEVELLED_HU = 3000
+"""Only metal is denser, and sums of a few such values still fit 16 bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,8 @@ class Coarse:
     """Means over blocks of `factors` voxels. Blocks that hold padding are `padded`."""
 
     hu: NDArray[np.int16]
+    levelled: NDArray[np.int16]
+    """`hu` with air at -1000, so that a scanner's offset moves no threshold. Padding is -3000."""
     padded: Mask
     factors: tuple[int, ...]
     spacing_mm: tuple[float, ...]
@@ -40,27 +44,19 @@ class Coarse:
             min(max(round(scale * target / step), 1), length)
             for target, step, length in zip(_TARGET_MM, spacing_mm, scan_hu.shape, strict=True)
         )
-        fz, fy, fx = factors
         hu = np.empty(np.floor_divide(scan_hu.shape, factors), np.int16)
-        height, width = scan_hu.shape[1] // fy, scan_hu.shape[2] // fx
+        levelled, padded = np.empty_like(hu), np.empty(hu.shape, bool)
 
-        def shrink(z: int) -> None:
-            slab = scan_hu[z * fz : (z + 1) * fz, : height * fy, : width * fx]
-            rows = slab.reshape(fz, height, fy, -1).sum(axis=(0, 2), dtype=np.int32)
-            hu[z] = sum(rows[:, x::fx] for x in range(fx)) // (fz * fy * fx)
+        def shrink(slab: slice) -> None:
+            means = block_means(scan_hu[slab.start * factors[0] : slab.stop * factors[0]], factors)
+            hu[slab] = np.floor(means, out=means)
+            np.equal(hu[slab], PADDING, out=padded[slab])
+            means -= air_hu - AIR_HU
+            levelled[slab] = means.clip(-_LEVELLED_HU, _LEVELLED_HU, out=means)
 
-        map_in_threads(shrink, range(len(hu)))
+        map_in_threads(shrink, slabs(len(hu)))
         spacing = tuple(np.multiply(spacing_mm, factors).tolist())
-        padded = (hu < _PADDED_BELOW_HU) | _dense_filling(hu, air_hu)
-        return cls(hu, padded, factors, spacing, scan_hu.shape, air_hu, scale)
-
-    @cached_property
-    def levelled(self) -> NDArray[np.int16]:
-        """`hu` with air at -1000, so that a scanner's offset moves no threshold."""
-        levelled = self.hu.clip(-3000, 3000)
-        levelled -= np.int16(self.air_hu - AIR_HU)
-        levelled[self.padded] = -3000
-        return levelled
+        return cls(hu, levelled, padded, factors, spacing, scan_hu.shape, air_hu, scale)
 
     @property
     def adult_mm(self) -> tuple[float, ...]:
@@ -71,6 +67,11 @@ class Coarse:
     def pixel_mm2(self) -> float:
         """The area of a coarse pixel, by `adult_mm`."""
         return self.adult_mm[1] * self.adult_mm[2]
+
+    @property
+    def voxel_ml(self) -> float:
+        """The true volume of a coarse voxel."""
+        return float(np.prod(self.spacing_mm)) / 1000
 
     def sample(self, volume: NDArray[Any]) -> NDArray[Any]:
         """Return one voxel from each block of a volume that is laid out like the scan."""
@@ -85,13 +86,3 @@ class Coarse:
             counts[-1] += self.fine_shape[axis + 1] - counts.sum()
             plane = plane.repeat(counts, axis)
         return np.asarray(plane)
-
-
-def _dense_filling(hu: NDArray[np.int16], air_hu: int) -> Mask:
-    """Return corners or a frame of one value. As tissue, they would enclose the room's air."""
-    corners = hu[:, [0, 0, -1, -1], [0, -1, 0, -1]]
-    values, counts = np.unique(corners, return_counts=True)
-    value = values[counts.argmax()]
-    if value < air_hu + _FILLING_ABOVE_AIR_HU or counts.max() < max(corners.size / 2, 3):
-        return np.zeros(hu.shape, bool)
-    return dilate(erode(hu == value), 3)

@@ -7,22 +7,31 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.parallel import spread_over
+from steadyct.volume.blocks import block_means
 from steadyct.volume.morphology import between
 from steadyct.volume.padding import PADDING
 
 AIR_HU = -1000
+"""By the definition of the Hounsfield scale."""
 
 _SLICES = 9
+"""Enough to meet the widest part of the chest."""
 _CELL_MM = 3.0
+"""Means over such cells have a few HU of noise, and fit inside a trachea."""
 _AIR_READS_HU = (-1060, -890)
+"""A scanner's offset and scatter move air by tens of HU. A peak beyond this is not air."""
 _AIR_PEAK_HU = 30
+"""The width of air's peak, which ends short of healthy lung."""
 _TISSUE_ABOVE_AIR_HU = 600
+"""No aerated lung is as dense."""
 _SOFT_ABOVE_AIR_HU = (700, 1200)
-_FAT_ABOVE_AIR_HU = 865
-_MUSCLE_ABOVE_AIR_HU = 1010
+"""From below fat to above muscle."""
+_FAT_ABOVE_AIR_HU, _MUSCLE_ABOVE_AIR_HU = 865, 1010
+"""The least that each reads: about 35 HU under their usual -100 and 45 HU."""
 _SMALL_ADULT_MM2 = 42000
+"""The section of a chest that is 280 by 190 mm."""
 _SMALLEST_SCALE = 0.3
-_CROPPED_SHARE = 0.3
+"""A newborn's chest is a third as wide as an adult's."""
 
 
 def air_and_size(scan_hu: NDArray[np.int16], pixel_mm: tuple[float, ...]) -> tuple[int, float]:
@@ -31,17 +40,14 @@ def air_and_size(scan_hu: NDArray[np.int16], pixel_mm: tuple[float, ...]) -> tup
     The size is at most 1, and is 1 where the field of view is too narrow to tell.
     """
     cell = max(min(round(_CELL_MM / max(pixel_mm)), *scan_hu.shape[1:]), 1)
-    planes = scan_hu[spread_over(len(scan_hu), _SLICES)]
-    count, height, width = len(planes), planes.shape[1] // cell, planes.shape[2] // cell
-    cells = planes[:, : height * cell, : width * cell].reshape(count, height, cell, width, cell)
-    hu = cells.sum(axis=(2, 4), dtype=np.int64) // cell**2
-    scanned = (cells != PADDING).all(axis=(2, 4))
+    hu = np.floor(block_means(scan_hu[spread_over(len(scan_hu), _SLICES)], (1, cell, cell)))
+    scanned = hu != PADDING
     air_hu = _air_level(hu, scanned)
     tissue = scanned & (hu > air_hu + _TISSUE_ABOVE_AIR_HU)
     return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(pixel_mm)))
 
 
-def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
+def _air_level(hu: NDArray[np.float32], scanned: NDArray[np.bool_]) -> int:
     """Return the middle of the lowest peak. The corners may hold anything, so they are left out."""
     y, x = np.ix_(*((np.arange(n) + 0.5) / n - 0.5 for n in hu.shape[1:]))
     values = hu[scanned & (np.hypot(y, x) < 0.49)]
@@ -63,7 +69,8 @@ def _air_level(hu: NDArray[np.int64], scanned: NDArray[np.bool_]) -> int:
 def _scale(tissue: NDArray[np.bool_], scanned: NDArray[np.bool_], cell_mm2: float) -> float:
     in_plane = np.ones((1, 3, 3), bool)
     rim = scanned & ~ndimage.binary_erosion(scanned, in_plane)
-    if not rim.any() or tissue[rim].mean() > _CROPPED_SHARE:
+    # Arms and shoulders touch the rim of a full view, but along less than a third of it.
+    if not rim.any() or tissue[rim].mean() > 0.3:
         return 1.0
     thick = ndimage.binary_opening(tissue, in_plane)
     outline = between(thick, 1) | between(thick, 2) | thick
