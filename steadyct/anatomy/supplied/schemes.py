@@ -27,8 +27,11 @@ _LEFT_LOBES_FIRST = (
     Lobe.LEFT_UPPER, Lobe.LEFT_LOWER, Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE, Lobe.RIGHT_LOWER
 )  # fmt: skip
 
-_CIP_AIRWAY_TYPE = 2
-
+# From Resources/ChestConventions.xml of the Chest Imaging Platform.
+_CIP_TYPES = {
+    38: Structure.TRACHEA,
+    **dict.fromkeys((2, *range(39, 49), *range(72, 80)), Structure.AIRWAYS),
+}
 CIP_THIRDS = {**dict.fromkeys((9, 10, 11), _LEFT), **dict.fromkeys((12, 13, 14), _RIGHT)}
 """Upper, middle and lower on each side."""
 
@@ -48,8 +51,10 @@ class Scheme:
         if self.name == "cip":
             # The high byte is a tissue type, the low byte a region.
             kind, value = divmod(value, 256)
-            if kind == _CIP_AIRWAY_TYPE:
-                return Structure.AIRWAYS
+            region = self.meanings.get(value)
+            if region is Structure.AORTA and kind not in (0, 3, 50):
+                return None  # Neither "vessel" nor "artery", but "calcification" or the like.
+            return region if region is Structure.TRACHEA else _CIP_TYPES.get(kind, region)
         return self.meanings.get(value)
 
 
@@ -63,7 +68,8 @@ SCHEMES = (
         "the Chest Imaging Platform",
         {
             1: Unsided.LUNGS, 2: _RIGHT, 3: _LEFT, **dict(enumerate(Lobe, 4)), **CIP_THIRDS,
-            17: Structure.AORTA,
+            **dict.fromkeys((20, 21, 22), Unsided.LUNGS), 17: Structure.AORTA, 47: Structure.AORTA,
+            58: Structure.TRACHEA, 59: Structure.AIRWAYS, 60: Structure.AIRWAYS,
         },
         labels_more=True,
     ),
@@ -88,24 +94,33 @@ _LEVELS = {
 _SIDES = {
     **dict.fromkeys(("right", "rt", "r"), "RIGHT"), **dict.fromkeys(("left", "lt", "l"), "LEFT")
 }  # fmt: skip
-_FILLERS = {"of", "the", "and", "whole", "both", "total", "combined", "mask", "segmentation"}
-_LUNG_WORDS = {"lung", "lobe", *_SIDES, *_LEVELS, *_FILLERS}
+_FILLERS = {
+    "of", "the", "and", "whole", "both", "total", "combined", "mask", "segmentation", "seg", "label"
+}  # fmt: skip
+# For each structure, the words of which its name needs one, and those that it may have besides.
+_WORDS = {
+    Structure.AIRWAYS: (
+        {"airway", "airways", "bronchi", "bronchia", "bronchial", "bronchus", "tracheobronchial"},
+        {"trachea", "tree", "main", "central", "proximal", "other", "lumen", "lung", *_SIDES},
+    ),
+    Structure.TRACHEA: ({"trachea"}, {"lumen", "air"}),
+    Structure.AORTA: ({"aorta"}, {"a", "descending", "desc", "dsc", "thoracic", "lumen", "blood"}),
+}
 
 
 def meaning_of_name(name: str) -> Meaning | None:
-    """Return what a segment's name stands for, such as "lung_upper_lobe_left" or "Right lung"."""
+    """Return what a segment's name stands for, such as "lung_upper_lobe_left" or "Right lung".
+
+    Any other word makes it something else, as in "lung nodule", "Trachea wall" or "Aorta+5".
+    """
     spaced = re.sub("(lung|lobe)s?", r" \1 ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    words = set(re.findall("[a-z]+", spaced))
+    words = set(re.findall(r"[^\W\d_]+|\+ *\d", spaced)) - _FILLERS
     if len(short := words - {"lung", "lobe"}) == 1 and (lobe := _ABBREVIATIONS.get(min(short))):
         return lobe
-    if words & {"airway", "airways", "bronchi", "bronchia", "bronchus"} and "wall" not in words:
-        return Structure.AIRWAYS
-    if "trachea" in words:
-        return Structure.TRACHEA
-    if "aorta" in words:
-        return Structure.AORTA
-    # Any other word, as in "lung nodule" or "left lobe of liver", makes it something else.
-    if not words & {"lung", "lobe"} or not words <= _LUNG_WORDS:
+    for structure, (needed, allowed) in _WORDS.items():
+        if words & needed and words <= needed | allowed:
+            return structure
+    if not words & {"lung", "lobe"} or not words <= {"lung", "lobe", *_SIDES, *_LEVELS}:
         return None
     sides = {_SIDES[word] for word in words if word in _SIDES}
     side = sides.pop() if len(sides) == 1 else None
