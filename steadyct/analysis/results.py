@@ -62,6 +62,7 @@ class Results(Measurements):
     anatomy: dict[str, str]
     """For each structure: found, supplied or missing."""
     pleural_air_ml: Annotated[float, "mL", "Air in the pleural space, which is not scored"]
+    dense_lung_ml: Annotated[float, "mL", "Dense lung, in the lung mask or left out of it"]
     lobes: LobeRecord
     flags: list[str]
     warnings: Annotated[list[str], "", "What limits the result"]
@@ -91,6 +92,7 @@ def results_of(
         lobe_differences=_between_neighbours(regions),
         anatomy={structure.name.lower(): _origin(anatomy, structure) for structure in Structure},
         pleural_air_ml=anatomy.pleural_air_ml,
+        dense_lung_ml=anatomy.dense_lung_ml,
         lobes=_lobe_record(anatomy),
         flags=[notice.flag.code for notice in warnings],
         warnings=list(map(str, warnings)),

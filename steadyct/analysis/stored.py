@@ -86,6 +86,7 @@ def _saved_anatomy(
         chest_labels=array,
         outer_air=np.zeros(scan.coarse.hu.shape, bool),
         pleural_air_ml=record.pleural_air_ml,
+        dense_lung_ml=record.dense_lung_ml,
         lobe_sources=sources,
         fissures={name: percent for name, percent in seen.items() if percent is not None},
     )

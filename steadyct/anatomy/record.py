@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.finding.trachea import deep_lumen
+from steadyct.anatomy.lumen import deep_lumen
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
 from steadyct.flags import Notice
 from steadyct.parallel import map_in_threads, spread_over
@@ -22,7 +22,9 @@ from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Place, Scan
 
 _CUT_AREA_MM2 = 1000
+"""A section this large has more than the last centimetre of a lung beyond it."""
 _CUT_LENGTH_MM = 30
+"""A lung that only grazes the rim of the view lies along it for less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,10 @@ class Anatomy:
     """The air around the patient, on the scan's coarse grid."""
     pleural_air_ml: float = 0.0
     """Air between a lung and the chest wall. It is not part of the lungs that were found."""
+    dense_lung_ml: float = 0.0
+    """Consolidation, collapse, masses and fluid where lung should be, in the mask or not."""
+    roll_degrees: float = 0.0
+    """How far the patient lies rolled onto the left side. A roll of under 15 degrees reads 0."""
     lobe_sources: dict[Structure, str] = field(default_factory=dict)
     """For each lung that has lobes, "found" or "supplied"."""
     fissures: dict[str, float] = field(default_factory=dict)
@@ -66,7 +72,7 @@ class Anatomy:
     @cached_property
     def lobes_image(self) -> sitk.Image | None:
         """The lobes on the original grid, with their segment names; None if there are none."""
-        return self.lobe_map and self.lobe_map.image()
+        return None if self.lobe_map is None else self.lobe_map.image()
 
     @property
     def lobe_map(self) -> VoxelMap | None:
@@ -111,9 +117,7 @@ class Anatomy:
         """Return the aorta, or the core of the trachea, in one slice."""
         inside: Mask = self.labels[index] == structure.value
         if structure == Structure.TRACHEA and structure in self.supplied:
-            return deep_lumen(
-                self.scan.hu[index], inside, self.scan.pixel_mm, self.scan.coarse.air_hu
-            )
+            return deep_lumen(self.scan, index, inside)
         return inside
 
     def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:

@@ -7,20 +7,20 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from steadyct.anatomy.finding.automatic import label_structures
-from steadyct.anatomy.finding.body import Body, find_body
+from steadyct.anatomy.dense import dense_lung_ml
+from steadyct.anatomy.finding.automatic import find
+from steadyct.anatomy.finding.body import find_body
 from steadyct.anatomy.finding.orientation import flipped_axes, turned_axes
+from steadyct.anatomy.geometry import doubted_orientation
 from steadyct.anatomy.lobes.find import with_lobes
-from steadyct.anatomy.plausibility import checked_whole, refuse_geometry
+from steadyct.anatomy.plausibility import checked_whole
 from steadyct.anatomy.record import Anatomy, count_labels
-from steadyct.anatomy.structures import LUNGS, is_lung
-from steadyct.anatomy.supplied.parts import Ground
+from steadyct.anatomy.structures import LUNGS, Structure, is_lung
+from steadyct.anatomy.supplied.merge import with_supplied
 from steadyct.anatomy.supplied.read import read_supplied
 from steadyct.options import LABEL_SCHEME
 from steadyct.progress import Progress
 from steadyct.volume.scan import Scan
-
-_WHOLE_CHEST_MM = 280
 
 
 def segment(
@@ -53,37 +53,25 @@ def find_anatomy(
     progress = progress.part(0, 1, "Finding the anatomy")
     coarse = scan.coarse
     body = find_body(coarse, progress.part(0.05, 0.25))
-    if fault := turned_axes(coarse, body):
-        refuse_geometry(scan, f"{fault}, so its orientation is not what the header says")
-    found, pleural = label_structures(scan, coarse, body, progress.part(0.25, 0.85))
-    if fault := flipped_axes(coarse, body, is_lung(coarse.sample(found))):
-        refuse_geometry(scan, fault)
-    pleural_ml = float(np.count_nonzero(pleural) * np.prod(coarse.spacing_mm) / 1000)
-    anatomy = Anatomy(
-        scan, found, None, frozenset(), count_labels(found), found, body.outer_air, pleural_ml
-    )
+    given: frozenset[Structure] = frozenset()
+    drawn = np.zeros(coarse.hu.shape, np.uint8)
     if segmentation is not None:
-        anatomy = _with_supplied(
-            anatomy, body, segmentation, label_scheme, progress.part(0.85, 0.95)
-        )
-    return replace(anatomy, warnings=checked_whole(anatomy, body))
-
-
-def _with_supplied(
-    found: Anatomy, body: Body, segmentation: sitk.Image, label_scheme: str, progress: Progress
-) -> Anatomy:
-    scan, coarse = found.scan, found.scan.coarse
-    midline = (body.midline + 0.5) * coarse.factors[2]
-    wide = scan.hu.shape[2] * scan.pixel_mm[1] > _WHOLE_CHEST_MM
-    sure = all(map(found.has, LUNGS)) and "side" not in found.incomplete
-    ground = Ground(scan, coarse.air_hu, midline if wide or sure else None)
-    supplied = read_supplied(ground, segmentation, label_scheme, progress)
-    labels = supplied.completed(found.labels, midline)
-    return replace(
-        found,
-        labels=labels,
-        counts=count_labels(labels),
-        supplied=supplied.structures,
-        lobes=supplied.lobes,
-        lobe_sources={side: "supplied" for side in LUNGS if side in supplied.lungs_with_lobes},
-    )
+        supplied = read_supplied(scan, body, segmentation, label_scheme, progress.part(0.25, 0.35))
+        given, (drawn, _) = supplied.structures, supplied.on_coarse_grid(coarse)
+    doubts = doubted_orientation(scan, turned_axes(coarse, body), given)
+    found = find(scan, body, given, drawn, progress.part(0.35, 0.85))
+    anatomy = Anatomy(
+        scan, found.labels, None, frozenset(), count_labels(found.labels), found.labels,
+        body.outer_air, found.pleural_air_ml, roll_degrees=body.frame.roll_degrees,
+    )  # fmt: skip
+    if segmentation is not None:
+        anatomy = with_supplied(anatomy, found, supplied, body, progress.part(0.85, 0.95))
+    chest = coarse.sample(anatomy.chest_labels)
+    doubts = doubts or doubted_orientation(scan, flipped_axes(coarse, body, is_lung(chest)), given)
+    if given & {*LUNGS}:
+        # Supplied lungs may hold consolidation that no search would find.
+        scored = coarse.sample(anatomy.labels)
+        np.copyto(chest, scored, where=(chest == 0) & is_lung(scored))
+    anatomy = replace(anatomy, dense_lung_ml=dense_lung_ml(coarse, body.frame, chest))
+    warnings = (*doubts, *checked_whole(anatomy, body, chest), *anatomy.warnings)
+    return replace(anatomy, warnings=warnings)

@@ -116,7 +116,7 @@ def test_unusable_segmentations_are_refused_with_the_reason(a_chest):
         (named(("Trachea", 4)), "does not hold air"),
         (named(("Trachea", 1)), "too wide"),
         (named(("Right lung", 2), ("Left lung", 1)), "patient's right"),
-        (named(("Segment_1", 1)), "No segment is named"),
+        (named(("Tumour", 1)), "No segment is named.*--label-scheme"),
         (like(a_chest.image, np.array([0, 2, 1, 3, 4, 5], np.uint8)[truth]), "fit none"),
     ):
         with pytest.raises(InputError, match=reason):

@@ -12,6 +12,7 @@ from steadyct.anatomy.finding.tracks import Track, best_track, ring_steps
 from steadyct.compiled import kernel
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.blocks import block_means
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
 from steadyct.volume.morphology import Mask, dilate
@@ -20,7 +21,7 @@ _RINGS_MM = np.arange(3.5, 23.1, 1.5)
 _FIRST_RADIUS = 3
 _STEP_MM = 5.0
 _ACROSS_MM = 70
-_LUNG_AREA_MM2 = 1000
+_ARCH_BELOW_APEX_MM = 25
 _BLOOD_HU = (-25, 700)
 _EVEN_HU = 25.0
 _NOISE_SLACK = 3
@@ -44,24 +45,26 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     """Return the core of the descending aorta, clear of its wall; empty if there is none."""
     aorta = np.zeros_like(body.inner_air)
     dz, dy, dx = coarse.adult_mm
-    by_row = np.count_nonzero(body.deep_air, axis=2)
-    levels = np.flatnonzero(by_row.sum(axis=1) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
+    levels, by_row, midline = body.lung_levels, body.footprint.sum(axis=1), body.frame.column
     if not levels.size:
         return aorta
     step = max(round(_STEP_MM / dz), 1)
-    firsts = range(levels[0], levels[-1] + 1, step)
-    left, right = (max(round(body.midline + k * (_ACROSS_MM + 25) / dx), 0) for k in (-1, 1))
-    slabs = np.array(
-        [coarse.levelled[z : z + step, :, left : right + 1].mean(0, np.float32) for z in firsts]
-    ).clip(-200, 1000)
-    fine = np.array([_smoothed(slab, 0.7) for slab in slabs])
-    canal = find_canal(fine, (dy, dx), by_row.sum(axis=0), body.midline - left)
+    has_apex = levels[-1] < len(aorta) - 1 and np.ptp(levels) * dz > _ARCH_BELOW_APEX_MM
+    firsts = range(levels[0], levels[-1] + 1 - has_apex * int(_ARCH_BELOW_APEX_MM / dz), step)
+    left, right = (max(round(midline + k * (_ACROSS_MM + 25) / dx), 0) for k in (-1, 1))
+
+    def averaged(first: int) -> tuple[Floats, Floats]:
+        planes = body.frame.upright(coarse.levelled[first : first + step])[..., left : right + 1]
+        slab = block_means(planes, (len(planes), 1, 1))[0].clip(-200, 1000)
+        return slab, _smoothed(slab, 0.7)
+
+    slabs, fine = map(np.array, zip(*map_in_threads(averaged, firsts), strict=True))
+    canal = find_canal(fine, (dy, dx), by_row, midline - left)
     if canal is None:
         # Between two lungs the spine's place is known well enough; beside one, it is not.
-        if not _has_lung_on_both_sides(body):
+        if not body.has_lung_on_both_sides:
             return aorta
-        usual = (usual_canal_row(by_row.sum(axis=0), dy), body.midline - left)
-        canal = np.tile(usual, (len(slabs), 1))
+        canal = np.tile((usual_canal_row(by_row, dy), midline - left), (len(slabs), 1))
     rings = ring_steps(_RINGS_MM, (dy, dx))
 
     def score(index: int) -> tuple[Floats, Floats, Floats]:
@@ -79,6 +82,7 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     track = best_track(gains, max(round(0.5 * step * dz / dx), 1))
     if len(track) < min(max(3, len(slabs) // 6), len(slabs)) or not _is_blood(track, gains, blood):
         return aorta
+    track = _up_to_the_arch(track, gains, radii)
     y, x = np.ogrid[: fine.shape[1], : fine.shape[2]]
     radius = ndimage.median_filter([radii[place] for place in track], 5, mode="nearest")
     usual = np.median([blood[place] for place in track])
@@ -92,15 +96,7 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
         foreign = dilate(np.abs(fine[slab] - level) > _FOREIGN_HU + level / 4, 1, (0, 1))
         core = (distance < _CORE * size) & ~foreign
         aorta[firsts[slab] : firsts[slab] + step, :, left : right + 1] = core
-    return aorta
-
-
-def _has_lung_on_both_sides(body: Body) -> bool:
-    """Whether the midline runs between the backs of two lungs, and not through the edge of one."""
-    behind = np.count_nonzero(body.deep_air[:, int(body.middle_row) :], axis=(0, 1))
-    middle = int(body.midline)
-    smaller = min(behind[: middle + 1].max(), behind[middle:].max())
-    return bool(behind[middle] < 0.5 * smaller and smaller > 0.2 * behind.max())
+    return body.frame.as_scanned(aorta)
 
 
 def _smoothed(plane: Floats, sigma: float) -> Floats:
@@ -116,6 +112,16 @@ def _place_gains(shape: tuple[int, ...], canal: Floats, dy: float, dx: float) ->
     gains = -_MIN_SCORE - away / 40 - _RIGHT_SIDE_COST * (-leftward / 15).clip(0, 1)
     in_spine = (np.hypot(ahead.clip(0), leftward) < _VERTEBRA_MM) | (ahead < -_VERTEBRA_MM)
     return np.where(in_spine, -1, gains).astype(np.float32)
+
+
+def _up_to_the_arch(track: Track, gains: Floats, radii: Floats) -> Track:
+    """Drop the end of a track that has run on into the oesophagus or an artery of the neck.
+
+    The aorta widens up to its arch, and whatever lies above that is narrower or fainter.
+    """
+    gain, radius = (np.array([values[place] for place in track]) for values in (gains, radii))
+    support = np.where(radius > 0.8 * np.median(radius), gain - _MIN_GAIN / 2, -_MIN_GAIN)
+    return track[: int(support.cumsum().argmax()) + 1]
 
 
 def _is_blood(track: Track, gains: Floats, blood: Floats) -> bool:

@@ -1,9 +1,10 @@
-"""Finding all structures on the coarse grid, and drawing them on the scan's own."""
+"""Finding structures unaided. The rest of the package knows this search only by `find`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,80 +12,93 @@ from numpy.typing import NDArray
 from steadyct.anatomy.finding.airways import grow_airways
 from steadyct.anatomy.finding.aorta import find_aorta
 from steadyct.anatomy.finding.body import Body
-from steadyct.anatomy.finding.lungs import find_lungs
-from steadyct.anatomy.finding.trachea import deep_lumen, find_trachea
-from steadyct.anatomy.structures import Structure
-from steadyct.parallel import map_in_threads
+from steadyct.anatomy.finding.chest import Chest
+from steadyct.anatomy.finding.drawing import Sketch
+from steadyct.anatomy.finding.lungs import are_whole_lungs, find_lungs, with_vessels
+from steadyct.anatomy.finding.pleura import find_pleural_air
+from steadyct.anatomy.finding.trachea import find_trachea
+from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.parallel import meanwhile
 from steadyct.progress import Progress
 from steadyct.volume.coarse import Coarse
-from steadyct.volume.filters import box_taps, filter_plane
 from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate, erode
-from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 
-_SURFACE_ABOVE_AIR_HU = 500
-_FILLED_HU = 60
-_PLEURAL_AIR = 7
-_UNSURE = 8
+_FOAM_HU = 60
+"""A trachea this much denser than the lungs holds no air, but a phantom's foam."""
 
 
-def label_structures(
-    scan: Scan, coarse: Coarse, body: Body, progress: Progress
-) -> tuple[NDArray[np.uint8], Mask]:
-    """Return a `Structure` or 0 for each voxel of the scan, and pleural air on the coarse grid."""
-    # Labelling connected parts keeps to one thread, so the aorta is found meanwhile.
-    searches: list[Callable[[Coarse, Body, Progress], NDArray[Any]]] = [_air_zones, find_aorta]
-    zones, aorta = map_in_threads(
-        lambda search: search(coarse, body, progress.silent()), searches, progress.part(0, 0.75)
-    )
-    pleural = zones == _PLEURAL_AIR
-    zones[pleural] = 0
-    pleural &= body.inner_air
-    zones[aorta] = Structure.AORTA
-    labels = np.zeros(scan.hu.shape, np.uint8)
+@dataclass(frozen=True, eq=False)
+class Found:
+    """`labels` holds a `Structure` for each voxel of the scan, among those that were `sought`."""
 
-    def draw(index: int) -> None:
-        zone = coarse.enlarge(zones, index)
-        box = bounding_box(zone > 0, 1)
-        hu, zone = scan.hu[index][box], zone[box]
-        if hu.size:
-            is_air = (
-                filter_plane(hu - np.float32(coarse.air_hu), *[box_taps(1)] * 2)
-                < _SURFACE_ABOVE_AIR_HU
-            )
-            kept = ((zone < _UNSURE) | is_air) & (hu != PADDING)
-            labels[index][box] = (zone & (_UNSURE - 1)) * kept
-        lumen = labels[index] == Structure.TRACHEA.value
-        if lumen.any():
-            labels[index][
-                lumen & ~deep_lumen(scan.hu[index], lumen, scan.pixel_mm, coarse.air_hu)
-            ] = 0
-
-    map_in_threads(draw, range(len(labels)), progress.part(0.75, 1))
-    return labels, pleural
+    labels: NDArray[np.uint8]
+    sought: frozenset[Structure]
+    airways: Mask
+    """The lumen of the trachea and the bronchi, on the coarse grid."""
+    pleural_air_ml: float
 
 
-def _air_zones(coarse: Coarse, body: Body, progress: Progress) -> NDArray[np.uint8]:
-    """Label lungs and airways. Near a surface a label is unsure, and the scan's voxels decide."""
-    trachea, seeds = find_trachea(coarse, body)
-    progress.report(0.1)
-    airways = grow_airways(coarse, body.inner_air, seeds)
-    lungs, pleural = find_lungs(coarse, body, airways, progress)
-    if _is_filled(coarse, trachea, lungs > 0):
-        trachea[:] = airways[:] = False
+def find(
+    scan: Scan, body: Body, given: Collection[Structure], drawn: NDArray[np.uint8],
+    progress: Progress,
+) -> Found:  # fmt: skip
+    """Find what is not `given`. `drawn` holds the given structures on the coarse grid.
+
+    Given lungs are sought too if they leave lung out or hold other air, to tell how much.
+    """
+    coarse, sought = scan.coarse, set(Structure) - set(given)
+    sketch = Sketch(np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool))
+    seek_aorta = partial(find_aorta, coarse, body, progress.silent())
+    with meanwhile(seek_aorta if Structure.AORTA in sought else lambda: None) as aorta:
+        if not sought & {Structure.TRACHEA, Structure.AIRWAYS}:
+            trachea, airways = (drawn == s.value for s in (Structure.TRACHEA, Structure.AIRWAYS))
+            airways |= trachea
+        else:
+            trachea, seeds = find_trachea(coarse, body)
+            airways = grow_airways(coarse, body.inner_air, seeds)
+            sought |= {Structure.TRACHEA, Structure.AIRWAYS}
+        progress.report(0.15)
+        chest = Chest.of(coarse, body, airways)
+        if not sought & {*LUNGS} and are_whole_lungs(drawn[chest.box], chest):
+            pleural = find_pleural_air(chest, drawn[chest.box] * chest.air)
+        else:
+            pleural = _sketch_lungs(sketch, coarse, chest, progress.part(0.15, 0.7))
+            sought |= {*LUNGS}
+        if Structure.TRACHEA in sought and not _is_foam(coarse, trachea, chest):
+            _sketch_airways(sketch, trachea, airways)
+        if (core := aorta()) is not None:
+            sketch.add(Structure.AORTA, core, is_sure=True)
+    labels = sketch.drawn(scan, progress.part(0.8, 1))
+    pleural_ml = np.count_nonzero(pleural & chest.air) * coarse.voxel_ml
+    return Found(labels, frozenset(sought), airways, pleural_ml)
+
+
+def _sketch_lungs(sketch: Sketch, coarse: Coarse, chest: Chest, progress: Progress) -> Mask:
+    """Add the lungs, with their small vessels and bullae, and return any pleural air."""
+    if not chest.air.any():
+        return chest.air
+    sides, gas = find_lungs(chest, progress)
+    pleural = find_pleural_air(chest, sides)
+    lungs = with_vessels(sides, chest.airways | pleural | gas)
+    # The surface lies within a coarse voxel of where it was found.
     axes = ALL_AXES if coarse.factors[0] > 1 else ALL_AXES[1:]
-    zones = dilate(lungs, 1, axes)
-    zones += ((zones > 0) & ~erode(lungs > 0, 1, axes)) * np.uint8(_UNSURE)
-    zones[pleural] = _PLEURAL_AIR
-    zones[dilate(airways)] = Structure.AIRWAYS + _UNSURE
+    sketch.labels[chest.box] = dilate(lungs, 1, axes) * ~pleural
+    sketch.is_sure[chest.box] = erode(lungs > 0, 1, axes)
+    return pleural
+
+
+def _sketch_airways(sketch: Sketch, trachea: Mask, airways: Mask) -> None:
+    box = bounding_box(airways | trachea, 3)
+    near = Sketch(sketch.labels[box], sketch.is_sure[box])
+    near.add(Structure.AIRWAYS, dilate(airways[box]), is_sure=False)
     # The trachea is a reference for air, so its rim, which the wall blurs into, stays unlabelled.
-    box = bounding_box(trachea, 3)
-    zones[box][dilate(trachea[box], 3) & (lungs[box] == 0)] = 0
-    zones[trachea] = Structure.TRACHEA
-    return zones
+    near.labels[dilate(trachea[box], 3) & ~dilate(near.is_sure)] = 0
+    near.add(Structure.TRACHEA, trachea[box], is_sure=True)
 
 
-def _is_filled(coarse: Coarse, trachea: Mask, lungs: Mask) -> bool:
-    """Whether the trachea is denser than the lungs, as a phantom's foam is, and so holds no air."""
-    lumen, lung = coarse.hu[erode(trachea)], coarse.hu[:, ::4, ::4][lungs[:, ::4, ::4]]
-    return bool(lumen.size and lung.size and np.median(lumen) > np.median(lung) + _FILLED_HU)
+def _is_foam(coarse: Coarse, trachea: Mask, chest: Chest) -> bool:
+    box = bounding_box(trachea, 1)
+    lumen = coarse.levelled[box][erode(trachea[box])]
+    lung = chest.hu[:, ::4, ::4][chest.air[:, ::4, ::4]]
+    return bool(lumen.size and lung.size and np.median(lumen) > np.median(lung) + _FOAM_HU)

@@ -1,4 +1,4 @@
-"""Telling the air inside the body from the air around it."""
+"""Telling the air inside the body from the air around it, and how the patient lies."""
 
 from __future__ import annotations
 
@@ -8,91 +8,168 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.parallel import map_in_threads
+from steadyct.anatomy.densities import AERATED_BELOW_HU, BONE_ABOVE_HU, PARENCHYMA_HU
+from steadyct.anatomy.finding.frame import Frame, find_roll
+from steadyct.parallel import map_in_threads, slabs, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.blocks import block_means
 from steadyct.volume.coarse import Coarse
-from steadyct.volume.morphology import Mask, Pieces, between, dilate, erode
+from steadyct.volume.morphology import Mask, between, dilate, erode
+from steadyct.volume.pieces import Pieces
 
-AERATED_BELOW_HU = -400
+LUNG_SECTION_MM2 = 1000
+"""The apex of a lung exceeds this within a centimetre, and no airway or oesophagus does."""
 
-_PARENCHYMA_HU = (-930, -550)
 _EMPHYSEMA_HU = -965
-_WHOLE_LUNG_HU = -950
-_MIN_ENCLOSED = np.array([0.5, 0.15, 0.85, 0.4])
-"""For air that is closed in or open to the rim, each when unlike and like lung."""
-_MIN_CONTACT_MM2 = 1000
-_MIN_BODY_SHARE = 0.08
-_SPINE_WITHIN_MM = 50
+"""The mean of one section of a lung, even in severe emphysema, is above this."""
+_MIN_ENCLOSED = np.array([[0.5, 0.15], [0.85, 0.4]])
+"""The share of a piece of air that must have body on both sides: by whether the piece reaches the
+rim of the view (row), and whether it is as dense as lung. Chosen on the development scans, cropped.
+"""
 _HALF_WIDTH_MM = 150
+"""Of an adult's chest."""
 _WALL_MM = 17
-_SLAB = 8
-_OUTER, _UNSURE, _INNER, _LUNG = range(1, 5)
+"""Skin, fat and muscle are at least this thick over most of an adult's lungs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """`inner_air` holds lungs, airways and gas; `midline` and `middle_row` are coarse indices."""
+    """The patient on the coarse grid. `inner_air` holds lungs, airways and gas."""
 
     inner_air: Mask
-    deep_air: Mask
-    """The bulk of the inner air, without any in the chest wall: roughly where the lungs are."""
     outer_air: Mask
+    like_lung: Mask
+    """Air whose section is as dense as a lung's, inside the body or not."""
     under_skin: Mask
     """The outer air, and the layer of the body that lies outside the ribs of most adults."""
-    midline: float
-    middle_row: float
+    sections_mm2: NDArray[np.float64]
+    """In each slice, the area of the inner air beneath that layer: roughly that of the lungs."""
+    footprint: NDArray[np.int32]
+    """The same air summed over the slices, and turned upright."""
+    frame: Frame
+
+    @property
+    def lung_levels(self) -> NDArray[np.intp]:
+        """The slices that hold lung, or as much gas."""
+        return np.flatnonzero(self.sections_mm2 > LUNG_SECTION_MM2)
+
+    @property
+    def room_air(self) -> Mask:
+        """The outer air, short of any that may be a lung which the field of view cuts open."""
+        return self.outer_air > self.like_lung
+
+    @property
+    def has_lung_on_both_sides(self) -> bool:
+        """Whether the midline runs between the backs of two lungs, and not through one's edge."""
+        behind = self.footprint[max(int(self.frame.row), 0) :].sum(axis=0)
+        middle = int(np.clip(self.frame.column, 0, len(behind) - 1))
+        smaller = min(behind[: middle + 1].max(), behind[middle:].max())
+        return bool(behind[middle] < 0.5 * smaller and smaller > 0.2 * behind.max())
 
 
 def find_body(coarse: Coarse, progress: Progress) -> Body:
     """Find the air that the body encloses, also where the field of view cuts a lung open."""
-    levelled = coarse.levelled
-    kinds = np.empty(levelled.shape, np.uint8)
+    inner, outer, like_lung, under_skin = np.empty((4, *coarse.hu.shape), bool)
+    parts = slabs(len(inner))
 
-    def split(first: int) -> NDArray[np.intp]:
-        slab = slice(first, first + _SLAB)
-        hu, padded = levelled[slab], coarse.padded[slab]
-        air = (hu < AERATED_BELOW_HU) & ~padded
-        # Clothes are too thin to survive erosion, and the table leaves only small pieces.
-        thick = Pieces.of(erode(hu >= AERATED_BELOW_HU, 2)[:, ::2, ::2])
-        solid = thick.paint(thick.sizes() > _MIN_BODY_SHARE * thick.sizes().max())
-        spanned = (between(solid, 1) | between(solid, 2)).repeat(2, 1).repeat(2, 2)
-        rim = dilate(padded)
+    def split(slab: slice) -> NDArray[np.int32]:
+        hu, rim = coarse.levelled[slab], dilate(coarse.padded[slab])
         rim[:, [0, -1]] = rim[:, :, [0, -1]] = True
-        pieces = Pieces.of(air, by_slice=True)
-        is_open = np.zeros(pieces.count + 1, bool)
-        is_open[pieces.labels[rim]] = True
-        enclosed = pieces.mean(pieces.at(spanned[:, : hu.shape[1], : hu.shape[2]]))
-        density = pieces.mean(pieces.at(hu), pieces.at(erode(air, 2)))
-        lung_like = (density > _PARENCHYMA_HU[0]) & (density < _PARENCHYMA_HU[1])
-        is_inner = enclosed > _MIN_ENCLOSED[2 * is_open + lung_like]
-        maybe_lung = (density > _EMPHYSEMA_HU) & (density < _PARENCHYMA_HU[1])
-        kinds[slab] = pieces.paint(
-            np.select(
-                [is_inner & maybe_lung, is_inner, maybe_lung], [_LUNG, _INNER, _UNSURE], _OUTER
-            ).astype(np.uint8)
-        )
-        within = (hu >= AERATED_BELOW_HU) | (kinds[slab] >= _INNER)
-        return np.array([within.sum(axis=0), (within & rim).sum(axis=0)])
+        tissue = hu >= AERATED_BELOW_HU
+        air = ~(tissue | coarse.padded[slab])
+        inner[slab], like_lung[slab] = _enclosed_air(hu, air, tissue, rim)
+        np.greater(air, inner[slab], out=outer[slab])
+        within = tissue | inner[slab]
+        return np.array([_summed(within), _summed(within & rim), _summed(rim & (air | tissue))])
 
-    shadow, cut = np.sum(map_in_threads(split, range(0, len(kinds), _SLAB), progress), axis=0)
-    inner = kinds >= _INNER
-    # Where little wall is in view, lung is known by going on from lung in the next slice.
-    contact = (kinds == _UNSURE) & dilate(kinds == _LUNG, 1, (0,))
-    if np.count_nonzero(contact) * coarse.pixel_mm2 > _MIN_CONTACT_MM2:
-        unsure = Pieces.of(kinds == _UNSURE)
-        touching_mm2 = unsure.mean(unsure.at(contact)) * unsure.sizes() * coarse.pixel_mm2
-        density = unsure.mean(unsure.at(levelled), unsure.at(erode(kinds == _UNSURE, 2)))
-        inner |= unsure.paint((touching_mm2 > _MIN_CONTACT_MM2) & (density > _WHOLE_LUNG_HU))
-    row, column = (
-        float(profile @ np.arange(len(profile)) / max(profile.sum(), 1))
-        for profile in (shadow.sum(axis=1), shadow.sum(axis=0))
+    def peel(slab: slice) -> tuple[list[int], NDArray[np.int32]]:
+        under_skin[slab] = _under_skin(outer[slab], coarse.adult_mm[2])
+        deep = erode(inner[slab] > under_skin[slab])
+        return [int(np.count_nonzero(plane)) for plane in deep], _summed(deep)
+
+    shadow, cut, rim = np.sum(map_in_threads(split, parts, progress.part(0, 0.7)), axis=0)
+    _follow_open_lung(coarse, inner, outer, like_lung)
+    areas, footprints = zip(*map_in_threads(peel, parts, progress.part(0.7, 1)), strict=True)
+    sections, footprint = np.concatenate(areas) * coarse.pixel_mm2, np.sum(footprints, axis=0)
+    row, column = ndimage.center_of_mass(shadow + 1e-9)
+    frame = Frame(
+        row,
+        column,
+        coarse.adult_mm[1:],
+        _roll(coarse, footprint, shadow, cut.sum() / max(rim.sum(), 1)),
     )
-    outer, pixel_mm = (kinds > 0) & ~inner, coarse.adult_mm[2]
-    under_skin = _under_skin(outer, pixel_mm)
-    deep = erode(inner & ~under_skin)
-    moved = _towards_cut(column, shadow.sum(axis=0), cut.sum(axis=0), pixel_mm)
-    midline = _spine_gap(deep, column, pixel_mm) or _spine_gap(deep, moved, pixel_mm) or moved
-    return Body(inner, deep, outer, under_skin, midline, row)
+    frame = frame.moved_left(_midline_mm(frame, *frame.upright(np.array([footprint, shadow, cut]))))
+    return Body(inner, outer, like_lung, under_skin, sections, frame.upright(footprint), frame)
+
+
+def _summed(mask: Mask) -> NDArray[np.int32]:
+    """Count a slab's voxels through its slices, which are few enough for one byte."""
+    return np.asarray(mask.view(np.uint8).sum(axis=0, dtype=np.uint8), np.int32)
+
+
+def _enclosed_air(hu: NDArray[np.int16], air: Mask, tissue: Mask, rim: Mask) -> tuple[Mask, Mask]:
+    """Return the air that each slice shows to be inside, and the air that is as dense as lung."""
+    # Clothes are too thin to survive erosion, and the table leaves only small pieces.
+    thick = Pieces.of(erode(tissue, 2)[:, ::2, ::2])
+    solid = thick.paint(thick.sizes > 0.08 * thick.sizes.max())
+    spanned = _doubled(between(solid, 1) | between(solid, 2), hu.shape)
+    pieces = Pieces.of(air, by_slice=True)
+    density = pieces.mean(hu, erode(air, 2))
+    is_aerated = density < PARENCHYMA_HU[1]
+    is_parenchyma = is_aerated & (density > PARENCHYMA_HU[0])
+    least = _MIN_ENCLOSED[1 * (pieces.sum(rim) > 0), 1 * is_parenchyma]
+    return pieces.paint(pieces.mean(spanned) > least), pieces.paint(
+        is_aerated & (density > _EMPHYSEMA_HU)
+    )
+
+
+def _follow_open_lung(coarse: Coarse, inner: Mask, outer: Mask, like_lung: Mask) -> None:
+    """Where little wall is in view, lung is known by going on from lung in the next slice."""
+    unsure = like_lung & outer
+    contact = dilate(like_lung & inner, 1, (0,))
+    contact &= unsure
+    if np.count_nonzero(contact) * coarse.pixel_mm2 > LUNG_SECTION_MM2:
+        pieces = Pieces.of(unsure)
+        touches = pieces.sum(contact) * coarse.pixel_mm2 > LUNG_SECTION_MM2
+        # Over many slices, lung is denser than its darkest section.
+        lung = pieces.paint(touches & (pieces.mean(coarse.levelled, erode(unsure, 2)) > -950))
+        inner |= lung
+        outer &= ~lung
+
+
+def _under_skin(outer_air: Mask, pixel_mm: float) -> Mask:
+    near = outer_air[:, ::2, ::2]
+    # Crosses and squares in turn make a nearly round margin.
+    for step in range(round(_WALL_MM / (2 * pixel_mm))):
+        near = dilate(dilate(near, 1, (1,)), 1, (2,)) if step % 2 else dilate(near)
+    return _doubled(near, outer_air.shape)
+
+
+def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    """Undo `[:, ::2, ::2]`. Multiplying by 0x0101 repeats each byte, faster than `repeat` does."""
+    wide = (mask.astype(np.uint16, order="C") * np.uint16(0x0101)).view(bool)
+    return wide.repeat(2, 1)[:, : shape[1], : shape[2]]
+
+
+def _roll(
+    coarse: Coarse, air: NDArray[np.int32], shadow: NDArray[np.int32], cut_share: float
+) -> float:
+    sample = spread_over(len(coarse.hu), 24)
+    bone, padded = _summed(coarse.levelled[sample] > BONE_ABOVE_HU), _summed(coarse.padded[sample])
+    # Cells of about 6 mm are enough, and sixteen times as quick.
+    cells = block_means(np.array([air, shadow, bone, padded], np.int16), (1, 4, 4))
+    cell_mm = tuple(4 * mm for mm in coarse.adult_mm[1:])
+    return find_roll(cells[:3], cells[3] < len(sample) / 2, cell_mm, cut_share) if cells.size else 0
+
+
+def _midline_mm(
+    frame: Frame, air: NDArray[np.int32], shadow: NDArray[np.int32], cut: NDArray[np.int32]
+) -> float:
+    """Return how far left of the body's centre the midline lies, from upright pictures."""
+    pixel_mm, centre = frame.pixel_mm[1], frame.column
+    moved = _towards_cut(centre, shadow.sum(axis=0), cut.sum(axis=0), pixel_mm)
+    midline = _spine_gap(air, centre, pixel_mm) or _spine_gap(air, moved, pixel_mm) or moved
+    return (midline - centre) * pixel_mm
 
 
 def _towards_cut(
@@ -107,22 +184,12 @@ def _towards_cut(
     return float(np.clip(moved, 0, len(shadow) - 1))
 
 
-def _under_skin(outer_air: Mask, pixel_mm: float) -> Mask:
-    near = outer_air[:, ::2, ::2]
-    # Crosses and squares in turn make a nearly round margin.
-    for step in range(round(_WALL_MM / (2 * pixel_mm))):
-        near = dilate(dilate(near, 1, (1,)), 1, (2,)) if step % 2 else dilate(near)
-    return np.asarray(near.repeat(2, 1).repeat(2, 2)[:, : outer_air.shape[1], : outer_air.shape[2]])
-
-
-def _spine_gap(inner_air: Mask, centre: float, pixel_mm: float) -> float | None:
+def _spine_gap(air: NDArray[np.int32], centre: float, pixel_mm: float) -> float | None:
     """Return the column of the gap that the spine makes between the lungs, if one is near."""
-    air = np.count_nonzero(inner_air[::2], axis=0)
     behind = air.sum(axis=1).cumsum() > 0.6 * air.sum()
     across = ndimage.gaussian_filter1d(air[behind].sum(axis=0, dtype=float), 12 / pixel_mm)
-    near = np.flatnonzero(
-        np.abs(np.arange(len(across)) - centre) <= max(_SPINE_WITHIN_MM / pixel_mm, 1)
-    )
+    reach = max(_HALF_WIDTH_MM / 3 / pixel_mm, 1)
+    near = np.flatnonzero(np.abs(np.arange(len(across)) - centre) <= reach)
     gap = near[across[near].argmin()]
     is_gap = across[gap] < 0.5 * min(across[: gap + 1].max(), across[gap:].max())
     return float(gap) if is_gap else None

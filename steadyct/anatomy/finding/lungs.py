@@ -5,84 +5,88 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.finding.body import Body
+from steadyct.anatomy.finding.chest import Chest
 from steadyct.anatomy.finding.flood import flood
-from steadyct.anatomy.finding.pleura import find_pleural_air
-from steadyct.anatomy.finding.pockets import Chest, lung_pockets
-from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.finding.pockets import lung_pockets
+from steadyct.anatomy.structures import LUNGS
 from steadyct.progress import Progress
-from steadyct.volume.coarse import Coarse
-from steadyct.volume.morphology import ALL_AXES, Mask, Pieces, bounding_box, dilate, erode
+from steadyct.volume.morphology import ALL_AXES, Mask, dilate, erode
+from steadyct.volume.pieces import Pieces
 
-_THICK_SLICES_MM = 3
 _MIN_CORE_VOXELS = 20
+"""About 0.1 mL. Smaller cores are specks between vessels, which the flood gives to a neighbour."""
 _MAX_POCKETS = 200
-_MAX_EROSIONS = 7
+"""So that a label is one byte."""
 _SIDE_SHARE = 0.15
-_MEDIASTINUM_MM = 25
+"""One lung can cross the midline with this share of itself, in front of the heart."""
 _VESSEL_RADIUS = 2
+"""In coarse pixels. Vessels of up to 6 mm, the segmental ones, count as lung."""
 
 
-def find_lungs(
-    coarse: Coarse, body: Body, airways: Mask, progress: Progress
-) -> tuple[NDArray[np.uint8], Mask]:
-    """Label the lungs, with their small vessels and bullae, and return any pleural air too."""
-    labels, pleural = np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool)
-    box = bounding_box(body.inner_air, _VESSEL_RADIUS + 1)
-    if not labels[box].size:
-        return labels, pleural
-    thin = coarse.adult_mm[0] < _THICK_SLICES_MM
-    near_airways = dilate(dilate(airways[box]), 1, ALL_AXES if thin else ())
-    chest = Chest(
-        np.ascontiguousarray(coarse.levelled[box]),
-        body.inner_air[box] & ~near_airways,
-        body.under_skin[box],
-        coarse.adult_mm,
-        body.midline - box[2].start,
-        body.middle_row - box[1].start,
-    )
+def find_lungs(chest: Chest, progress: Progress) -> tuple[NDArray[np.uint8], Mask]:
+    """Label the air of each lung, and return the pockets of other gas too."""
     pockets = _pockets(chest, progress)
-    progress.report(0.6)
+    progress.report(0.7)
     is_lung = lung_pockets(pockets, chest)
-    if not is_lung.any():
-        return labels, pleural
-    sides = pockets.paint(_sides(pockets, chest.midline) * is_lung)
-    progress.report(0.8)
-    pleural[box] = find_pleural_air(chest, sides > 0, airways[box])
-    taken = near_airways | pleural[box] | ((pockets.labels > 0) & (sides == 0))
+    return pockets.paint(chest.sides(pockets) * is_lung), pockets.paint(~is_lung)
+
+
+def with_vessels(sides: NDArray[np.uint8], taken: Mask) -> NDArray[np.uint8]:
+    """Close each lung over its small vessels, except where something else lies."""
+    labels, free = np.zeros_like(sides), sides == 0
     for side in LUNGS:
-        closed = erode(dilate((sides == side) & ~taken, _VESSEL_RADIUS), _VESSEL_RADIUS)
-        labels[box][closed & ~taken & ((sides == side) | (sides == 0))] = side
-    return labels, pleural
+        own = sides == side.value
+        closed = erode(dilate(own > taken, _VESSEL_RADIUS), _VESSEL_RADIUS)
+        closed &= (own | free) > taken
+        np.maximum(labels, closed.view(np.uint8) * np.uint8(side), out=labels)
+    return labels
+
+
+def are_whole_lungs(drawn: NDArray[np.uint8], chest: Chest) -> bool:
+    """Whether two drawn lungs are one body of air each, and end at tissue all round.
+
+    A search could then add nothing to them.
+    """
+    bodies = Pieces.of(erode(chest.air, 1, ALL_AXES))
+    right, left = (bodies.sum(drawn == side.value) for side in LUNGS)
+    is_main = np.isin(np.arange(bodies.count + 1), (right.argmax(), left.argmax()))
+    astray = np.abs(bodies.sizes * is_main - right - left).sum()
+    # Half a percent is less than any share that is warned of.
+    return bool(right.any() and left.any() and astray < 0.005 * (right + left).sum())
+
+
+def _cores(chest: Chest) -> tuple[Pieces, int]:
+    """Return the air without its thin walls and narrow necks, and its usual density."""
+    sample = chest.hu[:, ::3, ::3][chest.air[:, ::3, ::3]]
+    usual_hu = int(np.median(sample)) if sample.size else 0
+    # At this threshold, the diaphragm and most junction lines still part what lies around them.
+    threshold = min(max(usual_hu + 140, -750), -500)
+    return Pieces.of(erode(chest.air & (chest.hu < threshold), 1, ALL_AXES)), usual_hu
 
 
 def _pockets(chest: Chest, progress: Progress) -> Pieces:
-    """Share the air out among its cores, so that thin walls and narrow necks part it."""
-    sample = chest.hu[:, ::3, ::3][chest.air[:, ::3, ::3]]
-    # At this threshold, the diaphragm and most junction lines still part what lies around them.
-    threshold = np.clip(np.median(sample) + 140 if sample.size else 0, -750, -500)
-    cores = Pieces.of(erode(chest.air & (chest.hu < threshold), 1, ALL_AXES))
+    """Share all the air out among its cores."""
+    cores, usual_hu = _cores(chest)
     progress.report(0.2)
-    sizes = cores.sizes()
-    largest = np.argsort(-sizes, kind="stable")[:_MAX_POCKETS]
-    largest = largest[sizes[largest] >= _MIN_CORE_VOXELS]
-    numbers = np.zeros(len(sizes), np.int32)
-    numbers[largest] = np.arange(1, len(largest) + 1)
-    seeds = cores.paint(numbers)
-    on_right = cores.mean(cores.voxels % seeds.shape[2] < chest.midline)
-    count = len(largest)
+    largest = np.argsort(-cores.sizes, kind="stable")[:_MAX_POCKETS]
+    largest = largest[cores.sizes[largest] >= _MIN_CORE_VOXELS]
+    numbers, count = np.zeros(cores.count + 1, np.uint8), len(largest)
+    numbers[largest] = np.arange(1, count + 1)
+    labels = cores.paint(numbers)
+    half_runs_mm = cores.lengths * chest.spacing_mm[2] / 2
+    on_left = chest.frame.leftward_mm(*cores.middles[1:]) / half_runs_mm / 2 + 0.5
+    left_share = cores.mean_of_runs(on_left.clip(0, 1))
     for core in largest[:2]:
-        if _SIDE_SHARE < on_right[core] < 1 - _SIDE_SHARE and sizes[core] > 0.3 * sizes.max():
-            joined = cores.labels == core
+        is_large = cores.sizes[core] > 0.3 * cores.sizes.max()
+        if is_large and _SIDE_SHARE < left_share[core] < 1 - _SIDE_SHARE:
+            joined = cores.only(core)
             if (sides := _part_touching_lungs(joined, chest, progress)) is not None:
                 count += 1
-                seeds[joined] = np.array([0, numbers[core], count])[sides[joined]]
-    return Pieces.labelled(flood(seeds, chest.hu, chest.air), count)
-
-
-def _sides(pieces: Pieces, midline: float) -> NDArray[np.uint8]:
-    across = pieces.mean(pieces.voxels % pieces.labels.shape[2])
-    return np.where(across < midline, Structure.RIGHT_LUNG, Structure.LEFT_LUNG).astype(np.uint8)
+                labels *= ~joined
+                for side, number in zip(LUNGS, (numbers[core], np.uint8(count)), strict=True):
+                    labels += (sides == side.value) * number
+    flood(labels, chest.hu, chest.air, usual_hu)
+    return Pieces.labelled(labels, count)
 
 
 def _part_touching_lungs(
@@ -90,16 +94,19 @@ def _part_touching_lungs(
 ) -> NDArray[np.uint8] | None:
     """Return seeds for the two sides of a core, or None if it is one lung that crosses over."""
     cores = joined
-    for steps in range(1, _MAX_EROSIONS + 1):
+    # Seven erosions part lungs that touch along a junction line 20 mm deep.
+    for steps in range(1, 8):
         progress.report(0.4)
         cores = erode(cores, 1, ALL_AXES if steps % 2 else (1, 2))
         parts = Pieces.of(cores)
-        sides, sizes = _sides(parts, chest.midline), parts.sizes()
+        sides, sizes = chest.sides(parts), parts.sizes
         if np.bincount(sides, sizes, 3)[1:].min() > _SIDE_SHARE * sizes.sum():
             return parts.paint(sides * (sizes > 0.05 * sizes.max()))
-    across = (np.arange(joined.shape[2]) - chest.midline) * chest.spacing_mm[2]
-    sides = np.select([across < -_MEDIASTINUM_MM, across > _MEDIASTINUM_MM], LUNGS).astype(np.uint8)
-    # Two lungs each fill a gutter, with the spine between them.
-    behind = joined[:, max(int(chest.middle_row), 0) :].sum(axis=(0, 1))
-    gutters = min(behind[sides == side].max(initial=0) for side in LUNGS)
-    return sides * joined if behind[sides == 0].min(initial=gutters) < 0.5 * gutters else None
+    places = np.indices(joined.shape[1:])
+    across = chest.frame.leftward_mm(*places)
+    sides = np.select([across < -25, across > 25], LUNGS).astype(np.uint8)
+    # Two lungs each fill a gutter beside the spine, with far less air between them.
+    behind = chest.frame.upright(joined.sum(axis=0))[max(int(chest.frame.row), 0) :].sum(axis=0)
+    columns = chest.frame.upright(sides)[min(max(int(chest.frame.row), 0), len(sides) - 1)]
+    gutters = min(behind[columns == side].max(initial=0) for side in LUNGS)
+    return sides * joined if behind[columns == 0].min(initial=gutters) < 0.5 * gutters else None

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.finding.body import AERATED_BELOW_HU, Body
+from steadyct.anatomy.densities import AERATED_BELOW_HU
+from steadyct.anatomy.finding.body import LUNG_SECTION_MM2, Body
 from steadyct.anatomy.finding.spine import canal_evidence
 from steadyct.anatomy.finding.trachea import find_trachea
 from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.parallel import spread_over
 from steadyct.volume.coarse import Coarse
-from steadyct.volume.morphology import Mask, erode
+from steadyct.volume.morphology import Mask
 
-_LUNG_AREA_MM2 = 1000
 _CHEST_AREA_MM2 = 7000
 _SAMPLED_SLICES = 12
 _DEEP_GAP, _NO_GAP = 0.45, 0.8
@@ -30,27 +30,30 @@ _OFF_CENTRE_MM = 4
 
 def turned_axes(coarse: Coarse, body: Body) -> str | None:
     """Say so if the scan's axes are not the patient's, which needs no lungs to be found."""
-    air = erode(body.inner_air[:, ::2, ::2])
-    if air.sum(axis=(1, 2)).max() * 4 * coarse.pixel_mm2 < _CHEST_AREA_MM2:
+    if body.sections_mm2.max() < _CHEST_AREA_MM2:
         return None
-    profiles = [air.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
-    steps = np.multiply(coarse.adult_mm, (1, 2, 2))
-    along, deep, across = (_gap(p, mm) for p, mm in zip(profiles, steps, strict=True))
+    profiles = (body.sections_mm2, body.footprint.sum(axis=1), body.footprint.sum(axis=0))
+    along, deep, across = map(_gap, profiles, coarse.adult_mm)
     if across > _NO_GAP and min(along, deep) < _DEEP_GAP:
-        return f"one lung lies {'above' if along < deep else 'behind'} the other"
-    tissue = coarse.levelled[:, ::3, ::3] > AERATED_BELOW_HU
+        place = "above" if along < deep else "behind"
+        return f"one lung lies {place} the other, so its orientation is turned"
+    tissue = coarse.levelled[:, ::4, ::4] > AERATED_BELOW_HU
     by_slice, by_row = tissue.sum(axis=(1, 2)), tissue.sum(axis=(0, 2))
     if (
         by_slice[[0, -1]].max() < 0.15 * by_slice.max()
         and by_row[[0, -1]].min() > 0.3 * by_row.max()
     ):
-        return "the body runs from front to back, not from head to feet"
+        return (
+            "the body runs from front to back, not from head to feet, so its orientation is turned"
+        )
     return None
 
 
 def flipped_axes(coarse: Coarse, body: Body, lungs: Mask) -> str | None:
     """Say so if the chest is back to front or upside down."""
-    levels = np.flatnonzero(lungs.sum(axis=(1, 2)) * coarse.pixel_mm2 > _LUNG_AREA_MM2)
+    lungs = body.frame.upright(lungs)
+    areas = np.array([np.count_nonzero(plane) for plane in lungs]) * coarse.pixel_mm2
+    levels = np.flatnonzero(areas > LUNG_SECTION_MM2)
     if not levels.size:
         return None
     if _is_back_to_front(coarse, body, lungs, levels):
@@ -66,9 +69,10 @@ def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
     if min(sizes) < 0.25 * max(sizes):
         return False
     dz, _, dx = coarse.adult_mm
+    labels = body.frame.upright(labels)
     in_aorta = labels == Structure.AORTA.value
     columns = np.flatnonzero(in_aorta) % labels.shape[2]
-    aorta_mm = (np.mean(columns) - body.midline) * dx if columns.size else 0
+    aorta_mm = (np.mean(columns) - body.frame.column) * dx if columns.size else 0
     heart_mm = _heart_offset(labels) * dx
     # Either can be on the right in a chest that is not mirrored, and in a few slices both can.
     nearest = _OFF_CENTRE_MM if len(labels) * dz > _SLAB_MM else -2 * _OFF_CENTRE_MM
@@ -78,7 +82,7 @@ def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
     return bool(max(aorta_mm, heart_mm) < nearest and (together or all_along))
 
 
-def _gap(profile: NDArray[np.intp], step_mm: float) -> float:
+def _gap(profile: NDArray[Any], step_mm: float) -> float:
     """Return the deepest dip near the middle of the air, as a share of the lower peak beside it."""
     smooth = ndimage.gaussian_filter1d(profile.astype(float), 6 / step_mm)
     peaks = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
@@ -89,9 +93,10 @@ def _gap(profile: NDArray[np.intp], step_mm: float) -> float:
 
 def _is_back_to_front(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.intp]) -> bool:
     sample = levels[spread_over(len(levels), _SAMPLED_SLICES)]
-    planes, by_row = coarse.levelled[sample].astype(np.float32), lungs[sample].sum(axis=(0, 2))
+    planes = body.frame.upright(coarse.levelled[sample]).astype(np.float32)
+    by_row = lungs[sample].sum(axis=(0, 2))
     behind, ahead = (
-        canal_evidence(planes[:, ::way], coarse.adult_mm[1:], by_row[::way], body.midline)
+        canal_evidence(planes[:, ::way], coarse.adult_mm[1:], by_row[::way], body.frame.column)
         for way in (1, -1)
     )
     return ahead > max(_CLEAR_CANAL, behind + _CANAL_LEAD / np.sqrt(len(sample)))
@@ -110,11 +115,7 @@ def _is_upside_down(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.
         return False
 
     def trachea_mm(way: int) -> float:
-        turned = replace(coarse, hu=coarse.hu[::way], padded=coarse.padded[::way])
-        lumen, _ = find_trachea(
-            turned, replace(body, inner_air=body.inner_air[::way], deep_air=body.deep_air[::way])
-        )
-        held = lumen.max(axis=(1, 2))
+        held = find_trachea(coarse, body, np.s_[::way])[0][::way].max(axis=(1, 2))
         return float(
             held[round(levels.mean() if way > 0 else len(held) - levels.mean()) :].sum() * dz
         )

@@ -1,61 +1,74 @@
-"""Finding a pneumothorax: bare air that wraps a lung, between it and the chest wall."""
+"""Finding a pneumothorax that is beyond doubt.
+
+Emphysema is as dark as pleural air, and a bulla as bare. Removing either would lower the score of
+the sickest lungs, so a space is taken for pleural air only if it shows all four signs:
+
+1. It is bare. Vessels and septa cross emphysema.
+2. The lung beside it is plainly denser, as lung that has lost volume is.
+3. It lies outside the lung, which stays convex. A bulla pushes into its lung.
+4. It spreads along the chest wall: as a crescent, or from the apex to the base.
+
+The limits were chosen on pneumothoraces drawn into the development scans.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.anatomy.finding.pockets import Chest
-from steadyct.volume.morphology import ALL_AXES, Mask, Pieces, between, bounding_box, dilate, erode
+from steadyct.anatomy.finding.chest import Chest
+from steadyct.anatomy.structures import LUNGS
+from steadyct.volume.first_look import AIR_HU
+from steadyct.volume.morphology import ALL_AXES, Mask, between, bounding_box, dilate, erode
+from steadyct.volume.pieces import Pieces
 
-Box = tuple[slice, ...]
-
-_AIR_IN_BODY_HU = -980
-_MARGINS_HU = (18, 50)
-_OPENINGS = (1, 3)
-_CANDIDATES = 4
-_SLAB_MM = 30
-_HEMITHORAX_MM = 100
-_MIN_ML = 15
-_MIN_MM2 = 400
-_MIN_WALL_SHARE = 0.3
-_MIN_LUNG_SHARE = 0.15
-_VESSEL_HU = 110
-_MAX_VESSELS = 0.006
-_MAX_HOLES = 0.02
-_SEPTUM_HU = 25
-_MAX_SEPTA = 0.01
-_FEW_SLICES_MM = 10
-_MIN_STEP_HU = {_MIN_MM2: 65, 3000: 25}
-"""From the air up to the lung beside it, by the air's area. Small bare spots are common."""
+_SCATTER_HU = 50
+"""Air inside the chest reads up to this much higher than the air around it."""
+_MIN_SECTION_MM2 = 400
+"""A rim 5 mm deep along 80 mm of wall. A smaller space is too blurred to show the signs."""
+_SEPTUM_HU, _MAX_TISSUE_SHARE = 30, 0.006
+"""What a septum adds to a coarse voxel, and how much of a bare space noise makes as bright."""
+_MIN_STEP_HU = 60
+"""Lung at -940 HU or less is emphysema, beside which a bare space is more likely a bulla."""
+_MAX_INDENTING = 0.2
+"""The share of a space that may have lung on both sides, as it has at the hilum and the heart."""
 _CRESCENT = 2.6
-_SHEET = 3.5
-_MAX_INDENTING = 0.08
-_HORN_STEPS = 12
+"""A section's area over that of the largest disc in it: 1 for a disc, and 2 for half of one."""
+_APEX_TO_BASE_MM = 130
+"""Two thirds of the height of a small adult's lung."""
+_HORN_STEPS = 10
+"""In coarse voxels. A crescent's horns are too thin to be seen as bare for their last 15 mm."""
 
 
-def find_pleural_air(chest: Chest, lungs: Mask, airways: Mask) -> Mask:
-    """Return the pleural air, with the voxels that it blurs into.
-
-    Emphysema is as dark, but vessels and septa cross it, and it fades into the lung around it.
-    A bulla is as bare, but round.
-    """
-    pleural = np.zeros_like(lungs)
-    lumen = chest.hu[erode(airways)]
-    air_hu = max(float(np.median(lumen)), -1000) if lumen.size else _AIR_IN_BODY_HU
-    sample = chest.hu[:, ::3, ::3][lungs[:, ::3, ::3]]
-    darkest, lung_hu = np.percentile(sample, (5, 70)) if sample.size else (air_hu, air_hu)
-    # Beside emphysema, only a threshold just above the pleural air parts the two.
-    tight = min(air_hu, darkest) + _MARGINS_HU[0]
-    loose = min(air_hu + _MARGINS_HU[1], (air_hu + lung_hu) / 2)
-    for threshold in (tight, loose) if loose > tight else (loose,):
-        dark = _majority(chest.hu < threshold) & chest.air
-        for opening in _OPENINGS:
-            for box, void in _voids(dark & ~pleural, chest.air, opening):
-                if _is_pleural(void, chest, box, lungs[box] & ~pleural[box], lung_hu):
-                    pleural[box] |= _with_edges(void, chest, box, max(tight, loose))
+def find_pleural_air(chest: Chest, sides: NDArray[np.uint8]) -> Mask:
+    """Return the pleural air in the air of two lungs, with the voxels that it blurs into."""
+    pleural = np.zeros(sides.shape, bool)
+    sample = chest.hu[:, ::3, ::3][sides[:, ::3, ::3] > 0]
+    # Nothing is darker than air, so any pleural air makes up the darkest voxels.
+    air_hu, lung_hu = map(int, np.percentile(sample, (1, 70))) if sample.size else (0, 0)
+    if air_hu > AIR_HU + _SCATTER_HU:
+        return pleural
+    air_hu = max(air_hu, AIR_HU - _SEPTUM_HU // 2)
+    dark = _majority(chest.hu < air_hu + _SEPTUM_HU)
+    for side in LUNGS:
+        lung = sides == side.value
+        cores = Pieces.of(erode(dark & lung))
+        sections_mm2 = cores.areas().max(axis=1) * chest.pixel_mm2
+        is_open = False
+        # The hilum and the heart can part the air in one pleural cavity.
+        for label in np.argsort(-sections_mm2)[:3]:
+            if sections_mm2[label] > _MIN_SECTION_MM2 / 2:
+                core = cores.only(label)
+                box = bounding_box(core, _HORN_STEPS + 2)
+                space = _Space(dilate(core[box]), chest, box, lung[box])
+                is_air = space.step_hu(lung_hu) > _MIN_STEP_HU and space.is_bare
+                if is_air and (is_open or space.spares_lung) and space.spreads:
+                    pleural[box] |= space.with_edges(air_hu + _MIN_STEP_HU)
+                    is_open = True
     return pleural
 
 
@@ -66,81 +79,72 @@ def _majority(mask: Mask) -> Mask:
     return np.asarray(rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] >= 5)
 
 
-def _voids(dark: Mask, air: Mask, opening: int) -> Iterator[tuple[Box, Mask]]:
-    """Yield the largest dark spaces that lie against the wall, each in a box of its own."""
-    cores = erode(dark, opening)
-    box = bounding_box(cores, opening + _HORN_STEPS)
-    if not cores[box].size:
-        return
-    voids = Pieces.of(cores[box])
-    by_wall = voids.at(dilate(~air[box], opening + 3))
-    walled = voids.mean(by_wall, ~voids.at(erode(cores[box]))) > _MIN_WALL_SHARE
-    sizes = voids.sizes() * walled
-    for label in np.argsort(-sizes)[: min(_CANDIDATES, np.count_nonzero(sizes > 50))]:
-        core = voids.labels == label
-        near = bounding_box(core, opening + _HORN_STEPS)
-        place = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, near, strict=True))
-        yield tuple(place), dilate(core[near], opening)
+@dataclass(frozen=True, eq=False)
+class _Space:
+    """A dark space, and the air of its side, in a `box` of the chest."""
 
+    dark: Mask
+    chest: Chest
+    box: tuple[slice, ...]
+    lung: Mask
 
-def _is_pleural(void: Mask, chest: Chest, box: Box, lungs: Mask, lung_hu: float) -> bool:
-    dz, dy, dx = chest.spacing_mm
-    areas = np.count_nonzero(void, axis=(1, 2)) * dy * dx
-    is_volume = len(chest.hu) * dz > _SLAB_MM
-    if areas.max() < _MIN_MM2 or (is_volume and areas.sum() * dz / 1000 < _MIN_ML):
-        return False
-    hu, around = chest.hu[box], dilate(void, 2)
-    closed = erode(around, 2)
-    low, median = np.percentile(hu[void], (16, 50))
-    vessels = np.mean(hu[erode(closed)] > median + _VESSEL_HU + 2 * (median - low))
-    shell = dilate(around) & ~around
-    beside_lung = shell & lungs & ~dilate(~chest.air[box])
-    wraps = np.count_nonzero(beside_lung) > _MIN_LUNG_SHARE * np.count_nonzero(shell)
-    step = (np.percentile(hu[beside_lung], 40) if wraps else lung_hu) - median
-    holes = np.mean(~void[erode(closed)])
-    least_step = np.interp(areas.max(), list(_MIN_STEP_HU), list(_MIN_STEP_HU.values()))
-    if vessels > _MAX_VESSELS or holes > _MAX_HOLES or step < least_step:
-        return False
-    if _septa(hu > median + _SEPTUM_HU + 2 * (median - low), closed, chest.air[box]) > _MAX_SEPTA:
-        return False
-    if not wraps:
-        # The lung has collapsed entirely. In a few slices, a giant bulla looks the same.
-        return bool(np.count_nonzero(areas) * dz > _HEMITHORAX_MM and lungs[void].mean() > 0.5)
-    widest = np.argsort(-areas)[: max(np.count_nonzero(areas) // 2, 1)][::3]
-    depths = np.array(
-        [ndimage.distance_transform_edt(np.pad(closed[z], 1), (dy, dx)).max() for z in widest]
-    )
-    # These are 1 for a disc and for a ball, and grow as a shape spreads out.
-    in_slices = np.median(areas[widest] / (np.pi * depths**2))
-    in_volume = areas.sum() * dz / (4 / 3 * np.pi * depths.max() ** 3)
-    spares_lung = _indenting(void, lungs & ~around) < _MAX_INDENTING
-    if len(chest.hu) * dz < _FEW_SLICES_MM:
-        # One section of a bulla can have any shape, so both signs are needed.
-        return bool(in_slices > _CRESCENT and spares_lung)
-    return bool(in_slices > _CRESCENT or (in_volume > _SHEET and spares_lung))
+    @cached_property
+    def hu(self) -> NDArray[np.int16]:
+        return self.chest.hu[self.box]
 
+    @cached_property
+    def wall(self) -> Mask:
+        """Tissue, with the voxels that it blurs into."""
+        return dilate(~self.chest.air[self.box], 1, ALL_AXES)
 
-def _septa(bright: Mask, space: Mask, air: Mask) -> float:
-    """Return how much of a space's outer layer is faintly bright, as between bullae in a row.
+    @cached_property
+    def around(self) -> Mask:
+        return dilate(self.dark, 2)
 
-    Deeper down, the space may run on into emphysema. Next to the wall, the wall blurs into it.
-    """
-    blurred = dilate(dilate(~air), 1, ALL_AXES)
-    layer = erode(space, 1, ALL_AXES) & dilate(blurred, 3) & ~blurred
-    return float(bright[layer].mean()) if layer.any() else 0.0
+    @cached_property
+    def lung_beside(self) -> NDArray[np.int16]:
+        """What the lung reads along the space; nothing if the lung has collapsed entirely."""
+        shell = dilate(self.around) > self.around
+        beside = self.hu[(shell & self.lung) > self.wall]
+        return beside if beside.size > 0.1 * np.count_nonzero(shell) else beside[:0]
 
+    def step_hu(self, usual_lung_hu: float) -> float:
+        beside = np.percentile(self.lung_beside, 40) if self.lung_beside.size else usual_lung_hu
+        return float(beside - np.median(self.hu[self.dark][::7]))
 
-def _indenting(void: Mask, lungs: Mask) -> float:
-    """Return the share of a space that has lung on both sides. A bulla pushes into its lung."""
-    solid = erode(lungs)
-    return float(np.mean((between(solid, 1) | between(solid, 2))[void]))
+    @property
+    def is_bare(self) -> bool:
+        low, level = np.percentile(self.hu[self.dark], (16, 50))
+        inside = self.hu[erode(erode(self.around, 2), 1, ALL_AXES) > dilate(self.wall)]
+        tissue = inside > level + _SEPTUM_HU + 3 * (level - low)
+        return bool(inside.size and tissue.mean() < _MAX_TISSUE_SHARE)
 
+    @property
+    def spares_lung(self) -> bool:
+        solid = erode(self.lung > self.around)
+        return bool(np.mean((between(solid, 1) | between(solid, 2))[self.dark]) < _MAX_INDENTING)
 
-def _with_edges(void: Mask, chest: Chest, box: Box, threshold: float) -> Mask:
-    """Follow the crescent's horns along the chest wall, and take in its blurred rim."""
-    dark, wall = chest.hu[box] < threshold, dilate(~chest.air[box], 1, ALL_AXES)
-    horns = dark & dilate(wall, 2, ALL_AXES) & chest.air[box]
-    for _ in range(_HORN_STEPS - 2):
-        void = void | (dilate(void, 1, ALL_AXES) & horns)
-    void = erode(dilate(void | (dilate(void, 1, ALL_AXES) & dark)))
-    return np.asarray(void | (dilate(void, 2, ALL_AXES) & wall))
+    @property
+    def spreads(self) -> bool:
+        filled = erode(self.around, 2)
+        areas = np.count_nonzero(filled, axis=(1, 2)) * self.chest.pixel_mm2
+        if areas.max() < _MIN_SECTION_MM2:
+            return False
+        widest = np.argsort(-areas)[: max(np.count_nonzero(areas) // 2, 1)][::3]
+        planes, pixel_mm = (
+            np.pad(filled[widest], ((0, 0), (1, 1), (1, 1))),
+            self.chest.spacing_mm[1:],
+        )
+        depths = np.array([ndimage.distance_transform_edt(z, pixel_mm).max() for z in planes])
+        is_crescent = np.median(areas[widest] / (np.pi * depths**2)) > _CRESCENT
+        height_mm = np.count_nonzero(areas) * self.chest.spacing_mm[0]
+        return bool((is_crescent and self.lung_beside.size) or height_mm > _APEX_TO_BASE_MM)
+
+    def with_edges(self, dark_hu: int) -> Mask:
+        """Follow the crescent's horns along the chest wall, and take in its blurred rim."""
+        space, dark = self.dark, self.hu < dark_hu
+        horns = dark & dilate(self.wall, 2, ALL_AXES) & self.chest.air[self.box]
+        for _ in range(_HORN_STEPS):
+            space = space | (dilate(space, 1, ALL_AXES) & horns)
+        space = erode(dilate(space | (dilate(space, 1, ALL_AXES) & dark)))
+        return np.asarray(space | (dilate(space, 2, ALL_AXES) & self.wall))

@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.structures import LUNGS, Lobe
-from steadyct.anatomy.supplied.parts import Ground, LabelledVoxels, Part, objection
+from steadyct.anatomy.supplied.parts import LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import CIP_THIRDS, SCHEMES, Scheme
 from steadyct.errors import InputError
+from steadyct.volume.scan import Scan
 
 _MAX_LABELS = 1000
-_MAX_VALUE = 2**16 - 1
+"""TotalSegmentator writes 117 labels, and a CT has some thousands of values."""
 _STRAY_SHARE = 0.002
+"""Of the labelled voxels. Interpolation leaves fewer than this at a value between two labels."""
 _UNREAD_LUNG_SHARE = 0.05
+"""The smallest lobe is a larger share of the lungs, so a scheme that misses more is wrong."""
 _BOWEL_AND_AIRWAYS = {"totalsegmentator": {6, 15, 16, 18, 19, 20}}
-_HOW_TO_NAME = "Name the scheme with --label-scheme (label_scheme in Python), or name the segments."
+"""Stomach, oesophagus, trachea, small bowel, duodenum and colon, which may all hold air."""
 
 
-def numbered_parts(ground: Ground, layer: NDArray[Any], label_scheme: str) -> list[Part]:
+def numbered_parts(scan: Scan, body: Body, layer: NDArray[Any], label_scheme: str) -> list[Part]:
     """Read the numbers in the named scheme, or in the only one that fits what the scan shows."""
-    regions = _regions(ground, layer)
+    regions = _regions(scan, body, layer)
     listed = ", ".join(str(region.value) for region in regions[:12])
     if label_scheme != "auto":
         scheme = next(scheme for scheme in SCHEMES if scheme.name == label_scheme)
@@ -48,7 +52,7 @@ def numbered_parts(ground: Ground, layer: NDArray[Any], label_scheme: str) -> li
         rivals = " and ".join(f'{scheme.title} ("{scheme.name}")' for scheme, _ in fitting.values())
         raise InputError(
             f"The segmentation's labels ({listed}) fit more than one scheme: {rivals}. "
-            + _HOW_TO_NAME
+            "Name the scheme with --label-scheme (label_scheme in Python), or name the segments."
         )
     raise InputError(
         f"The segmentation's labels ({listed}) fit none of the known schemes. Use 1 right lung, "
@@ -57,18 +61,18 @@ def numbered_parts(ground: Ground, layer: NDArray[Any], label_scheme: str) -> li
     )
 
 
-def _regions(ground: Ground, layer: NDArray[Any]) -> list[LabelledVoxels]:
+def _regions(scan: Scan, body: Body, layer: NDArray[Any]) -> list[LabelledVoxels]:
     """Return a region for each value, short of those that only a few scattered voxels have."""
     voxels = np.flatnonzero(layer)
     held = layer.ravel()[voxels]
-    is_labels = held.dtype.kind != "f" and held.min() > 0 and held.max() <= _MAX_VALUE
+    is_labels = held.dtype.kind != "f" and held.min() > 0 and held.max() < 2**16
     if not is_labels or np.count_nonzero(sizes := np.bincount(held.astype("u2"))) > _MAX_LABELS:
         raise InputError(
             "The segmentation is not a label image: its values are not a few whole numbers."
         )
     by_value = np.split(voxels[np.argsort(held.astype("u2"), kind="stable")], sizes.cumsum())
     return [
-        LabelledVoxels.of(ground, 0, int(value), by_value[value])
+        LabelledVoxels.of(scan, body, 0, int(value), by_value[value])
         for value in np.flatnonzero(sizes)
         if sizes[value] > _STRAY_SHARE * len(voxels) or _is_solid(by_value[value], layer.shape[2])
     ]

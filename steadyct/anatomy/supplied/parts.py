@@ -8,43 +8,33 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.finding.body import Body
+from steadyct.anatomy.finding.chest import MEDIASTINUM_MM
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.schemes import Meaning, Unsided
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 
-BOTH_LUNGS = 6
-"""Marks lung whose side the segmentation does not give."""
-
-_ABOVE_AIR_HU: dict[int, tuple[str, float, float]] = {
+_ABOVE_AIR_HU: dict[Structure | None, tuple[str, float, float]] = {
     Structure.TRACHEA: ("air", -100, 250),
     Structure.AORTA: ("blood", 970, 2000),
     Structure.AIRWAYS: ("air", -100, 800),
 }
-_AERATED_ABOVE_AIR_HU = 800
-_CONSOLIDATED_ABOVE_AIR_HU = 1100
-_SAMPLED_VOXELS = 50_000
-_MAX_TRACHEA_MM2 = 1500
-_MAX_AIRWAYS_MM2 = 3000
-_MEDIASTINUM_MM = 18
-_MAX_TRACHEA_OFFSET_MM = 55
-
-
-@dataclass(frozen=True, eq=False)
-class Ground:
-    """The scan that a segmentation is checked against."""
-
-    scan: Scan
-    air_hu: int
-    midline: float | None
-    """A column of the scan; None where the field of view is too narrow to tell."""
+"""What each holds, and its median: with its blurred wall, or from anaemic to enhanced blood."""
+_AERATED_ABOVE_AIR_HU, _CONSOLIDATED_ABOVE_AIR_HU = 800, 1100
+"""Just below fat, and the most that collapsed lung reads with contrast."""
+_MAX_SECTION_MM2 = {Structure.TRACHEA: 1500, Structure.AIRWAYS: 3000}
+"""Twice the widest trachea, for its wall and the carina; and twice that for all airways."""
+_WHOLE_CHEST_MM = 280
+"""A view this wide holds both lungs of most adults, so its midline can be trusted."""
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledVoxels:
     """The voxels with one value in one layer of a segmentation."""
 
-    ground: Ground
+    scan: Scan
+    body: Body
     layer: int
     value: int
     size: int
@@ -52,21 +42,24 @@ class LabelledVoxels:
     """Every n-th of its voxels, as a flat index."""
 
     @classmethod
-    def of(cls, ground: Ground, layer: int, value: int, voxels: NDArray[np.intp]) -> LabelledVoxels:
+    def of(
+        cls, scan: Scan, body: Body, layer: int, value: int, voxels: NDArray[np.intp]
+    ) -> LabelledVoxels:
         """Keep a sample of the voxels."""
-        sample = voxels[:: 1 + len(voxels) // _SAMPLED_VOXELS].copy()
-        return cls(ground, layer, value, len(voxels), sample)
+        return cls(
+            scan, body, layer, value, len(voxels), voxels[:: 1 + len(voxels) // 50_000].copy()
+        )
 
     @cached_property
     def hu(self) -> NDArray[np.int16]:
         """What the sample reads, without padding."""
-        hu = self.ground.scan.hu.ravel()[self.sample]
+        hu = self.scan.hu.ravel()[self.sample]
         return np.asarray(hu[hu != PADDING])
 
     @cached_property
     def above_air_hu(self) -> float:
         """How much denser than air its median is."""
-        return float(np.median(self.hu)) - self.ground.air_hu if self.hu.size else np.inf
+        return float(np.median(self.hu)) - self.scan.coarse.air_hu if self.hu.size else np.inf
 
     @property
     def is_aerated(self) -> bool:
@@ -76,18 +69,20 @@ class LabelledVoxels:
     @property
     def slices(self) -> NDArray[np.intp]:
         """The slice of each sampled voxel."""
-        return self.sample // self.ground.scan.hu[0].size
+        return self.sample // self.scan.hu[0].size
 
-    @property
-    def columns(self) -> NDArray[np.intp]:
-        """The column of each sampled voxel."""
-        return self.sample % self.ground.scan.hu.shape[2]
+    @cached_property
+    def leftward_mm(self) -> NDArray[np.float64]:
+        """How far left of the patient's midline each sampled voxel lies."""
+        _, *place = np.unravel_index(self.sample, self.scan.hu.shape)
+        on_coarse = (np.add(place, 0.5).T / self.scan.coarse.factors[1:] - 0.5).T
+        return np.asarray(self.body.frame.leftward_mm(*on_coarse))
 
     @property
     def widest_mm2(self) -> float:
         """Its largest area in a slice."""
         pixels = np.bincount(self.slices).max() * self.size / len(self.sample)
-        return float(pixels * np.prod(self.ground.scan.pixel_mm))
+        return float(pixels * np.prod(self.scan.pixel_mm))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,16 +94,16 @@ class Part:
     region: LabelledVoxels
 
     @property
-    def label(self) -> int:
-        """Its value among the anatomy's labels."""
-        if isinstance(self.meaning, Lobe):
-            return self.meaning.lung
-        return BOTH_LUNGS if self.meaning is Unsided.LUNGS else int(self.meaning)
+    def structure(self) -> Structure | None:
+        """The structure that it is, or is a lobe of. None for both lungs in one."""
+        if isinstance(self.meaning, Unsided):
+            return None
+        return self.meaning.lung if isinstance(self.meaning, Lobe) else self.meaning
 
     @property
     def is_lung(self) -> bool:
         """Whether it is a lobe, a lung or both lungs."""
-        return self.label not in _ABOVE_AIR_HU
+        return self.structure in (*LUNGS, None)
 
 
 def objection(parts: list[Part]) -> str | None:
@@ -120,15 +115,20 @@ def objection(parts: list[Part]) -> str | None:
     if 2 * sum(each.size for each in lungs if each.is_aerated) < sum(each.size for each in lungs):
         return "The segmentation's lungs do not lie on the scan's lungs."
     right, left, rest = (
-        [part.region.columns for part in parts if part.label == label]
-        for label in (*LUNGS, BOTH_LUNGS)
+        [part.region.leftward_mm for part in parts if part.structure == structure]
+        for structure in (*LUNGS, None)
     )
-    if right and not left and rest and max(map(np.mean, rest)) < min(map(np.mean, right)) - 20:
+    if (
+        right
+        and not left
+        and rest
+        and max(map(np.mean, rest)) < min(map(np.mean, right)) - MEDIASTINUM_MM
+    ):
         return "The segmentation has lung on the patient's right of its right lung."
     if right and left and max(map(np.mean, right)) > min(map(np.mean, left)):
         return "The segmentation's right lung does not lie on the patient's right of its left lung."
-    for side, columns in zip(LUNGS, (right, left), strict=True):
-        if columns and _spans_both_sides(np.concatenate(columns)):
+    for side, places in zip(LUNGS, (right, left), strict=True):
+        if places and _spans_both_sides(np.concatenate(places)):
             return f"The segmentation's {side.label.lower()} covers both sides."
     for part in parts:
         if reason := _wrong_place(part):
@@ -144,35 +144,33 @@ def _wrong_content(part: Part) -> str | None:
     densest = (
         _CONSOLIDATED_ABOVE_AIR_HU if isinstance(part.meaning, Lobe) else _AERATED_ABOVE_AIR_HU
     )
-    content, lowest, highest = _ABOVE_AIR_HU.get(part.label, ("lung", -100, densest))
+    content, lowest, highest = _ABOVE_AIR_HU.get(part.structure, ("lung", -100, densest))
     if not lowest <= region.above_air_hu <= highest:
         return f"does not hold {content}: its median is {np.median(region.hu):.0f} HU"
-    if part.label == Structure.TRACHEA and region.widest_mm2 > _MAX_TRACHEA_MM2:
-        return "is too wide to be a trachea"
-    if part.label == Structure.AIRWAYS and region.widest_mm2 > _MAX_AIRWAYS_MM2:
-        return "is too wide to be airways"
+    if part.structure and region.widest_mm2 > _MAX_SECTION_MM2.get(part.structure, np.inf):
+        return f"is too wide to be the {part.structure.name.lower()}"
     return None
 
 
 def _wrong_place(part: Part) -> str | None:
-    ground = part.region.ground
-    if ground.midline is None:
+    scan, leftward_mm = part.region.scan, part.region.leftward_mm
+    is_wide = scan.hu.shape[2] * scan.pixel_mm[1] > _WHOLE_CHEST_MM
+    if not (is_wide or part.region.body.has_lung_on_both_sides):
         return None
-    leftward_mm = (part.region.columns - ground.midline) * ground.scan.pixel_mm[1]
-    if part.label == Structure.TRACHEA and np.median(np.abs(leftward_mm)) > _MAX_TRACHEA_OFFSET_MM:
+    if part.structure == Structure.TRACHEA and np.median(np.abs(leftward_mm)) > 3 * MEDIASTINUM_MM:
         return "lies too far from the midline to be a trachea"
-    if part.label not in LUNGS:
+    if part.structure not in LUNGS:
         return None
-    outward_mm = leftward_mm if part.label == Structure.LEFT_LUNG else -leftward_mm
-    if np.median(outward_mm) < -_MEDIASTINUM_MM:
+    outward_mm = leftward_mm if part.structure == Structure.LEFT_LUNG else -leftward_mm
+    if np.median(outward_mm) < -MEDIASTINUM_MM:
         return f"lies on the patient's {'left' if np.median(leftward_mm) > 0 else 'right'}"
-    if np.percentile(outward_mm, 75) < _MEDIASTINUM_MM:
+    if np.percentile(outward_mm, 75) < MEDIASTINUM_MM:
         return "lies between the lungs"
     return None
 
 
-def _spans_both_sides(columns: NDArray[np.intp]) -> bool:
+def _spans_both_sides(leftward_mm: NDArray[np.float64]) -> bool:
     """Two lungs are thinnest at their middle, one lung thickest."""
-    counts, _ = np.histogram(columns, min(7, int(np.ptp(columns)) + 1))
+    counts, _ = np.histogram(leftward_mm, min(7, int(np.ptp(leftward_mm) / 5) + 1))
     peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     return bool(np.any((counts < 0.5 * peaks) & (peaks > 0.3 * counts.max())))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,28 +11,28 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.numbered import numbered_parts
-from steadyct.anatomy.supplied.parts import BOTH_LUNGS, Ground, LabelledVoxels, Part, objection
+from steadyct.anatomy.supplied.parts import LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import Meaning, Unsided, meaning_of_name
 from steadyct.errors import InputError
-from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.volume.checks import as_volume
+from steadyct.volume.coarse import Coarse
 from steadyct.volume.metadata import Segment, segments_of
-from steadyct.volume.padding import PADDING
+from steadyct.volume.morphology import Mask
 from steadyct.volume.scan import Scan, same_grid
 
 _NEARLY_WHOLE = 0.05
-_LEAST_SPECIFIC_FIRST = (BOTH_LUNGS, *LUNGS, Structure.AIRWAYS, Structure.TRACHEA, Structure.AORTA)
+"""A scale factor of 8 bits moves a label by less. Interpolation gives any fraction."""
 
 
 @dataclass(frozen=True, eq=False)
 class Supplied:
-    """A user's structures and lobes, laid out like the scan."""
+    """A user's segmentation, laid out like the scan. Its `parts` are in rising precedence."""
 
-    labels: NDArray[np.uint8]
-    lobes: NDArray[np.uint8] | None
+    layers: dict[int, NDArray[Any]]
     parts: list[Part]
 
     @property
@@ -40,68 +42,53 @@ class Supplied:
 
     @property
     def structures(self) -> frozenset[Structure]:
-        """What is not to be found. One lung stands for both, but one lung's lobes do not."""
-        given = {Structure(part.label) for part in self.parts if part.label != BOTH_LUNGS}
+        """What replaces what is found. One lung stands for both, but one lung's lobes do not."""
+        given = {part.structure for part in self.parts if part.structure}
         if any(part.is_lung and not isinstance(part.meaning, Lobe) for part in self.parts):
             given |= set(LUNGS)
         return frozenset(given)
 
-    def completed(self, found: NDArray[np.uint8], midline: float) -> NDArray[np.uint8]:
-        """Add to `labels` what was found and not supplied, and return them."""
-        given = self.structures
-        still_wanted = np.array([0, *(0 if s in given else s for s in Structure)], np.uint8)
-        sides = np.where(np.arange(found.shape[2]) < midline, *LUNGS)
+    def in_slice(self, index: int) -> Iterator[tuple[Part, Mask]]:
+        """Yield each part that a slice holds, with its voxels."""
+        for part in self.parts:
+            if (voxels := self.layers[part.region.layer][index] == part.region.value).any():
+                yield part, voxels
 
-        def complete(index: int) -> None:
-            plane, own = self.labels[index], found[index]
-            if (unsided := plane == BOTH_LUNGS).any():
-                # A mask made by thresholding holds the central airways too.
-                side = np.where((own > 0) & (own != Structure.AORTA.value), own, sides)
-                np.copyto(plane, side, where=unsided, casting="unsafe")
-            np.copyto(plane, still_wanted[own], where=plane == 0)
-            if Structure.TRACHEA not in given:
-                # Other programs' airways include the trachea, which is the reference for air.
-                plane[own == Structure.TRACHEA.value] = Structure.TRACHEA
-            if self.lobes is not None:
-                self.lobes[index][plane > Structure.LEFT_LUNG.value] = 0
-
-        map_in_threads(complete, range(len(found)))
-        return self.labels
+    def on_coarse_grid(self, coarse: Coarse) -> tuple[NDArray[np.uint8], Mask]:
+        """Return the `Structure` of each voxel that has one, and all lung, with a side or not."""
+        labels, lungs = np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool)
+        layers = {number: coarse.sample(layer) for number, layer in self.layers.items()}
+        for part in self.parts:
+            voxels = layers[part.region.layer] == part.region.value
+            np.copyto(labels, np.uint8(part.structure or 0), where=voxels)
+            np.copyto(lungs, part.is_lung, where=voxels)
+        return labels, lungs
 
 
 def read_supplied(
-    ground: Ground, segmentation: sitk.Image, label_scheme: str, progress: Progress
+    scan: Scan, body: Body, segmentation: sitk.Image, label_scheme: str, progress: Progress
 ) -> Supplied:
     """Lay a segmentation over the scan. Where segments overlap, the more specific one wins."""
-    scan, segmentation = ground.scan, as_volume(segmentation)
+    segmentation = as_volume(segmentation)
     segments = segments_of(segmentation)
     named = _useful(segments)
-    if named or (segments and label_scheme == "auto"):
-        layers, parts = _named_parts(ground, segmentation, named, progress)
+    if named or (label_scheme == "auto" and not all(map(_is_only_numbered, segments))):
+        layers, parts = _named_parts(scan, body, segmentation, named, progress)
     else:
         layers = {0: on_scan_grid(scan, segmentation, 0)}
         if not layers[0].any():
             raise InputError(f"The segmentation {_why_absent(segmentation, 0)}.")
-        parts = numbered_parts(ground, layers[0], label_scheme)
-    parts.sort(key=lambda p: isinstance(p.meaning, Lobe) / 2 + _rank(p.label))
-    labels = np.zeros(scan.hu.shape, np.uint8)
-    lobes = np.zeros_like(labels) if any(isinstance(p.meaning, Lobe) for p in parts) else None
-
-    def draw(index: int) -> None:
-        scanned = scan.hu[index] != PADDING
-        for part in parts:
-            voxels = (layers[part.region.layer][index] == part.region.value) & scanned
-            labels[index][voxels] = part.label
-            if lobes is not None and isinstance(part.meaning, Lobe):
-                lobes[index][voxels] = part.meaning
-
-    map_in_threads(draw, range(len(labels)), progress.part(0.5, 1))
-    return Supplied(labels, lobes, parts)
+        parts = numbered_parts(scan, body, layers[0], label_scheme)
+    others = (Structure.AIRWAYS, Structure.TRACHEA, Structure.AORTA)
+    order: list[Meaning] = [Unsided.LUNGS, *LUNGS, *Lobe, *others]
+    ranks = [meaning.label for meaning in order]
+    return Supplied(layers, sorted(parts, key=lambda part: ranks.index(part.meaning.label)))
 
 
-def _rank(label: int) -> int:
-    """Both lungs rank alike, so that a lobe of either outranks them."""
-    return _LEAST_SPECIFIC_FIRST.index(Structure.RIGHT_LUNG if label in LUNGS else label)
+def _is_only_numbered(segment: Segment) -> bool:
+    """Whether a program named the segment, as Slicer does when it imports a label image."""
+    is_default = re.fullmatch(r"(segment|label)?[ _-]*\d+", segment.name, re.IGNORECASE)
+    return segment.layer == 0 and bool(is_default)
 
 
 def _useful(segments: list[Segment]) -> list[tuple[Segment, Meaning]]:
@@ -115,7 +102,8 @@ def _useful(segments: list[Segment]) -> list[tuple[Segment, Meaning]]:
 
 
 def _named_parts(
-    ground: Ground,
+    scan: Scan,
+    body: Body,
     segmentation: sitk.Image,
     named: list[tuple[Segment, Meaning]],
     progress: Progress,
@@ -124,17 +112,19 @@ def _named_parts(
         names = ", ".join(f'"{segment.name}"' for segment in segments_of(segmentation)[:8])
         raise InputError(
             f"No segment is named as a lung, a lobe, the trachea or the aorta: found {names}. "
-            'Use names such as "Right lung", "Left upper lobe", "Trachea" and "Descending aorta".'
+            'Use names such as "Right lung", "Left upper lobe", "Trachea" and "Descending aorta". '
+            "To read their numbers instead, name the scheme with --label-scheme (label_scheme in "
+            "Python)."
         )
     layers: dict[int, NDArray[Any]] = {}
     parts, absent = [], []
     for segment, meaning in named:
         progress.report(0.2)
         if segment.layer not in layers:
-            layers[segment.layer] = on_scan_grid(ground.scan, segmentation, segment.layer)
+            layers[segment.layer] = on_scan_grid(scan, segmentation, segment.layer)
         voxels = np.flatnonzero(layers[segment.layer] == segment.value)
         if voxels.size:
-            region = LabelledVoxels.of(ground, segment.layer, segment.value, voxels)
+            region = LabelledVoxels.of(scan, body, segment.layer, segment.value, voxels)
             parts.append(Part(f'The segment "{segment.name}"', meaning, region))
         else:
             absent.append((segment, meaning))

@@ -1,0 +1,16 @@
+"""What the chest's tissues read, in HU, with air at -1000."""
+
+AERATED_BELOW_HU = -400
+"""Between lung and fat, and high enough that a fissure or a small vessel does not part a lung."""
+
+SURFACE_HU = -500
+"""Halfway from air to water: the blurred surface of a lung crosses it in its true place."""
+
+PARENCHYMA_HU = (-930, -550)
+"""The mean of lung that holds its tissue, from a full breath to a full expiration."""
+
+BONE_ABOVE_HU = 150
+"""Above any tissue without contrast, and below the ribs and vertebrae of the elderly."""
+
+VESSEL_ABOVE_AIR_HU = 150
+"""A vessel 1 mm wide adds this to a coarse voxel of air. Noise adds a third of it at low dose."""

@@ -1,0 +1,62 @@
+"""The part of the coarse grid in which lungs are looked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.anatomy.finding.body import Body
+from steadyct.anatomy.finding.frame import Frame
+from steadyct.anatomy.structures import LUNGS
+from steadyct.volume.coarse import Coarse
+from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate
+from steadyct.volume.pieces import Pieces
+
+MEDIASTINUM_MM = 18
+"""Half the width of a thoracic vertebra. No lung has its middle nearer to the midline."""
+
+_THICK_SLICES_MM = 3
+"""From here on, the slice next to an airway holds more lung than wall."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chest:
+    """The `box` around the air inside the body. Sizes are an adult's, as `Coarse.adult_mm`."""
+
+    box: tuple[slice, ...]
+    hu: NDArray[np.int16]
+    air: Mask
+    """The inner air, short of `airways`."""
+    airways: Mask
+    """With their walls."""
+    padded: Mask
+    under_skin: Mask
+    spacing_mm: tuple[float, ...]
+    frame: Frame
+
+    @classmethod
+    def of(cls, coarse: Coarse, body: Body, airways: Mask) -> Chest:
+        """Cut the box out, with a margin for the chest wall."""
+        box = bounding_box(body.inner_air, 3)
+        is_thin = coarse.adult_mm[0] < _THICK_SLICES_MM
+        walled = dilate(dilate(airways[box]), 1, ALL_AXES if is_thin else ())
+        hu, air = np.ascontiguousarray(coarse.levelled[box]), body.inner_air[box] > walled
+        return cls(
+            box, hu, air, walled, coarse.padded[box], body.under_skin[box], coarse.adult_mm,
+            body.frame.within(box),
+        )  # fmt: skip
+
+    @property
+    def pixel_mm2(self) -> float:
+        """The area of a pixel."""
+        return self.spacing_mm[1] * self.spacing_mm[2]
+
+    def leftward_mm(self, pieces: Pieces) -> NDArray[np.float64]:
+        """Return how far left of the midline each piece's centre lies."""
+        return np.asarray(self.frame.leftward_mm(*pieces.centres[1:]))
+
+    def sides(self, pieces: Pieces) -> NDArray[np.uint8]:
+        """Return the lung on whose side each piece's centre lies."""
+        return np.where(self.leftward_mm(pieces) < 0, *LUNGS).astype(np.uint8)

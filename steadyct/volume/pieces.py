@@ -1,0 +1,187 @@
+"""The connected parts of a mask, and their measures.
+
+A mask is held as runs along its rows. There are some fifty times fewer runs than voxels, and the
+kernels release the GIL, which `scipy.ndimage.label` does not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.compiled import inlined, kernel
+from steadyct.volume.morphology import Mask
+
+Indices = NDArray[np.intp]
+Measures = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """Parts of a volume, numbered from 1. Arrays by piece have a row 0 for the background.
+
+    >>> Pieces.of(np.array([[[1, 1, 0, 1], [0, 1, 0, 0]]], bool)).sizes.tolist()
+    [0, 3, 1]
+    """
+
+    shape: tuple[int, ...]
+    count: int
+    starts: Indices
+    """The flat index of each run's first voxel."""
+    lengths: Indices
+    owners: Indices
+    """The piece that each run belongs to."""
+
+    @classmethod
+    def of(cls, mask: Mask, *, by_slice: bool = False) -> Pieces:
+        """Split a mask where its voxels share no face: as a volume, or each slice on its own."""
+        starts, lengths, firsts = _runs(np.ascontiguousarray(mask).view(np.uint8))
+        owners = _join(starts, lengths, firsts, mask.shape[1], mask.shape[2], not by_slice)
+        return cls(mask.shape, int(owners.max(initial=0)), starts, lengths, owners)
+
+    @classmethod
+    def labelled(cls, labels: NDArray[np.uint8], count: int) -> Pieces:
+        """Take pieces that are already numbered from 1 to `count`."""
+        starts, lengths, _ = _runs(labels)
+        return cls(labels.shape, count, starts, lengths, labels.ravel()[starts].astype(np.intp))
+
+    @cached_property
+    def sizes(self) -> Indices:
+        """The number of voxels in each piece."""
+        return self._total(self.lengths).astype(np.intp)
+
+    @cached_property
+    def middles(self) -> Measures:
+        """The slice, row and column of each run's middle."""
+        z, y, x = np.unravel_index(self.starts, self.shape)
+        return np.array([z, y, x + (self.lengths - 1) / 2])
+
+    @cached_property
+    def centres(self) -> Measures:
+        """The mean slice, row and column of the pieces, in three rows."""
+        return np.array([self.mean_of_runs(along) for along in self.middles])
+
+    def mean(self, volume: NDArray[Any], counted: Mask | None = None) -> Measures:
+        """Average a volume over each piece; NaN where none of its voxels is counted."""
+        if counted is None:
+            return self.sum(volume) / np.where(self.sizes, self.sizes, np.nan)
+        sizes = self.sum(counted)
+        return self.sum(volume * counted) / np.where(sizes, sizes, np.nan)
+
+    def sum(self, volume: NDArray[Any]) -> Measures:
+        """Add up a volume of whole numbers, or count a mask, over each piece."""
+        return self._total(_sum_runs(_flat(volume), self.starts, self.lengths))
+
+    def mean_of_runs(self, values: NDArray[Any]) -> Measures:
+        """Average one value for each run over the voxels of each piece."""
+        return self._total(values * self.lengths) / np.where(self.sizes, self.sizes, np.nan)
+
+    def areas(self) -> Measures:
+        """Return the number of voxels of each piece (row) in each slice (column)."""
+        depth = self.shape[0]
+        cells = self.owners * depth + self.middles[0].astype(np.intp)
+        areas = np.bincount(cells, self.lengths, (self.count + 1) * depth)
+        return areas.astype(np.float64, copy=False).reshape(-1, depth)
+
+    def paint(self, by_piece: NDArray[Any]) -> NDArray[Any]:
+        """Return a volume in which each piece has its value from `by_piece`."""
+        volume = np.zeros(self.shape, by_piece.dtype)
+        _fill_runs(_flat(volume), self.starts, self.lengths, _flat(by_piece[self.owners]))
+        return volume
+
+    def only(self, piece: int | np.integer[Any]) -> Mask:
+        """Return one piece."""
+        return self.paint(np.arange(self.count + 1) == piece)
+
+    def _total(self, by_run: NDArray[Any]) -> Measures:
+        return np.bincount(self.owners, by_run, self.count + 1).astype(np.float64, copy=False)
+
+
+def _flat(volume: NDArray[Any]) -> NDArray[Any]:
+    """Masks share the machine code of labels."""
+    return volume.ravel().view(np.uint8) if volume.dtype == bool else volume.ravel()
+
+
+@kernel
+def _runs(labels: NDArray[np.uint8]) -> tuple[Indices, Indices, Indices]:
+    """Return the start and length of each run of one label, and each row's first run."""
+    depth, height, width = labels.shape
+    firsts = np.zeros(depth * height + 1, np.intp)
+    for line in range(depth * height):
+        row = labels[line // height, line % height]
+        rest = row[1:]
+        count = np.int32(width > 0 and row[0] != 0)
+        for x in range(width - 1):
+            count += np.int32((rest[x] != row[x]) & (rest[x] != 0))
+        firsts[line + 1] = firsts[line] + count
+    starts, lengths = np.empty(firsts[-1], np.intp), np.empty(firsts[-1], np.intp)
+    for line in range(depth * height):
+        row, x = labels[line // height, line % height], 0
+        for run in range(firsts[line], firsts[line + 1]):
+            while not row[x]:
+                x += 1
+            start, label = x, row[x]
+            while x < width and row[x] == label:
+                x += 1
+            starts[run], lengths[run] = line * width + start, x - start
+    return starts, lengths, firsts
+
+
+@inlined
+def _root(parents: Indices, run: int) -> int:
+    while parents[run] != run:
+        parents[run] = parents[parents[run]]
+        run = parents[run]
+    return run
+
+
+@kernel
+def _join(
+    starts: Indices, lengths: Indices, firsts: Indices, height: int, width: int, in_3d: bool
+) -> Indices:
+    """Number the runs that overlap in neighbouring rows alike, by union and find."""
+    parents = np.empty(len(starts), np.intp)
+    for run in range(len(starts)):
+        parents[run] = run
+    for line in range(len(firsts) - 1):
+        for back in (int(line % height > 0), height * int(in_3d and line >= height)):
+            run, other = firsts[line], firsts[line - back]
+            while back and run < firsts[line + 1] and other < firsts[line - back + 1]:
+                start = starts[other] + back * width
+                end, own_end = start + lengths[other], starts[run] + lengths[run]
+                if start < own_end and starts[run] < end:
+                    a, b = _root(parents, run), _root(parents, other)
+                    parents[max(a, b)] = min(a, b)
+                run, other = (run + 1, other) if own_end < end else (run, other + 1)
+    owners, count = np.empty(len(starts), np.intp), 0
+    for run in range(len(starts)):
+        count += parents[run] == run
+        owners[run] = count if parents[run] == run else owners[parents[run]]
+    return owners
+
+
+@kernel
+def _sum_runs(values: NDArray[Any], starts: Indices, lengths: Indices) -> Indices:
+    sums = np.empty(len(starts), np.intp)
+    for run in range(len(starts)):
+        part, total = values[starts[run] :], 0
+        for x in range(lengths[run]):
+            total += part[x]
+        sums[run] = total
+    return sums
+
+
+@kernel
+def _fill_runs(
+    volume: NDArray[Any], starts: Indices, lengths: Indices, values: NDArray[Any]
+) -> None:
+    for run in range(len(starts)):
+        value = values[run]
+        if value:
+            part = volume[starts[run] :]
+            for x in range(lengths[run]):
+                part[x] = value
