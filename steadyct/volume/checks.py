@@ -170,7 +170,8 @@ def _check_extended_offset(values: NDArray[Any]) -> None:
             float(np.mean((values > offset + low) & (values < offset + high)))
             for low, high in ((-1100, -700), (-700, -300), (-200, 0), (0, 200))
         )
-        if min(air, fat + muscle) > max(between, 0.03) and muscle > 0.01:
+        # Without muscle, the sign was lost instead, but for the top of 16 signed bits.
+        if min(air, fat + muscle) > max(between, 0.03) and (muscle > 0.01 or offset == 2**15):
             raise InputError(
                 f"Air reads near {offset - 1000} and soft tissue near {offset}, so the values are "
                 f"not Hounsfield units (HU). The likely cause is a missing offset of "

@@ -33,7 +33,7 @@ def first_jump(slices: NDArray[Any]) -> tuple[int, float] | None:
     planes = sampled(slices)
     for index in range(len(planes) - 1):
         first, second = planes[index], planes[index + 1]
-        scanned = np.minimum(first, second) >= PADDING_BELOW_HU
+        scanned = np.maximum(first, second) >= PADDING_BELOW_HU
         first, second = first[scanned], second[scanned]
         if first.size < _SAMPLED_SIDE**2 / 2 or abs(np.median(second - first)) < _LEAST_JUMP_HU:
             continue

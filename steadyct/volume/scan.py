@@ -60,7 +60,7 @@ class Scan:
         step = max(1, round((stored[box].size / _SAMPLED_VOXELS) ** (1 / 3)))
         sample = stored[box][::step, ::step, ::step].astype(np.float64)
         check_hounsfield(sample if fill is None else sample[sample != fill])
-        check_continuity(hu[box])
+        check_continuity(stored[:, box[1], box[2]])
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
         return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
 

@@ -129,6 +129,7 @@ NOT_HU = {
     "missing offset of -32768": lambda hu: hu + np.float32(32768),
     "offset may have been applied twice": lambda hu: hu - 8192,
     "from slice 2 to the next": lambda hu: hu + np.int16([0, 0, 24, 0])[:, None, None],
+    "from slice 3 to the next": lambda hu: hu - np.int16([0, 0, 0, 1024])[:, None, None],
     "applied twice": lambda hu: hu - 1024,
     "an offset, was applied twice": lambda hu: (hu - 1000).astype(np.float32),
     "lost their sign": lambda hu: hu.astype(np.uint16),
