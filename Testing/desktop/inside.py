@@ -9,6 +9,7 @@ import ctk
 import numpy as np
 import qt
 import slicer
+import vtk
 
 from steadyct.mrml.scene.nodes import record_of
 from steadyct.mrml.selftest import output, raising_slot_errors
@@ -142,6 +143,29 @@ def load_dicom(folder):
     a_file = next(file for file in Path(folder).rglob("*") if file.is_file())
     (volume,) = DICOMUtils.loadSeriesByUID([slicer.dicomDatabase.seriesForFile(str(a_file))])
     return slicer.mrmlScene.GetNodeByID(volume)
+
+
+def load_measurements(folder):
+    """Load the SR under a folder as the DICOM module does, and save its table and segments."""
+    from DICOMLib import DICOMUtils
+
+    scan = load_dicom(str(Path(folder, "dicom", "harmonized")))
+    DICOMUtils.importDicom(folder)
+    report = str(Path(folder, "dicom", "measurements.dcm"))
+    DICOMUtils.loadSeriesByUID([slicer.dicomDatabase.seriesForFile(report)])
+    (table,) = slicer.util.getNodesByClass("vtkMRMLTableNode")
+    (node,) = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    columns, rows = range(table.GetNumberOfColumns()), []
+    for row, name in enumerate(node.GetSegmentation().GetSegmentIDs()):
+        segment, tracking_uid = node.GetSegmentation().GetSegment(name), vtk.reference("")
+        segment.GetTag("TrackingUniqueIdentifier", tracking_uid)
+        cells = {table.GetColumnName(column): table.GetCellText(row, column) for column in columns}
+        voxels = int(slicer.util.arrayFromSegmentBinaryLabelmap(node, name, scan).sum())
+        rows.append(
+            {**cells, "name": segment.GetName(), "uid": str(tracking_uid), "voxels": voxels}
+        )
+    assert len(rows) == table.GetNumberOfRows()
+    Path(folder, "loaded.json").write_text(json.dumps(rows))
 
 
 @functools.cache

@@ -7,14 +7,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 
 import steadyct
 from Testing.chests import a_small_chest, array
+from Testing.desktop import SLICER, run_in_slicer
 from Testing.dicom_files import write_enhanced, write_series
 from Testing.exports import a_chest_with_lobes
 from Testing.real_data import unavailable
+
+needs_slicer = pytest.mark.skipif(not SLICER, reason="set SLICER_EXECUTABLE to test in 3D Slicer")
 
 
 def program(name):
@@ -114,12 +118,17 @@ def test_the_report_has_a_group_for_each_segment_in_slicers_order(exported, tmp_
     assert len(assert_slicer_can_pair_groups_and_segments(exported[1], tmp_path)) == 9
 
 
-def test_a_lung_with_no_emphysema_has_no_such_segment_or_group(tmp_path):
-    image = a_small_chest(emphysema=False).image[:, :, 22:26]
-    write_series(tmp_path / "ct", array(image), image.GetSpacing())
-    analysis = steadyct.analyze(steadyct.read_ct(tmp_path / "ct"), significance=0.0001)
-    steadyct.save_dicom(analysis, tmp_path / "ct", tmp_path)
-    segments = assert_slicer_can_pair_groups_and_segments(tmp_path / "dicom", tmp_path)
+@pytest.fixture(scope="module")
+def healthy(tmp_path_factory):
+    folder, image = tmp_path_factory.mktemp("healthy"), a_small_chest(emphysema=False).image
+    write_series(folder / "ct", array(image)[22:26], image.GetSpacing())
+    analysis = steadyct.analyze(steadyct.read_ct(folder / "ct"), significance=0.0001)
+    steadyct.save_dicom(analysis, folder / "ct", folder)
+    return analysis, folder
+
+
+def test_a_lung_with_no_emphysema_has_no_such_segment_or_group(healthy, tmp_path):
+    segments = assert_slicer_can_pair_groups_and_segments(healthy[1] / "dicom", tmp_path)
     assert segments == ["Both lungs", "Right lung", "Left lung"]
 
 
@@ -155,3 +164,27 @@ def test_dcmqi_reads_the_same_numbers(exported, tmp_path):
             assert groups[name][meaning] == pytest.approx(value, abs=1e-5)
     marked = np.count_nonzero(array(analysis.emphysema.image)) * analysis.anatomy.scan.voxel_ml
     assert groups["Emphysema"]["Volume"] == pytest.approx(marked)
+
+
+def assert_slicer_loads(analysis, folder):
+    run_in_slicer("load_measurements", folder)
+    rows = json.loads((folder / "loaded.json").read_text())
+    segments = pydicom.dcmread(folder / "dicom/segmentation.dcm").SegmentSequence
+    assert [(row["name"], row["Tracking Identifier"], row["uid"]) for row in rows] == [
+        (each.SegmentLabel, each.SegmentLabel, each.TrackingUID) for each in segments
+    ]
+    for row in rows:
+        volume = row["voxels"] * analysis.anatomy.scan.voxel_ml
+        assert float(row["Volume [ml]"]) == pytest.approx(volume, abs=1e-5)
+    expected = analysis.record.lungs.harmonized.laa950_percent
+    assert float(rows[0]["LAA-950, harmonized [%]"]) == pytest.approx(expected, abs=1e-5)
+
+
+@needs_slicer
+def test_slicer_loads_the_report_with_its_segments(exported):
+    assert_slicer_loads(exported[0], exported[1].parent)
+
+
+@needs_slicer
+def test_slicer_loads_the_report_of_a_lung_with_no_emphysema(healthy):
+    assert_slicer_loads(*healthy)
