@@ -171,7 +171,7 @@ def test_noise_and_compare_write_tables_and_plots(a_chest, a_chest_file, tmp_pat
     ][:2] == ["Air", "Lung"]
     steadyct.write_image(steadyct.simulate(a_chest.truth, noise=50).image, tmp_path / "low.nrrd")
     (tmp_path / "list.csv").write_text(
-        f"Subject;Protocol;Scan\na;$high;{a_chest_file}\na;=low$;low.nrrd\n"
+        f"Subject;Protocol;Scan\na;$high 高;{a_chest_file}\na;=low$;low.nrrd\n", "utf-8"
     )
     assert run("compare", tmp_path / "list.csv", "-o", tmp_path / "compare").exit_code == 0
     original, harmonized = json.loads((tmp_path / "compare/comparison.json").read_text())["summary"]

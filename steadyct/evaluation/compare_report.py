@@ -13,6 +13,7 @@ from steadyct.evaluation.compare import SCORES, Comparison
 from steadyct.io.files import volume_name
 from steadyct.io.folders.staging import staged_folder
 from steadyct.io.lists.spreadsheet import listed_path, read_list
+from steadyct.report.fonts import with_fonts_for
 from steadyct.report.table import write_csv, write_json
 from steadyct.report.wording import literal
 
@@ -102,4 +103,4 @@ def _plot(comparison: Comparison) -> Figure:
             ylabel="Protocol minus the first",
         )
         axes.locator_params(axis="x", nbins=5)
-    return figure
+    return with_fonts_for(protocols, figure)

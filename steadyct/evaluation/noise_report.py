@@ -15,6 +15,7 @@ from steadyct.io.folders.staging import staged_folder
 from steadyct.io.write import write_staged
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.progress import Progress
+from steadyct.report.fonts import with_fonts_for
 from steadyct.report.table import write_csv, write_json
 from steadyct.report.wording import literal
 
@@ -112,4 +113,4 @@ def _plot(analysis: NoiseAnalysis) -> Figure:
         edge.set_title(f"Edges: {analysis.edge_width_mm:.2f} mm from 10% to 90%")
         edge.legend()
         transfer.plot(FREQUENCIES, analysis.transfer)
-    return figure
+    return with_fonts_for((str(each.row["segment"]) for each in analysis.segments), figure)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import importlib.resources
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 # matplotlib brings it along. It has the Latin, Greek, Cyrillic, Hebrew and Arabic letters.
 _USUAL = "DejaVu Sans"
@@ -20,6 +22,14 @@ def legible(text: str) -> tuple[str, list[str]]:
     families = {letter: _family_with(letter) for letter in text}
     shown = "".join(letter if families[letter] else f"<U+{ord(letter):04X}>" for letter in text)
     return shown, list(dict.fromkeys([_USUAL, *filter(None, families.values())]))
+
+
+def with_fonts_for(texts: Iterable[str], figure: Figure) -> Figure:
+    """Give a plot's labels the fonts that these texts need, and return it."""
+    fonts = legible("".join(texts))[1]
+    for label in figure.findobj(Text):
+        label.set_fontfamily(fonts)
+    return figure
 
 
 @functools.cache

@@ -30,6 +30,7 @@ _GAP_STEPS = 1.75
 _WIDEST_STEP_MM = 10.5
 # Two equal wide steps may be two missing slices; a scanner keeps a spacing for longer.
 _SECTION_STEPS = 3
+# By the definition of the Hounsfield scale.
 _AIR_HU = -1000
 # In pixels each way. Shifting by half a pixel then passes frequencies up to 0.7 Nyquist in full.
 _SINC_REACH = 5

@@ -15,7 +15,7 @@ from steadyct.io.dicom.frames import Frame
 from steadyct.io.dicom.pixels import rescale
 from steadyct.io.dicom.stacks import grouped, heights_of
 
-# A breath out leaves at most 80% of a breath in, even with air trapping. Sampling errs by 2%.
+# A breath out seldom leaves over 80% of a breath in, even with air trapping. Sampling errs by 2%.
 _MOST_OF_THE_LUNGS = 0.9
 # Lungs are 250 mm long, so this gives each series about 25 slices through them.
 _SAMPLED_STEP_MM = 10
