@@ -49,6 +49,25 @@ def test_the_table_shows_the_harmonized_scores_with_no_name_cut_short(host, an_a
     assert table.columnWidth(0) >= table.sizeHintForColumn(0)
 
 
+def test_no_text_is_cut_off_after_leaving_the_module_and_loading_another_scene(
+    slicer, host, a_chest, add_volume, panel, reopen
+):
+    widget = panel("EmphysemaTest", add_volume(a_chest.image[:, :, 16:32], "Slab"))
+    widget.ui.applyButton.click()
+    for module in ("CTHarmonization", "EmphysemaTest"):
+        slicer.util.selectModule(module)
+        host.processEvents()
+    reopen()
+    widget.ui.limitsLabel._target.linkActivated.emit("")
+    for _ in range(5):
+        host.processEvents()
+    labels = [widget.ui.findingLabel, widget.ui.limitsLabel, widget.ui.factsLabel]
+    missing = [label.heightForWidth(label.width) - label.height for label in labels]
+    widget.ui.limitsLabel._target.linkActivated.emit("")
+    assert max(missing) <= 0
+    assert widget.outputs["lung histogram"].GetNumberOfPlotSeriesNodes() == 3
+
+
 def test_headings_are_words_with_their_unit_once(scored, a_volume_node, panel, output):
     noise = panel("NoiseStabilization", a_volume_node)
     noise.ui.measureButton.click()
@@ -83,7 +102,7 @@ def test_the_legend_is_that_of_the_layer_on_view(slicer, scored, views):
     for index in (1, 2, 3, 4, 5, 0):
         scored.ui.layerChoice.currentIndex = index
         seen.append(views["Red"].legend_titles())
-    titles = ["Certainty", "Subtype", "Below -950 HU", "Anatomy", "Statistic"]
+    titles = ["Certainty", "Subtype", "Density mask", "Anatomy", "Statistic"]
     assert seen == [*([title] for title in titles), [], ["Certainty"]]
     slicer.util.setSliceViewerLayers(label=None)
     assert views["Red"].legend_titles() == []

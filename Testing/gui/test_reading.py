@@ -17,7 +17,7 @@ def test_the_overlay_can_be_switched_off_outlined_and_faded(scored, views):
     scored.ui.opacitySlider.value = 25
     assert colourfulness().sum() == pytest.approx(filled.sum() / 2, rel=0.05)
     scored.ui.outlineBox.checked = True
-    assert 0 < np.count_nonzero(colourfulness()) < 0.9 * np.count_nonzero(filled)
+    assert 0 < np.count_nonzero(colourfulness()) < np.count_nonzero(filled) / 2
     scored.ui.overlayBox.checked = False
     assert not colourfulness().any()
     scored.ui.layerChoice.currentIndex = 1
@@ -26,13 +26,21 @@ def test_the_overlay_can_be_switched_off_outlined_and_faded(scored, views):
 
 @pytest.mark.parametrize("role", ["subtypes", "density mask", "anatomy map"])
 def test_the_3d_view_follows_show_in_the_labelmaps_colours(slicer, scored, output, voxels, role):
+    import vtk
+
     assert in_3d(slicer) == {"lung surface", "emphysema surface"}
     scored.layers.choose(role)
     assert in_3d(slicer) - {"lung surface"} == {f"{role} surface"}
     model = output(f"{role} surface")
     display, values = model.GetDisplayNode(), slicer.util.arrayFromModelPointData(model, "Label")
     assert display.GetScalarVisibility()
-    assert display.GetColorNode() is output(role).GetDisplayNode().GetColorNode()
+    drawn, legend = vtk.vtkLookupTable(), output(role).GetDisplayNode().GetColorNode()
+    drawn.DeepCopy(display.GetColorNode().GetLookupTable())
+    drawn.SetRange(display.GetScalarRange())
+    for value in map(int, set(values)):
+        colour = [0.0] * 3
+        drawn.GetColor(value, colour)
+        assert colour == pytest.approx(legend.GetLookupTable().GetTableValue(value)[:3])
     counts = np.bincount(voxels(role).ravel())[1:]
     assert set(np.flatnonzero(counts > 200) + 1) <= set(values) <= set(np.flatnonzero(counts) + 1)
 

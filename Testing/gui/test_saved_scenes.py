@@ -1,4 +1,4 @@
-"""Scenes that this version and 0.1.0 saved."""
+"""Scenes that this version and earlier ones saved."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,9 @@ import numpy as np
 import pypdf
 import pytest
 
+import steadyct
 from Testing.chests import array
-from Testing.gui.scenes import MODULES, cells
+from Testing.gui.scenes import MODULES, cells, text_of
 
 
 def test_a_saved_scene_reopens_with_settings_and_results(
@@ -68,6 +69,42 @@ def test_a_reopened_scene_changes_its_significance_and_saves_its_report(
     assert f"{affected:.1f}%" in pypdf.PdfReader(tmp_path / "r.pdf").pages[0].extract_text()
 
 
+def test_a_later_release_of_the_same_format_redraws_and_reports_without_segmenting(
+    an_analysis, scored, reopen, output, save_with, monkeypatch
+):
+    for key, added in {"SteadyCT.Record": "a_new_score", "SteadyCT.Sheet": "a_new_line"}.items():
+        stored = json.loads(output("scores").GetAttribute(key))
+        output("scores").SetAttribute(key, json.dumps({**stored, added: 1}))
+    reopen()
+    monkeypatch.setattr("steadyct.__version__", "0.3.99")
+    for step in ("steadyct.analyze", "steadyct.anatomy.segment.find_anatomy"):
+        monkeypatch.setattr(step, None)
+    scored.ui.significance.value = 0.01
+    restored, expected = scored.logic.analysis, an_analysis.at_significance(0.01)
+    assert restored.results == expected.results
+    assert not restored.anatomy.supplied
+    assert "from SteadyCT" not in scored.ui.limitsLabel.text
+    report = text_of(save_with(scored.ui.reportButton))
+    assert f"{expected.regions['whole_lung']['affected_percent']:.1f}%" in report
+    assert "supplied" not in report + scored.ui.factsLabel.text.lower()
+
+
+@pytest.mark.parametrize("names", [("2: THORAX 3.0 B41f", "3: B"), ("A 胸部", "a 肺")])
+def test_file_save_gives_each_output_a_file_of_its_own_after_a_bundle(
+    slicer, a_chest, add_volume, panel, names
+):
+    from Testing.host.save_dialog import file_names
+
+    scans = [add_volume(a_chest.image, name) for name in names]
+    for scan in scans:
+        panel("EmphysemaTest", scan).ui.applyButton.click()
+    # As saving a bundle does. The second scan's own name is Slicer's affair.
+    for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
+        if node is not scans[1]:
+            node.AddDefaultStorageNode()
+    assert len(set(file_names())) == len(file_names()) > 30
+
+
 def test_edited_or_deleted_volumes_are_not_taken_up_again(
     slicer, a_volume_node, panel, reopen, output, voxels
 ):
@@ -111,3 +148,35 @@ def test_a_scene_from_0_1_0_opens_whole_and_its_scores_stay_apart(slicer, host, 
     assert [scores.GetCellText(0, column) for column in range(7)] == old_row
     assert np.array_equal(slicer.util.arrayFromVolume(old["emphysema"]), overlay)
     assert slicer.mrmlScene.IsNodePresent(old["emphysema"])
+
+
+def test_a_scene_from_0_2_0_opens_whole_and_its_scores_stay_apart(slicer, host, output):
+    """It holds two visits of a slab of the generated chest, compared, and a harmonized scan."""
+    assert slicer.mrmlScene.ReadFromMRB(str(Path(__file__).with_name("saved_by_0_2_0.mrb")), True)
+    _noise, harmonization, test = map(slicer.util.getModuleWidget, MODULES)
+    slicer.util.selectModule("EmphysemaTest")
+    for widget in (harmonization, test):
+        assert widget.value("input").GetName() == "Chest"
+        assert "from SteadyCT 0.2.0" in widget.ui.limitsLabel.text
+    assert (test.value("significance"), test.value("earlier").GetName()) == (0.02, "Earlier")
+    old_change = ["Whole lung", "-29.0", "+7.7", "+11.2", "unknown"]
+    assert (test.results.table, cells(test)[0]) == (output("change"), old_change)
+    earlier = test.value("earlier")
+    test.ui.earlierSelector.setCurrentNode(None)
+    assert cells(test)[0] == ["Whole lung", "25.3", "23.0", "-980", "184"]
+    assert test.ui.plotView._target.drawn is test.outputs["lung histogram"]
+    test.layers.choose("subtypes")
+    assert host.layouts.views["Red"].legend_titles() == ["Subtype"]
+    assert "0.2.0" in test.ui.reportButton.toolTip
+
+    old = dict(test.outputs)
+    overlay = slicer.util.arrayFromVolume(old["emphysema"]).copy()
+    test.ui.earlierSelector.setCurrentNode(earlier)
+    test.ui.applyButton.click()
+    assert "0.2.0" not in test.ui.limitsLabel.text
+    assert set(test.outputs.values()).isdisjoint(old.values())
+    compared = json.loads(test.logic.run.earlier.scores.GetAttribute("SteadyCT.Record"))
+    assert compared["product_version"] == steadyct.__version__
+    assert old["scores"].GetName() == "Chest scores (SteadyCT 0.2.0)"
+    assert all(map(slicer.mrmlScene.IsNodePresent, old.values()))
+    assert np.array_equal(slicer.util.arrayFromVolume(old["emphysema"]), overlay)

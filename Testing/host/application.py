@@ -61,9 +61,17 @@ class WidgetRepresentation:
     def __init__(self, holder, widget):
         self.self, self.area = lambda: widget, QtWidgets.QScrollArea(widgetResizable=True)
         holder.layout().setContentsMargins(0, 0, 0, 0)
-        self.area.setWidget(holder)
+        self._holder, self._page, self._leaked = holder, QtWidgets.QWidget(), []
+        QtWidgets.QVBoxLayout(self._page).setContentsMargins(0, 0, 0, 0)
+        self._page.layout().addWidget(holder)
+        self.area.setWidget(self._page)
         self.area.setFixedSize(*PANEL_SIZE)
         self.area.show()
+
+    def bring_up(self):
+        """As qSlicerModulePanel does: it takes the widget's layout item, and never deletes it."""
+        self._leaked.append(self._page.layout().takeAt(0))
+        self._page.layout().addWidget(self._holder)
 
 
 class Application:
@@ -101,6 +109,7 @@ class Application:
             if self.entered:
                 self.entered.exit()
             self.entered = widget
+            self.modules[module].widgetRepresentation().bring_up()
             widget.enter()
 
 
@@ -136,6 +145,8 @@ def start(folder=None):
     _provide(
         "qt",
         Qt=QtCore.Qt,
+        QEvent=QtCore.QEvent,
+        QObject=QtCore.QObject,
         **{name: constructor(getattr(QtWidgets, name)) for name in made},
         **{name: getattr(QtWidgets, name) for name in static},
     )

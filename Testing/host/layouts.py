@@ -70,12 +70,11 @@ class SliceView:
         return [actor.GetTitle() for actor in self._shown_legends()]
 
     def legend_words(self):
-        """Return the title and the labels that can be seen. Slicer calls a lone colour "(none)"."""
+        """Return the labels that can be seen. Slicer calls a lone colour "(none)"."""
         (actor,) = self._shown_legends()
         table = actor.GetLookupTable()
         labels = [table.GetAnnotation(n) for n in range(table.GetNumberOfAnnotatedValues())]
-        labels = labels if len(labels) > 1 else ["(none)"]
-        return [actor.GetTitle(), *(labels if actor.GetLabelTextProperty().GetOpacity() else [])]
+        return [label for label in labels if label.strip()] if len(labels) > 1 else ["(none)"]
 
     def legend_font_size(self):
         """Draw the legend, which shrinks its text until that fits."""

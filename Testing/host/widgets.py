@@ -29,6 +29,12 @@ class qMRMLPlotView(QtWidgets.QWidget, StandIn):
 
     def setMRMLScene(self, scene):
         self._scene = scene
+        scene.AddObserver(scene.EndBatchProcessEvent, self._refill_controller)
+
+    def _refill_controller(self, *_):
+        """Slicer makes a hidden controller for each plot view, which then unticks a series."""
+        if chart := self._view and self._view.GetPlotChartNode():
+            chart.RemoveNthPlotSeriesNodeID(0)
 
     def setMRMLPlotViewNode(self, view):
         if self._view is not None:

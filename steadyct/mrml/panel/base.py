@@ -21,6 +21,7 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel.controls import Control, input_control, node_control, option_control
 from steadyct.mrml.panel.declarations import Input, Table
+from steadyct.mrml.panel.height import HeightKeeper
 from steadyct.mrml.panel.new_scans import NewScans
 from steadyct.mrml.panel.progress_bar import progress_shown_in
 from steadyct.mrml.panel.results_view import ResultsView
@@ -38,6 +39,7 @@ from steadyct.mrml.scene.nodes import (
     root_of,
     run_of,
 )
+from steadyct.mrml.scene.tables import restore_series
 from steadyct.mrml.scene.upkeep import start_upkeep
 from steadyct.mrml.views.layers import (
     scan_on_view,
@@ -161,6 +163,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.outputs = run_of(table) if table else {}
         plots = self.declarationOf(table).plots if table else ()
         charts = [self.outputs[role] for role in plots if role in self.outputs]
+        for chart in charts:
+            restore_series(chart)
         self.results.show(table, [chart for chart in charts if chart.GetNumberOfPlotSeriesNodes()])
         self.refresh()
 
@@ -253,6 +257,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Stop observing, before the module is unloaded."""
         self.cancel()
         self.removeObservers()
+        self.parent.removeEventFilter(self._heightKeeper)
         self.settings.detach()
         self._newScans.removeObservers()
 
@@ -288,6 +293,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.form.minimumWidth = _WIDTH_IN_DIGITS * self.form.fontMetrics().horizontalAdvance("0")
         self.layout.addWidget(self.form)
         self.layout.addStretch(1)
+        self._heightKeeper = HeightKeeper()
+        self._heightKeeper.watch(self.parent)
 
     def _observeScene(self) -> None:
         start_upkeep()
@@ -296,6 +303,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._attach)
         self.addObserver(scene, RESULTS_CHANGED, self.refreshResults)
+        # Last of all, when Slicer's own widgets have caught up with the scene.
+        self.addObserver(scene, scene.EndBatchProcessEvent, self.refreshResults, priority=-100)
         self.addObserver(scene, INPUTS_CHANGED, self._inputsChanged)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._nodeLeaving)
         self.addObserver(scene, scene.NodeRemovedEvent, self._nodeRemoved)

@@ -117,4 +117,6 @@ def _number_control(option: Option[Any]) -> Control:
     box.setRange(lowest, highest)
     box.suffix = f" {option.unit}".rstrip()
     box.keyboardTracking = False
+    # A long suffix must not widen the panel.
+    box.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
     return Control(box, signal, lambda: box.value, box.setValue, option.default)

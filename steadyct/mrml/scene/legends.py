@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import slicer
@@ -19,6 +20,9 @@ _FEWEST_LETTERS = 8
 
 def name_colours(colours: Node, segments: Sequence[Segment]) -> None:
     """Set the names and colours of a labelmap's values. The legend omits those without one."""
+    if len(segments) == 1:
+        # A legend would label a lone colour "(none)". Twice the same colour reads as one.
+        segments = [*segments, replace(segments[0], name=" ", value=segments[0].value + 1)]
     with slicer.util.NodeModify(colours):
         colours.SetTypeToUser()
         colours.SetNumberOfColors(max(segment.value for segment in segments) + 1)
@@ -31,10 +35,10 @@ def name_colours(colours: Node, segments: Sequence[Segment]) -> None:
 def add_legend(volume: Node, title: str, names: Sequence[str] = ()) -> None:
     """Add a legend of the colours with these `names`, or else of the volume's values."""
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
-    rows = len(names) or legend.GetNumberOfLabels()
+    rows = max(len(names), 2) if names else legend.GetNumberOfLabels()
     letters = max([_FEWEST_LETTERS, *map(len, names)])
     with slicer.util.NodeModify(legend):
-        legend.SetTitleText(names[0] if len(names) == 1 else title)
+        legend.SetTitleText(title)
         legend.SetUseColorNamesForLabels(bool(names))
         legend.SetLabelFormat(legend.GetDefaultTextLabelFormat() if names else "%.1f")
         legend.SetPosition(0.99, 0.75)
@@ -45,7 +49,3 @@ def add_legend(volume: Node, title: str, names: Sequence[str] = ()) -> None:
             text.ShadowOff()
             text.SetBackgroundColor(0, 0, 0)
             text.SetBackgroundOpacity(0.75)
-        if len(names) == 1:
-            # Slicer labels a lone colour "(none)", so the title names it instead.
-            legend.GetLabelTextProperty().SetOpacity(0)
-            legend.GetLabelTextProperty().SetBackgroundOpacity(0)

@@ -83,6 +83,8 @@ class Outputs:
         colours = add_helper(node, "vtkMRMLColorTableNode", f"{node.GetName()} colours")
         name_colours(colours, segments)
         node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
+        # Slicer's usual outline of three pixels would fill a small hole.
+        node.GetDisplayNode().SetSliceIntersectionThickness(1)
         add_legend(node, title, [segment.name for segment in segments])
         return node
 

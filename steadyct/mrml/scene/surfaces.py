@@ -80,6 +80,8 @@ def add_labelmap_surface(role: str, labelmap: Node) -> Node:
     display = model.GetDisplayNode()
     display.SetAndObserveColorNodeID(labelmap.GetDisplayNode().GetColorNodeID())
     display.SetActiveScalar("Label", vtk.vtkAssignAttribute.POINT_DATA)
-    display.SetScalarRangeFlag(display.UseColorNodeScalarRange)
+    # The table's own range is 0 to 255, however few colours it has.
+    display.SetScalarRangeFlag(display.UseManualScalarRange)
+    display.SetScalarRange(-0.5, display.GetColorNode().GetNumberOfColors() - 0.5)
     display.SetScalarVisibility(True)
     return model

@@ -9,7 +9,7 @@ from typing import Any
 import slicer
 import vtk
 
-from steadyct.mrml.scene.nodes import add_helper
+from steadyct.mrml.scene.nodes import OWNS, add_helper, referenced
 
 Node = Any
 
@@ -89,3 +89,13 @@ def fill_chart(chart: Node, title: str, axes: tuple[str, str], series: Sequence[
         node.SetMarkerStyle(node.MarkerStyleCircle if each.points else node.MarkerStyleNone)
         node.SetColor(*_COLOURS[index % len(_COLOURS)])
         chart.AddAndObservePlotSeriesNodeID(node.GetID())
+
+
+def restore_series(chart: Node) -> None:
+    """Give a chart all its series again. Slicer's plot controller drops some as a scene loads."""
+    series = [node.GetID() for node in referenced(chart, OWNS) if node.IsA("vtkMRMLPlotSeriesNode")]
+    if chart.GetNumberOfPlotSeriesNodes() < len(series):
+        with slicer.util.NodeModify(chart):
+            chart.RemoveAllPlotSeriesNodeIDs()
+            for key in series:
+                chart.AddAndObservePlotSeriesNodeID(key)

@@ -43,9 +43,9 @@ def show_models(models: Collection[Node]) -> None:
 
 
 def style_overlay(opacity: float, outline: bool) -> None:
-    """Set how every slice view draws its labelmap. An outline is thin, so it is drawn opaque."""
+    """Set how every slice view draws its labelmap."""
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-        layers.SetLabelOpacity(1 if outline and opacity else opacity)
+        layers.SetLabelOpacity(opacity)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         view.SetUseLabelOutline(outline)
 
