@@ -15,8 +15,7 @@ from steadyct.io.dicom.series import Series
 from steadyct.io.dicom.stacks import SAME_POSITION_MM, grouped, heights_of
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.volume.checks import check_size
-from steadyct.volume.continuity import first_jump, sampled
+from steadyct.volume.checks import check_size, first_jump, sampled
 from steadyct.volume.flags import FLAGS_KEY, InputFlag, raise_flag
 from steadyct.volume.grid import (
     OUTSIDE_HU,
