@@ -209,3 +209,15 @@ def test_the_references_picked_in_harmonization_are_used_by_the_test(
     harmonization.ui.segmentationSelector.setCurrentNode(None)
     test.logic.process(scan)
     assert test.logic.analysis.results["anatomy"]["aorta"] == "found"
+
+
+@pytest.mark.parametrize(("column", "cause"), [(110, "midline"), (200, "large organ")])
+def test_a_ball_in_the_liver_or_the_heart_is_not_taken_for_the_aorta(
+    slicer, a_volume_node, panel, column, cause
+):
+    z, y, x = np.ogrid[:40, :288, :384]
+    level, row = {110: (2, 138), 200: (10, 109)}[column]
+    ball = np.hypot(np.hypot(y - row, x - column) * 0.8, (z - level) * 3.75) < 8
+    segments = add_segments(slicer, a_volume_node, {"Ball": ball})
+    with pytest.raises(steadyct.InputError, match=f'"Ball" lies .*{cause}'):
+        panel("CTHarmonization", a_volume_node).logic.process(a_volume_node, segments, aorta="Ball")

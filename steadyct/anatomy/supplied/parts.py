@@ -12,6 +12,7 @@ from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.chest import MEDIASTINUM_MM
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.schemes import Meaning, Unsided
+from steadyct.anatomy.supplied.vessel import lies_in_an_organ
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 
@@ -131,7 +132,7 @@ def objection(parts: list[Part]) -> str | None:
         if places and _spans_both_sides(np.concatenate(places)):
             return f"The segmentation's {side.label.lower()} covers both sides."
     for part in parts:
-        if reason := _wrong_place(part):
+        if reason := _wrong_place(part) or _not_the_aorta(part):
             return f"{part.name} {reason}."
     return None
 
@@ -166,6 +167,19 @@ def _wrong_place(part: Part) -> str | None:
         return f"lies on the patient's {'left' if np.median(leftward_mm) > 0 else 'right'}"
     if np.percentile(outward_mm, 75) < MEDIASTINUM_MM:
         return "lies between the lungs"
+    return None
+
+
+def _not_the_aorta(part: Part) -> str | None:
+    region = part.region
+    if part.structure != Structure.AORTA:
+        return None
+    # A tortuous aorta swings further out on the left than any does on the right.
+    is_central = -3 < np.median(region.leftward_mm) / MEDIASTINUM_MM < 4
+    if region.body.has_lung_on_both_sides and not is_central:
+        return "lies too far from the midline to be the aorta"
+    if lies_in_an_organ(region.scan, region.sample):
+        return "lies in a large organ, such as the liver or the heart. Mark the descending aorta"
     return None
 
 
