@@ -43,6 +43,9 @@ import Testing.host.application as host
 app = host.start(sys.argv[1])
 assert sys.modules["steadyct"].__file__.startswith(sys.argv[1])
 assert not {"numba", "SimpleITK", "scipy"} & set(sys.modules), "start-up must be light"
+for module in app.modules:
+    app.select(module)
+assert not {"numba", "matplotlib"} & set(sys.modules), "panels must open before these are installed"
 app.modules["EmphysemaTest"].source.EmphysemaTestTest().runTest()
 """
 
@@ -91,6 +94,14 @@ def test_the_built_extension_loads_lightly_and_passes_a_self_test(build):
 def test_the_index_entry_has_what_its_schema_requires():
     entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text())
     assert {"$schema", "category", "scm_url"} <= set(entry)
+
+
+def test_the_index_accepts_the_names_of_the_entry_and_of_its_repository():
+    (file,) = (REPOSITORY / "Resources").glob("*.json")
+    (project,) = re.findall(r"project\((\w+)\)", (REPOSITORY / "CMakeLists.txt").read_text())
+    assert file.stem == project
+    assert not project.lower().startswith("slicer")
+    assert json.loads(file.read_text())["scm_url"].endswith(f"/Slicer{project}.git")
 
 
 @pytest.mark.parametrize("variable", ["EXTENSION_ICONURL", "EXTENSION_SCREENSHOTURLS"])
