@@ -45,7 +45,7 @@ def test_a_diseased_lung_keeps_its_scores(name, change, laa_share, perc15_hu, ex
 def test_the_apical_lesion_is_marked_and_named():
     analysis = real_analysis(APICAL)
     assert analysis.emphysema.image[APICAL_LESION] > 0
-    assert "right upper zone" in finding(analysis.record)
+    assert "Most in the right upper" in finding(analysis.record)
 
 
 @pytest.mark.parametrize("name", DISEASED)

@@ -54,12 +54,13 @@ def test_the_published_map_equals_the_test_of_each_window(a_chest):
     assert array(result.statistic)[1, 150, 260] == pytest.approx(alone.statistic[0], abs=0.01)
 
 
-def test_a_fitted_null_gives_uniform_p_values_on_fresh_samples():
+def test_large_p_values_hold_on_average_and_small_ones_in_the_worst_lung():
     random = np.random.default_rng(0)
     lungs = [random.gamma(4, 10, 200_000) + shift for shift in (0, 20, 0, 20)]
-    p_value = special.ndtr(-HealthyLung.fit(lungs[:2], (1, 1)).score(np.concatenate(lungs[2:])))
-    for limit in (0.5, 0.05, 0.005):
-        assert np.mean(p_value < limit) == pytest.approx(limit, rel=0.1)
+    p_values = special.ndtr(-HealthyLung.fit(lungs[:2]).score(lungs[2:]))
+    for limit in (0.5, 0.05):
+        assert np.mean(p_values < limit) == pytest.approx(limit, rel=0.1)
+    assert np.mean(p_values < 0.005, axis=1).max() == pytest.approx(0.005, rel=0.1)
 
 
 @pytest.mark.parametrize("noise", [10, 60])

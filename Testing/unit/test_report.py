@@ -59,7 +59,7 @@ def test_the_report_says_what_it_shows_and_what_to_quote(a_chest, tmp_path):
     image.SetMetaData("0018|1210", "B31f")
     save_report(steadyct.analyze(image), tmp_path / "report.pdf")
     text = " ".join(PdfReader(tmp_path / "report.pdf").pages[0].extract_text().split())
-    for words in ("kernel B31f", "of 40 from the feet", "right upper zone", "quote", "Fleischner"):
+    for words in ("kernel B31f", "of 40 from the feet", "right upper", "quote", "Fleischner"):
         assert words in text
 
 

@@ -13,7 +13,8 @@ from steadyct.anatomy.regions import Region
 from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
 from steadyct.densitometry.counts import RegionCounts
 from steadyct.densitometry.histogram import DensityScores
-from steadyct.emphysema.legend import SUBTYPES
+from steadyct.emphysema.grade import Grade, Holes
+from steadyct.emphysema.legend import LUCENT, SUBTYPES
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.flags import Notice
 from steadyct.harmonization.records import Measurements
@@ -30,6 +31,7 @@ class RegionScores:
     volume_ml: Annotated[float, "mL", "Volume"]
     affected_percent: Annotated[float, "%", "Share that the emphysema map marks as destroyed"]
     subtype_percent: dict[str, float]
+    lucent_percent: Annotated[float, "%", "Share that is evenly lucent, without holes"]
     original: Annotated[DensityScores, ", on the original scan"]
     harmonized: Annotated[DensityScores, ", on the harmonized scan"]
 
@@ -57,6 +59,8 @@ class Results(Measurements):
     """Every number and warning of one analysis."""
 
     options: dict[str, Any]
+    grade: Grade
+    holes: Holes
     regions: dict[Region, RegionScores]
     lobe_differences: dict[str, LobeDifference]
     anatomy: dict[str, str]
@@ -88,6 +92,8 @@ def results_of(
     return Results(
         **vars(measurements),
         options=options,
+        grade=emphysema.grade,
+        holes=emphysema.holes,
         regions=regions,
         lobe_differences=_between_neighbours(regions),
         anatomy={structure.name.lower(): _origin(anatomy, structure) for structure in Structure},
@@ -122,10 +128,13 @@ def score_regions(
 
     def score(own: RegionCounts) -> RegionScores:
         percent = 100 * own.tested[emphysema.critical_steps[0] :].sum(axis=0) / own.tested.sum()
+        subtypes = dict(zip(list(SUBTYPES)[1:], percent[1:LUCENT].tolist(), strict=True))
+        subtypes["PL"] += float(percent[LUCENT])
         return RegionScores(
             volume_ml=own.original.voxels * voxel_ml,
             affected_percent=float(percent.sum()),
-            subtype_percent=dict(zip(list(SUBTYPES)[1:], percent[1:].tolist(), strict=True)),
+            subtype_percent=subtypes,
+            lucent_percent=float(100 * own.tested[:, LUCENT].sum() / own.tested.sum()),
             original=own.original.scores(voxel_ml, volume_ratio),
             harmonized=own.harmonized.scores(voxel_ml, volume_ratio),
         )

@@ -61,6 +61,8 @@ def restore(
         options["significance"],
         scan.to_array(steps),
         scan.to_array(subtypes),
+        record.grade,
+        record.holes,
         None,
     )
     counts = count_regions(anatomy, standard, emphysema, progress or Progress())

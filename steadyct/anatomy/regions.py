@@ -6,6 +6,9 @@ from collections.abc import Collection
 from enum import IntEnum, StrEnum
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 
 _RIGHT, _LEFT = (Structure.RIGHT_LUNG,), (Structure.LEFT_LUNG,)
@@ -17,6 +20,12 @@ class Third(IntEnum):
     LOWER = 0
     MIDDLE = 1
     UPPER = 2
+
+    @staticmethod
+    def by_slice(voxels: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return each slice's third, given how many voxels of the lung it holds."""
+        middles = voxels.cumsum() - voxels / 2
+        return np.minimum(3 * middles // max(voxels.sum(), 1), 2).astype(np.intp)
 
 
 class Region(StrEnum):

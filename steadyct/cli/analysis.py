@@ -126,7 +126,7 @@ def _run(
 
 
 def _summarize(analysis: Analysis, output: Path) -> None:
-    from steadyct.report.wording import finding, score_table
+    from steadyct.report.wording import score_table, summary
 
     print_table(
         [
@@ -134,7 +134,7 @@ def _summarize(analysis: Analysis, output: Path) -> None:
             for region, row in score_table(analysis.record).items()
         ]
     )
-    print(finding(analysis.record))
+    print(*summary(analysis.record), sep="\n")
     print_quality(analysis.record)
     print_warnings(analysis.warnings)
     print(f"Results are in {output}.")

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.regions import Region
+from steadyct.anatomy.regions import Region, Third
 from steadyct.anatomy.structures import LUNGS, Lobe
 from steadyct.compiled import kernel
 from steadyct.densitometry.histogram import HIGHEST_HU, LOWEST_HU, Histogram
-from steadyct.emphysema.legend import SUBTYPES
+from steadyct.emphysema.legend import LUCENT
 from steadyct.emphysema.result import MAX_STEP, EmphysemaMap
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
@@ -25,7 +25,8 @@ _SIDES = (Region.WHOLE_LUNG.lungs, Region.RIGHT_LUNG.lungs, Region.LEFT_LUNG.lun
 # Slices counted in one piece of work: enough to outweigh making its tables.
 _SLAB = 24
 _BINS = HIGHEST_HU - LOWEST_HU + 1
-_LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * len(SUBTYPES))
+_PATTERNS = LUCENT + 1
+_LENGTHS = (_BINS, _BINS, (MAX_STEP + 1) * _PATTERNS)
 # A part is a lobe, or what of a lung has no lobe.
 _PART_SIDES = np.array([*LUNGS, *(lobe.lung for lobe in Lobe)])
 
@@ -37,7 +38,7 @@ class RegionCounts:
     original: Histogram
     harmonized: Histogram
     tested: Counts
-    """Voxels by the test's step, from 0 up (row), and by their subtype (column)."""
+    """Voxels by the test's step, from 0 up (row), and by their subtype or `LUCENT` (column)."""
 
 
 def count_regions(
@@ -47,13 +48,13 @@ def count_regions(
 
     Thirds are cut between axial slices, into volumes as equal as that allows.
     """
-    thirds = np.array([_thirds(anatomy.counts[:, sides].sum(axis=1)) for sides in _SIDES]).T
+    thirds = np.array([Third.by_slice(anatomy.counts[:, sides].sum(axis=1)) for sides in _SIDES]).T
     runs = [
         list(run)
         for _, run in groupby(anatomy.slices_with(*LUNGS), lambda z: (*thirds[z], z // _SLAB))
     ]
     parts = len(_PART_SIDES) if anatomy.lobes is not None else len(LUNGS)
-    scales: list[Any] = [LOWEST_HU, len(SUBTYPES)]
+    scales: list[Any] = [LOWEST_HU, _PATTERNS]
 
     def count(run: list[int]) -> list[NDArray[np.int32]]:
         slab = slice(run[0], run[-1] + 1)
@@ -80,9 +81,7 @@ def count_regions(
         original, standard, tested = (
             table[in_runs][:, in_parts[:parts]].sum(axis=(0, 1), dtype=np.intp) for table in by_run
         )
-        return RegionCounts(
-            Histogram(original), Histogram(standard), tested.reshape(-1, len(SUBTYPES))
-        )
+        return RegionCounts(Histogram(original), Histogram(standard), tested.reshape(-1, _PATTERNS))
 
     return {region: counts for region in Region if (counts := total(region)).original.voxels}
 
@@ -110,8 +109,3 @@ def _count(
             by_original[part, min(max(original[i] - lowest_hu, 0), last)] += 1
             by_harmonized[part, min(max(harmonized[i] - lowest_hu, 0), last)] += 1
             by_test[part, max(steps[i], 0) * subtype_count + subtypes[i]] += 1
-
-
-def _thirds(voxels_by_slice: Counts) -> Counts:
-    middles = voxels_by_slice.cumsum() - voxels_by_slice / 2
-    return np.minimum(3 * middles // max(voxels_by_slice.sum(), 1), 2).astype(np.intp)

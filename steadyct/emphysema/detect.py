@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
-from steadyct.anatomy.structures import LUNGS, is_lung
-from steadyct.emphysema.evidence import Evidence
-from steadyct.emphysema.legend import level_p_values
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.emphysema.fine import FINEST_BLUR_MM, FineScan, Sharpness
+from steadyct.emphysema.grade import graded
+from steadyct.emphysema.legend import LUCENT, SUBTYPES
+from steadyct.emphysema.lesions import Lesions
+from steadyct.emphysema.network import hole_network
 from steadyct.emphysema.null import healthy_lung
 from steadyct.emphysema.published import PublishedTest
-from steadyct.emphysema.result import EmphysemaMap
+from steadyct.emphysema.result import EmphysemaMap, critical_steps
 from steadyct.emphysema.scan_tests import AdaptiveScanTest, PublishedScanTest, VoxelTest
-from steadyct.emphysema.subtypes import subtypes_of
+from steadyct.emphysema.subtypes import name_patterns
 from steadyct.flags import Flag, Notice
 from steadyct.harmonization.harmonize import Harmonization
 from steadyct.options import NULL_MODEL, SIGNIFICANCE
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.volume.scan import Place
-
-# Twice the noise that a screening scan has at a small hole's own scale.
-_LOW_POWER_NOISE_HU = 12
 
 
 class EmphysemaFlag(Flag):
@@ -33,49 +35,52 @@ class EmphysemaFlag(Flag):
 def map_emphysema(
     standard: Harmonization, significance: float, null_model: str, progress: Progress
 ) -> EmphysemaMap:
-    """Judge each voxel of the lungs in a standard scan."""
-    progress = progress.part(0, 1, "Testing for emphysema")
-    anatomy, shape = standard.anatomy, standard.signal_hu.shape
-    noise_hu, null = standard.acquisition.grain.lesion_noise_hu, healthy_lung()
-    evidence = Evidence.of(anatomy, standard.signal_hu, noise_hu, progress.part(0, 0.5))
-    cells, published = evidence.cells, null_model == "published"
+    """Judge each voxel of the lungs, then name and grade the lesions."""
+    progress, anatomy = progress.part(0, 1, "Testing for emphysema"), standard.anatomy
+    fine = FineScan.of(standard, progress.part(0, 0.3))
+    box, sharpness = fine.box, fine.sharpness
+    adaptive = AdaptiveScanTest(fine, anatomy.scan.pixel_mm, hole_network(), healthy_lung())
+    steps, subtypes = _applied(adaptive, anatomy, box, np.uint8, progress.part(0.3, 0.9))
+    del fine, adaptive
 
-    def lungs(place: Place) -> NDArray[np.bool_]:
-        # The pleura is where it is, whichever part of the lungs is to be scored.
-        return anatomy.lungs(place) | is_lung(anatomy.chest_labels[place])
+    # Lesions are judged once, so that the grade and a hole's subtype hold at every significance.
+    marked, sure, _ = critical_steps(SIGNIFICANCE.default, NULL_MODEL.default)
+    lesions = Lesions.of(anatomy, steps, subtypes, marked)
+    name_patterns(anatomy, box, standard.signal_hu, steps, marked, subtypes)
+    lesions.paint(lesions.paraseptal, list(SUBTYPES).index("PS"), subtypes)
+    counted = (lesions.mean_steps >= sure) & (lesions.share_with(LUCENT, subtypes) < 0.5)
+    grade, holes = graded(anatomy, lesions, counted, sharpness.smallest_hole_mm)
 
-    # The pattern is judged once, so that a hole keeps its subtype at every significance.
-    usual = null.critical_evidence(level_p_values(SIGNIFICANCE.default, NULL_MODEL.default)[0])
-    patterns = subtypes_of(cells, evidence.in_cells > usual, cells.means(lungs))
-    test: VoxelTest = (
-        PublishedScanTest(anatomy.scan, PublishedTest())
-        if published
-        else AdaptiveScanTest(evidence, null)
+    means = None
+    if null_model == "published":
+        published = PublishedScanTest(anatomy.scan, PublishedTest())
+        steps, means = _applied(published, anatomy, box, np.float32, progress.part(0.9, 1))
+    notices = _power_notices(sharpness)
+    return EmphysemaMap(
+        anatomy, null_model, significance, steps, subtypes, grade, holes, means, notices
     )
-    steps, subtypes = np.zeros(shape, np.int16), np.zeros(shape, np.uint8)
-    means = np.zeros(shape, np.float32) if published else None
+
+
+def _applied(
+    test: VoxelTest, anatomy: Anatomy, box: tuple[slice, ...], kind: DTypeLike, progress: Progress
+) -> tuple[NDArray[np.int16], NDArray[Any]]:
+    """Return a test's two results for every voxel; the second is of this `kind`."""
+    steps, others = np.zeros(anatomy.labels.shape, np.int16), np.zeros(anatomy.labels.shape, kind)
 
     def judge(index: int) -> None:
-        box = cells.box[1:]
-        lung = anatomy.parenchyma(index)[box]
-        score, mean = test(index, box, lung)
-        np.multiply(score, lung, out=steps[index][box])
-        np.multiply(cells.nearest(patterns, index), lung, out=subtypes[index][box])
-        if means is not None and mean is not None:
-            means[index][box] = mean * lung
+        steps[index][box], others[index][box] = test(index, box, anatomy.parenchyma(index)[box])
 
-    map_in_threads(judge, anatomy.slices_with(*LUNGS), progress.part(0.6, 1))
-    notices = () if published else _power_notices(noise_hu)
-    return EmphysemaMap(anatomy, null_model, significance, steps, subtypes, means, notices)
+    map_in_threads(judge, anatomy.slices_with(*LUNGS), progress)
+    return steps, others
 
 
-def _power_notices(noise_hu: float) -> tuple[Notice, ...]:
-    if noise_hu < _LOW_POWER_NOISE_HU:
+def _power_notices(sharpness: Sharpness) -> tuple[Notice, ...]:
+    # With half as much blur again, a 3 mm hole has lost half its contrast.
+    if sharpness.blur_mm < 1.5 * FINEST_BLUR_MM:
         return ()
     return (
         EmphysemaFlag.LOW_POWER.notice(
-            f"Noise of {noise_hu:.0f} HU remains at the scale of a small hole, so the test has "
-            "little power for small or faint ones, and noise itself can be marked. An extent under "
-            "3% neither shows nor rules out mild emphysema."
+            f"Noise hides holes under {sharpness.smallest_hole_mm:.0f} mm and faint ones, and can "
+            "itself be marked. An extent under 3% neither shows nor rules out mild emphysema."
         ),
     )

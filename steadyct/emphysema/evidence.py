@@ -1,9 +1,7 @@
-"""How strongly each voxel of the standard scan speaks for destroyed lung.
+"""How strongly each voxel speaks for a hole, as log odds.
 
-The evidence is in HU: how far the voxel lies below -900 HU, plus 1.5 times how far it lies below
-the lung around it. Some is taken off where healthy lung is dark for other reasons: inside a tube,
-in a streak, beside the moving heart and in noise. Some is added beside a sure hole, so that a
-lesion is marked out to its edge and confluent holes join.
+Whether there is a hole and where it ends are two questions. The network answers the first for each
+candidate. The second is geometry: a blurred edge lies halfway between the two sides' densities.
 """
 
 from __future__ import annotations
@@ -12,130 +10,147 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
-from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.structures import Structure, is_lung
-from steadyct.emphysema.cells import Cells
-from steadyct.emphysema.tubes import enclosure
-from steadyct.progress import Progress
-from steadyct.volume.filters import Floats
-from steadyct.volume.padding import PADDING
-from steadyct.volume.scan import Place
+from steadyct.compiled import kernel
+from steadyct.emphysema.candidates import MARGIN, Candidates
+from steadyct.emphysema.fine import FineScan
+from steadyct.emphysema.network import HoleNetwork
+from steadyct.emphysema.streaks import streak_hu
+from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
+from steadyct.volume.morphology import Mask, bounding_box
 
-_ZERO_HU = -900
-_CONTRAST_WEIGHT = 1.5
-# A voxel's density is partly its own, which draws a hole's edge, and partly its neighbours'.
-_OWN_SHARE = 0.55
-_NEIGHBOURS_MM = 1.1
-_AIR_HU, _VESSEL_HU, _TISSUE_HU = -1010, -760, -400
-# Thin along the body, so that a streak in one slice darkens its own surroundings too.
-_SURROUNDINGS_MM = (3.5, 11, 11)
-# Lighter surroundings are diseased themselves, and denser ones are not plain lung.
-_SURROUNDINGS_HU = (-930, -850)
-# Holes count for little in the surroundings, or a large one would hide itself.
-_HOLE_HU = -940
-_WALL_ABOVE_SURROUNDINGS_HU = 90
-_ENCLOSURES, _TUBE_HU = (0.2, 0.6), 160
-_SURE_HU, _CONFLUENCE_MM, _CONFLUENT_SHARE, _CONFLUENCE_HU = (115, 150), 3.5, 0.1, 65
-# Noise moves the tail of healthy lung out in proportion to its variance.
-_USUAL_NOISE_HU, _NOISE_VARIANCE_PER_HU = 5, 55
-_STREAK_MM, _STREAK_THICKNESS_MM, _USUAL_STREAK_HU, _STREAK_WEIGHT = 5, 5, 22, 10
-_MOTION_MM, _MOTION_HU = 9, 200
+# Evidence is kept in steps far finer than any two levels of significance, from that of a vessel
+# to beyond that of any hole.
+_LEAST, _MOST, _STEPS_PER_ODDS = -512, 64, 16
+EVIDENCE = np.arange(_LEAST, _MOST, 1 / _STEPS_PER_ODDS, dtype=np.float32)
+"""The values that evidence takes."""
+
+# So steep that the significance decides which holes are marked, and hardly how wide they are.
+_EDGE_HU_PER_ODDS = 2.0
+# The median of the normal patches. Darker surroundings are diseased themselves.
+_INFLATED_LUNG_HU = -905
+# A septum of 0.3 mm reads about the first after blur. Above the second, a pixel is a quarter wall.
+_WALL_HU, _FOOT_HU = np.float32(-800), np.float32(-760)
+# Lung that is too dense to hold a candidate has less evidence than nearly any that does.
+_NO_CANDIDATE = -16.0
+# One hole counts in each part of a lobule, over the two or three lobules around it. The weight
+# best parts the scans with mild emphysema from those without.
+_GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
+# No group lifts a candidate from below these odds to a mark.
+_UNLIKELY = -5
+# A faint streak hides no hole. Beyond that, each 3 HU of it count as much as 3 HU of depth do.
+_FAINT_STREAK_HU, _STREAK_HU_PER_ODDS = 4, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The evidence at a voxel is `context`, interpolated, less a multiple of its own HU."""
+    """The candidates of one slice, judged."""
 
-    standard_hu: NDArray[np.int16]
-    cells: Cells
-    context: Floats
-    in_cells: Floats
-    """The evidence's mean in each cell."""
-
-    @classmethod
-    def of(
-        cls,
-        anatomy: Anatomy,
-        standard_hu: NDArray[np.int16],
-        lesion_noise_hu: float,
-        progress: Progress,
-    ) -> Evidence:
-        """Measure the surroundings of every voxel in the lungs."""
-        cells = Cells.around_lungs(anatomy)
-
-        def density(place: Place) -> NDArray[np.int16]:
-            hu = standard_hu[place]
-            # Air that is known not to be lung must not darken the lung beside it.
-            not_lung = (anatomy.chest_labels[place] >= Structure.TRACHEA.value) | (hu == PADDING)
-            return np.where(not_lung, np.int16(_TISSUE_HU), hu.clip(_AIR_HU, _TISSUE_HU))
-
-        hu = cells.means(density)
-        progress.report(0.3)
-        wide = cells.coarser()
-        between = wide.means(
-            lambda place: _between_lungs(anatomy, cells, place) & (hu[place] > -500)
-        )
-        noise = max(lesion_noise_hu**2 - _USUAL_NOISE_HU**2, 0) / _NOISE_VARIANCE_PER_HU
-        doubt = _MOTION_HU * wide.smoothed(between, _MOTION_MM) + np.float32(noise)
-        return cls.in_lung(standard_hu, cells, hu, doubt)
+    hu: Floats
+    found: Candidates
+    log_odds: Floats
+    cyst_like: Mask
+    corner_mm: tuple[int, int]
+    """How far the first pixel lies from the scan's."""
 
     @classmethod
-    def in_lung(
-        cls, standard_hu: NDArray[np.int16], cells: Cells, hu: Floats, doubt_hu: Floats
-    ) -> Evidence:
-        """Weigh the cells' mean `hu`, less what motion and noise explain in each coarser cell."""
-        wide = cells.coarser()
-        weight = wide.means(lambda place: hu[place] < _VESSEL_HU)
-        total = wide.means(
-            lambda place: hu[place].clip(_HOLE_HU, _SURROUNDINGS_HU[1]) - _SURROUNDINGS_HU[1]
+    def in_scan(cls, fine: FineScan, level: int, network: HoleNetwork) -> Evidence:
+        """Judge one of a scan's slices."""
+        box = bounding_box(fine.lung[level], MARGIN) if fine.lung[level].any() else np.s_[:2, :2]
+        hu, lung = fine.plane(level, box), np.ascontiguousarray(fine.lung[level][box])
+        found = Candidates.of(hu, lung, fine.sharpness.blur_mm)
+        odds, cyst_like = network.judge(found.features)
+        corner = (fine.first[1] + (box[0].start or 0), fine.first[2] + (box[1].start or 0))
+        likely = np.flatnonzero(odds > _UNLIKELY)
+        places = np.column_stack([found.rows[likely], found.columns[likely]]) + corner
+        darkening = streak_hu(fine.coarse, fine.first[0] + level, places)
+        odds[likely] -= np.maximum(darkening - _FAINT_STREAK_HU, 0) / _STREAK_HU_PER_ODDS
+        return cls(hu, found, with_company(found, odds), cyst_like, corner)
+
+    def drawn(
+        self, rows_mm: Floats, columns_mm: Floats, wanted: Mask, values: NDArray[np.int16]
+    ) -> tuple[NDArray[np.int16], Mask]:
+        """Draw the wanted pixels of any grid, with one of `values` for each of `EVIDENCE`.
+
+        Also return where the candidate looks like a cyst. Other pixels are 0.
+        """
+        found = self.found
+        edge_hu = (found.floor_hu + np.maximum(found.lung_hu, _INFLATED_LUNG_HU)) / 2
+        # The row that is added serves the pixels without a candidate, whose basin is -1.
+        judged = np.column_stack([self.log_odds, edge_hu, self.cyst_like])
+        judged = np.vstack([judged, (_NO_CANDIDATE, _INFLATED_LUNG_HU, 0)]).astype(np.float32)
+        rows, columns = (
+            np.clip(places - corner, 0, length - 1.001).astype(np.float32)
+            for places, corner, length in zip(
+                (rows_mm, columns_mm), self.corner_mm, self.hu.shape, strict=True
+            )
         )
-        mean = wide.smoothed(total, _SURROUNDINGS_MM) / (
-            wide.smoothed(weight, _SURROUNDINGS_MM) + 1e-4
-        )
-        around = wide.enlarged((mean + _SURROUNDINGS_HU[1]).clip(*_SURROUNDINGS_HU))
-
-        context = cells.smoothed(np.minimum(hu, _VESSEL_HU), _NEIGHBOURS_MM)
-        context *= -(1 + _CONTRAST_WEIGHT) * (1 - _OWN_SHARE)
-        context += _ZERO_HU + _CONTRAST_WEIGHT * around - wide.enlarged(doubt_hu)
-        context -= _STREAK_WEIGHT * _streaks(cells, hu)
-        own = -(1 + _CONTRAST_WEIGHT) * _OWN_SHARE * hu
-        around += _WALL_ABOVE_SURROUNDINGS_HU
-        closed = enclosure(hu, around, context + own > 0, cells.spacing_mm)
-        closed -= _ENCLOSURES[0]
-        context -= _TUBE_HU * (closed / (_ENCLOSURES[1] - _ENCLOSURES[0])).clip(0, 1)
-        sure = ((context + own - _SURE_HU[0]) / (_SURE_HU[1] - _SURE_HU[0])).clip(0, 1)
-        confluent = cells.smoothed(sure, _CONFLUENCE_MM) / _CONFLUENT_SHARE
-        context += _CONFLUENCE_HU * np.minimum(confluent, 1)
-        return cls(standard_hu, cells, context, context + own)
-
-    def in_slice(self, index: int) -> Floats:
-        """Return the evidence in the cells' part of one slice."""
-        own = self.standard_hu[index][self.cells.box[1:]].clip(min=_AIR_HU)
-        evidence = self.cells.plane_of(self.context, index)
-        evidence -= np.float32((1 + _CONTRAST_WEIGHT) * _OWN_SHARE) * own
-        return evidence
+        drawn, cysts = np.zeros(wanted.shape, np.int16), np.zeros(wanted.shape, bool)
+        wanted = np.ascontiguousarray(wanted)
+        sharp = self.hu.copy()
+        _sharpen_walls(self.hu, sharp)
+        _draw(sharp, found.basins, judged, rows, columns, wanted, values, drawn, cysts)
+        return drawn, cysts
 
 
-def _streaks(cells: Cells, hu: Floats) -> Floats:
-    """Return how much darker a wide patch of each slice is than both slices near it.
+def with_company(found: Candidates, odds: Floats) -> Floats:
+    """Add what the holes near each candidate say for it: emphysema comes in groups."""
+    height, width = (length // _GROUP_CELL_MM + 1 for length in found.basins.shape)
+    cells = found.rows // _GROUP_CELL_MM, found.columns // _GROUP_CELL_MM
+    chance = special.expit(odds)
+    holes = np.bincount(cells[0] * width + cells[1], chance, height * width).clip(max=1)
+    taps = gaussian_taps(_GROUP_MM / _GROUP_CELL_MM)
+    near = filter_plane(holes.reshape(height, width), taps, taps)[cells] / taps.max() ** 2
+    others = np.maximum(near - chance, 0)
+    return np.asarray(odds + _GROUP_WEIGHT * np.log1p(others / _CHANCE_HOLES))
 
-    Streaks from contrast or bone lie flat in one slice. A hole that is so wide is also tall.
+
+@kernel
+def _sharpen_walls(hu: Floats, sharp: Floats) -> None:
+    """Give a pixel at the foot of a wall or vessel its darkest neighbour's value.
+
+    Those are so dense that their blur would take a millimetre off every hole beside them.
     """
-    step = max(round(_STREAK_THICKNESS_MM / cells.spacing_mm[0]), 1)
-    darker = np.zeros(hu.shape, np.float32)
-    if len(hu) > 2 * step:
-        patch = cells.smoothed(np.minimum(hu, _SURROUNDINGS_HU[1]), (0, _STREAK_MM, _STREAK_MM))
-        darker[step:-step] = np.minimum(patch[: -2 * step], patch[2 * step :]) - patch[step:-step]
-    return np.maximum(darker - np.float32(_USUAL_STREAK_HU), 0)
+    for y in range(1, len(hu) - 1):
+        above, own, below = hu[y - 1], hu[y], hu[y + 1]
+        for x in range(len(own) - 2):
+            left, middle, right = own[x], own[x + 1], own[x + 2]
+            lowest = min(min(above[x + 1], below[x + 1]), min(min(left, right), middle))
+            highest = max(max(above[x + 1], below[x + 1]), max(left, right))
+            at_foot = (middle < _FOOT_HU) & (highest > _WALL_HU)
+            sharp[y, x + 1] = lowest if at_foot else middle
 
 
-def _between_lungs(anatomy: Anatomy, cells: Cells, place: Place) -> NDArray[np.bool_]:
-    """Return the cells of one slice that have lung on both their right and their left."""
-    (fz, fy, fx), (levels, rows, columns) = cells.factors, cells.box
-    index = min(levels.start + int(place[0]) * fz, levels.stop - 1)  # type: ignore[arg-type]
-    lung = is_lung(anatomy.chest_labels[index, rows][::fy])
-    first = np.where(lung.any(axis=1), lung.argmax(axis=1), lung.shape[1])
-    last = lung.shape[1] - lung[:, ::-1].argmax(axis=1)
-    x = np.arange(columns.start, columns.stop, fx)
-    return np.asarray((x > first[:, None]) & (x < last[:, None]))
+@kernel
+def _draw(
+    hu: Floats,
+    basins: NDArray[np.int32],
+    judged: Floats,
+    rows: Floats,
+    columns: Floats,
+    wanted: Mask,
+    values: NDArray[np.int16],
+    drawn: NDArray[np.int16],
+    cysts: Mask,
+) -> None:
+    line, lefts = np.empty(hu.shape[1], np.float32), np.empty(len(columns), np.uint32)
+    for column in range(len(columns)):
+        lefts[column] = int(columns[column])
+    for row in range(len(rows)):
+        y, down = int(rows[row]), rows[row] - np.floor(rows[row])
+        for x in range(len(line)):
+            line[x] = hu[y, x] + down * (hu[y + 1, x] - hu[y, x])
+        owners = basins[int(rows[row] + 0.5)]
+        for column in range(len(columns)):
+            if wanted[row, column]:
+                left = lefts[column]
+                across = columns[column] - np.float32(left)
+                own = line[left] + across * (line[left + np.uint32(1)] - line[left])
+                owner = owners[left + np.uint32(across > 0.5)]
+                depth = (judged[owner, 1] - own) * np.float32(1 / _EDGE_HU_PER_ODDS)
+                step = (min(judged[owner, 0], depth) - np.float32(_LEAST)) * np.float32(
+                    _STEPS_PER_ODDS
+                )
+                drawn[row, column] = values[np.uint32(min(max(int(step), 0), len(values) - 1))]
+                cysts[row, column] = judged[owner, 2] > 0

@@ -7,6 +7,7 @@ from steadyct.volume.metadata import Segment
 MAX_STATISTIC = 8.0
 """Normal scores stop here, at p = 6e-16, where double precision ends."""
 
+# The levels of the usual 0.05, 0.01 and 0.001.
 _LEVEL_DIVISORS = (1, 5, 50)
 # The adaptive test judges each voxel, and a lung gives it far more chances than it has windows.
 _VOXEL_DIVISOR = 10
@@ -21,12 +22,17 @@ SUBTYPES = {
 }
 """In the order of their values in the subtype labelmap."""
 
+LUCENT = len(SUBTYPES)
+"""Stands in place of a subtype in lung that is evenly lucent. A mark there is panlobular."""
+
 # Shades of one cool hue: these say how sure a mark is, and warm colours would read as severity.
 _LEVEL_COLOURS = ((0.62, 0.87, 1.0), (0.25, 0.68, 0.98), (0.0, 0.45, 0.95))
+# From Okabe and Ito's palette.
 _SUBTYPE_COLOURS = (
     (0.0, 0.45, 0.7), (0.8, 0.47, 0.65), (0.94, 0.89, 0.26), (0.9, 0.62, 0.0), (0.84, 0.37, 0.0)
 )  # fmt: skip
 
+LUCENT_SEGMENT = Segment("Evenly lucent", LUCENT, (0.34, 0.71, 0.91))
 DENSITY_MASK_SEGMENTS = [Segment("Below -950 HU", 1, (0.34, 0.71, 0.91))]
 
 

@@ -16,47 +16,52 @@ from steadyct.volume.filters import Floats
 
 NULL_FILE = Path(__file__).with_name("healthy_lung.json")
 
-_SCORES = np.arange(-3, 3.6, 0.25)
+# Any further out, and a lung's quantile would rest on one or two of its dark spots.
+_SCORES = np.arange(-3, 3.3, 0.25)
+# Between these scores, p = 0.05 and 0.006, the null goes from the average lung to the worst.
+_AVERAGE_UP_TO, _WORST_FROM = 1.65, 2.5
 
 
 @dataclass(frozen=True)
 class HealthyLung:
     """The evidence that matches each of a row of standard normal scores."""
 
-    evidence_hu: list[float]
+    evidence: list[float]
     normal_scores: list[float]
 
     @classmethod
-    def fit(cls, samples: Sequence[Floats], weights: Sequence[float]) -> HealthyLung:
-        """Pool the voxels of some healthy lungs, each with its weight.
+    def fit(cls, lungs: Sequence[Floats]) -> HealthyLung:
+        """Fit the null to equally large samples of the voxels of some healthy lungs.
 
-        Whole lungs are the unit, so differences between subjects, airways and streaks are all
-        part of the null, and correlation between voxels needs no model of its own.
+        Whole lungs are the unit, so airways and artefacts are part of the null, and correlation
+        between voxels needs no model of its own. Large p-values hold on average over the lungs.
+        The small ones, which make marks, hold in each.
         """
-        sizes = list(map(len, samples))
-        by_voxel = np.repeat(np.divide(weights, sizes), sizes)
-        quantiles = np.quantile(
-            np.concatenate(samples), special.ndtr(_SCORES), weights=by_voxel, method="inverted_cdf"
+        shares = special.ndtr(_SCORES)
+        pooled = np.quantile(np.concatenate(lungs), shares)
+        worst = np.max([np.quantile(lung, shares) for lung in lungs], axis=0)
+        quantiles = pooled + (worst - pooled) * np.interp(
+            _SCORES, (_AVERAGE_UP_TO, _WORST_FROM), (0, 1)
         )
         # Beyond what was seen, each tail goes on at the slope of its last stretch.
         low, high = (
-            np.diff(quantiles[[a, b]])[0] / (_SCORES[b] - _SCORES[a]) for a, b in ((0, 4), (-5, -1))
+            np.diff(quantiles[[a, b]])[0] / (_SCORES[b] - _SCORES[a]) for a, b in ((0, 8), (-5, -1))
         )
         ends = quantiles[[0, -1]] + [low, high] * (
             np.array([-1, 1]) * MAX_STATISTIC - _SCORES[[0, -1]]
         )
         return cls(
-            np.r_[ends[0], quantiles, ends[1]].astype(float).round(1).tolist(),
+            np.r_[ends[0], quantiles, ends[1]].astype(float).round(2).tolist(),
             [-MAX_STATISTIC, *_SCORES.tolist(), MAX_STATISTIC],
         )
 
-    def score(self, evidence_hu: Floats) -> Floats:
-        """Return a statistic that is standard normal in healthy lung."""
-        return np.asarray(np.interp(evidence_hu, self.evidence_hu, self.normal_scores))
+    def score(self, evidence: Floats) -> Floats:
+        """Return a statistic that is about standard normal in healthy lung."""
+        return np.asarray(np.interp(evidence, self.evidence, self.normal_scores))
 
     def critical_evidence(self, p_value: float) -> float:
-        """Return the evidence that this share of healthy lung exceeds."""
-        return float(np.interp(-special.ndtri(p_value), self.normal_scores, self.evidence_hu))
+        """Return the evidence that has this p-value."""
+        return float(np.interp(-special.ndtri(p_value), self.normal_scores, self.evidence))
 
     def to_json(self) -> str:
         """Return the table as plain numbers."""

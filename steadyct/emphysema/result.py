@@ -15,8 +15,11 @@ from scipy import special
 
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
+from steadyct.emphysema.grade import Grade, Holes
 from steadyct.emphysema.legend import (
+    LUCENT,
     MAX_STATISTIC,
+    SUBTYPES,
     level_p_values,
     level_segments,
     subtype_segments,
@@ -35,6 +38,12 @@ MAX_STEP = round(MAX_STATISTIC * STEPS)
 _P_BY_STEP = special.ndtr(-np.arange(-MAX_STEP, MAX_STEP + 1) / STEPS)
 
 
+def critical_steps(significance: float, null_model: str) -> list[int]:
+    """Return the step from which each level of significance starts."""
+    levels = level_p_values(significance, null_model)
+    return [math.ceil(-special.ndtri(p_value) * STEPS) for p_value in levels]
+
+
 @dataclass(frozen=True, eq=False)
 class EmphysemaMap:
     """The test's result at each lung voxel. Images are on the original grid, and 0 elsewhere."""
@@ -45,6 +54,9 @@ class EmphysemaMap:
     steps: NDArray[np.int16]
     """The p-value as a standard normal score, times `STEPS`."""
     candidate_subtypes: NDArray[np.uint8]
+    """The subtype that a mark has or would have, or `LUCENT`."""
+    grade: Grade
+    holes: Holes
     truncated_mean: Floats | None
     notices: tuple[Notice, ...] = ()
 
@@ -55,8 +67,7 @@ class EmphysemaMap:
     @cached_property
     def critical_steps(self) -> list[int]:
         """The step from which each level of significance starts."""
-        levels = level_p_values(self.significance, self.null_model)
-        return [math.ceil(-special.ndtri(p_value) * STEPS) for p_value in levels]
+        return critical_steps(self.significance, self.null_model)
 
     @cached_property
     def affected_percent(self) -> float:
@@ -77,7 +88,9 @@ class EmphysemaMap:
 
     def subtypes_in(self, place: Place) -> NDArray[np.uint8]:
         """Return a part of `subtypes`."""
-        return self.candidate_subtypes[place] * (self.steps[place] >= self.critical_steps[0])
+        marks = self.candidate_subtypes[place] * (self.steps[place] >= self.critical_steps[0])
+        marks[marks == LUCENT] = list(SUBTYPES).index("PL")
+        return marks
 
     def statistic_in(self, place: Place) -> Floats:
         """Return a part of `statistic`."""

@@ -1,4 +1,4 @@
-"""Naming the pattern of emphysema around each place, from where the marks lie and how many."""
+"""Naming the pattern around each place, from how much of it is marked and how dark the rest is."""
 
 from __future__ import annotations
 
@@ -6,48 +6,69 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from steadyct.emphysema.cells import Cells
-from steadyct.emphysema.legend import SUBTYPES
-from steadyct.volume.filters import Floats
+from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.structures import LUNGS
+from steadyct.emphysema.legend import LUCENT, SUBTYPES
+from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats, enlarge
 
-GRADE_SHARES = (0.33, 0.64, 0.96)
+GRADE_SHARES = (0.25, 0.55, 0.89)
 """The marked share of a window that best parts the labelled patches: CL1, CL2, CL3 and PL."""
 
 _GRADES = np.array([list(SUBTYPES).index(code) for code in ("CL1", "CL2", "CL3", "PL")], np.uint8)
-_PARASEPTAL = list(SUBTYPES).index("PS")
-_WINDOW_MM = 7
-# Blurred by this, the lung is 0.5 at the pleura, 0.9 at 8 mm and 0.99 at 14 mm.
-_DEPTH_MM = 6
-_RIM, _DEEP = (0.85, 0.95), (0.95, 0.99)
-_COMPARED_WITHIN_MM = 13
-_RIM_OVER_DEEP = 2.0
+# A Gaussian with the spread of a labelled patch's 24 mm, which one sample in 4 mm resolves.
+_WINDOW_MM, _SAMPLE_MM = 7, 4
+# Of the normal patches, one in twenty is darker between its vessels.
+_LUCENT_HU = -930
+_VESSEL_HU = -830
+# Half of the mildest centrilobular patches have more marks than this.
+_WITHOUT_HOLES_SHARE = 0.12
 
 
-def subtypes_of(cells: Cells, marked: NDArray[np.bool_], lung: Floats) -> NDArray[np.uint8]:
-    """Return for each cell the subtype that emphysema there has; `lung` is its share of lung.
+def name_patterns(
+    anatomy: Anatomy,
+    box: tuple[slice, ...],
+    standard_hu: NDArray[np.int16],
+    steps: NDArray[np.int16],
+    least: int,
+    subtypes: NDArray[np.uint8],
+) -> None:
+    """Give each lung voxel the subtype that a mark there has, or `LUCENT`.
 
-    Emphysema at the pleura is paraseptal only if the deep lung beside it is largely spared.
+    Voxels with `least` steps or more are marked, and the lungs lie within `box` of each slice.
     """
-    wide = cells.coarser()
-    marks, inside = (
-        wide.means(lambda place: marked[place] * lung[place]),
-        wide.means(lung.__getitem__),
+    levels, spacing = anatomy.slices_with(*LUNGS), np.array(anatomy.scan.spacing_mm)
+    box = (slice(levels[0], levels[-1] + 1), *box)
+    strides = np.maximum(np.rint(_SAMPLE_MM / spacing), 1).astype(int).tolist()
+    sample = tuple(
+        slice(min(part.start + stride // 2, part.stop - 1), part.stop, stride)
+        for part, stride in zip(box, strides, strict=True)
     )
+    lung, hu = anatomy.lungs(sample), standard_hu[sample]
+    window = _WINDOW_MM / spacing / strides
 
-    def marked_share(weight: Floats | float, sigma_mm: float) -> Floats:
-        total = wide.smoothed(inside * weight, sigma_mm)
-        return wide.smoothed(marks * weight, sigma_mm) / (total + np.float32(1e-3))
+    def summed(values: NDArray[np.generic]) -> Floats:
+        smooth = ndimage.gaussian_filter(np.float32(values), window, mode="nearest", truncate=2.5)
+        return np.asarray(smooth)
 
-    depth = wide.smoothed(inside, _DEPTH_MM)
-    rim, deep = (
-        np.interp(depth, *ramp).astype(np.float32) for ramp in ((_RIM, (1, 0)), (_DEEP, (0, 1)))
-    )
-    at_rim, in_depth = (marked_share(weight, _COMPARED_WITHIN_MM) for weight in (rim, deep))
-    # The more the rim stands out, the deeper its bullae may reach.
-    paraseptal = at_rim * (1 - 0.5 * deep) * (depth < 0.995) - _RIM_OVER_DEEP * in_depth - 0.01
+    share = summed(steps[sample] >= least) / (summed(lung) + np.float32(1e-3))
     # A lesion's edge takes the grade of its middle, where a reader would place the window.
-    size = [2 * round(_WINDOW_MM / step) + 1 for step in wide.spacing_mm]
-    share = ndimage.maximum_filter(marked_share(1.0, _WINDOW_MM), size)
-    grades = _GRADES[np.digitize(wide.enlarged(share), GRADE_SHARES)]
-    grades[wide.enlarged(paraseptal) > 0] = _PARASEPTAL
-    return np.asarray(grades)
+    share = ndimage.maximum_filter(share, 2 * np.rint(window).astype(int) + 1)
+    between_vessels = lung & (hu < _VESSEL_HU)
+    darkness = summed(np.where(between_vessels, _LUCENT_HU - hu, 0))
+    lucent = (darkness > 0) & (share < 2 * _WITHOUT_HOLES_SHARE)
+    shape = subtypes[box].shape[1:]
+
+    def name(layer: int) -> None:
+        own = min(layer, len(share) - 1)
+        marked = enlarge(share[own], tuple(strides[1:]), shape)
+        grades = np.full(shape, _GRADES[0])
+        for limit, grade in zip(GRADE_SHARES, _GRADES[1:], strict=True):
+            grades[marked > limit] = grade
+        if lucent[own].any():
+            grades[enlarge(lucent[own], tuple(strides[1:]), shape) > 0.5] = LUCENT
+        first = levels[0] + layer * strides[0]
+        for index in range(first, min(first + strides[0], levels[-1] + 1)):
+            np.multiply(grades, anatomy.lungs((index, *box[1:])), out=subtypes[index][box[1:]])
+
+    map_in_threads(name, range((levels[-1] - levels[0]) // strides[0] + 1))

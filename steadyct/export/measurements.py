@@ -18,6 +18,7 @@ from steadyct.export.references import Reference, files_of, item_of
 from steadyct.export.segments import DicomSegment
 from steadyct.export.study import ALWAYS_THERE, MAKER, Study, new_uid
 from steadyct.records import flattened
+from steadyct.report.wording import summary
 
 # DICOM has no codes for the usual scores of lung density, so those are our own.
 _SCHEME = "99STEADYCT"
@@ -39,6 +40,11 @@ _SCORES = {
         )
     },
 }
+_GRADES = {
+    "centrilobular": Code("CLE-GRADE", _SCHEME, "Centrilobular emphysema, computed grade"),
+    "paraseptal": Code("PSE-GRADE", _SCHEME, "Paraseptal emphysema, computed grade"),
+}
+_FINDING = Code("SUMMARY", _SCHEME, "Summary")
 _WARNING = Code("WARNING", _SCHEME, "Warning")
 _CT_OF_CHEST = Code("24627-2", "LN", "CT Chest")
 _ASCII_SIGNS = str.maketrans({"×": "x", "–": "-", "−": "-", "±": "+/-", "°": " degrees"})
@@ -74,10 +80,10 @@ def report_of(
         )
         for number, segment in enumerate(segments, 1)
     ]
-    for warning in results.warnings:
-        groups[0][0].ContentSequence.append(
-            sr.TextContentItem(_WARNING, _ascii(warning), "CONTAINS")
-        )
+    texts = [(_GRADES[kind], grade) for kind, grade in vars(results.grade).items()]
+    texts += [(_FINDING, " ".join(summary(results))), *((_WARNING, w) for w in results.warnings)]
+    for name, text in texts:
+        groups[0][0].ContentSequence.append(sr.TextContentItem(name, _ascii(text), "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(_SOFTWARE_UID, name=MAKER)
     content = sr.MeasurementReport(
         sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),

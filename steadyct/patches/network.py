@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.compiled import kernel
+from steadyct.emphysema.network import product
 from steadyct.volume.filters import Floats
 
 MODEL_FILE = Path(__file__).with_name("network.json")
@@ -29,10 +29,10 @@ class Network:
 
     def judge(self, features: Floats) -> tuple[Floats, Floats, NDArray[np.uint8]]:
         """Return the log odds of emphysema, the noise at a lesion's scale, and the subtype."""
-        hidden = _product(features, self.hidden_weights) + self.hidden_offsets
-        outputs = _product(np.maximum(hidden, 0), self.output_weights) + self.output_offsets
+        hidden = product(features, self.hidden_weights) + self.hidden_offsets
+        outputs = product(np.maximum(hidden, 0), self.output_weights) + self.output_offsets
         odds, noise = outputs[:, :-1].T, outputs[:, -1]
-        linear = _product(features, self.subtype_weights) + self.subtype_offsets
+        linear = product(features, self.subtype_weights) + self.subtype_offsets
         subtype = (odds[1:] + linear.T).argmax(axis=0) + 1
         top = odds[1:].max(axis=0)
         score = top + np.log(np.exp(odds[1:] - top).sum(axis=0)) - odds[0]
@@ -99,20 +99,3 @@ def shipped_classifier() -> PatchClassifier:
         for part in json.loads(MODEL_FILE.read_text(encoding="utf-8")).values()
     )
     return PatchClassifier(Network(**network), NullModel(**null))
-
-
-@kernel
-def _multiply(rows: Floats, weights: Floats, result: Floats) -> None:
-    for row in range(len(rows)):
-        for i in range(len(weights)):
-            for j in range(weights.shape[1]):
-                result[row, j] += rows[row, i] * weights[i, j]
-
-
-def _product(rows: Floats, weights: Floats) -> Floats:
-    """A matrix product on the calling thread: NumPy's would start threads of its own."""
-    result = np.zeros((len(rows), weights.shape[1]), np.float32)
-    _multiply(
-        np.ascontiguousarray(rows, np.float32), np.ascontiguousarray(weights, np.float32), result
-    )
-    return result

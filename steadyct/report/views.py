@@ -15,17 +15,23 @@ from steadyct.analysis.findings import Findings
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
 from steadyct.parallel import spread_over
+from steadyct.volume.filters import enlarge
 from steadyct.volume.metadata import Segment
-from steadyct.volume.morphology import bounding_box
+from steadyct.volume.morphology import bounding_box, dilate
 from steadyct.volume.scan import Place
 
 LabelsIn = Callable[[Place], NDArray[np.uint8]]
 
-_LUNG_WINDOW_HU = (-1100, 200)
+# The narrow window in which radiologists look for emphysema.
+_LUNG_WINDOW_HU = (-1050, -350)
+# A line of one such pixel can be seen in print, and leaves a 3 mm hole open.
+_PICTURE_MM = 0.55
 _OPACITY = 0.55
 _MARGIN_MM = 20
+# A small lesion's width.
 _LESION_MM = 4
-_LUNG_WEIGHT = 0.01
+# A plane's lung counts as if this share of it were marked, so a few stray marks choose no plane.
+_LUNG_WEIGHT = 0.003
 _BORDER_COLOUR = (90, 235, 170)
 
 
@@ -40,15 +46,39 @@ class View:
     count: int
 
     def picture(
-        self, hu: NDArray[np.int16], labels_in: LabelsIn, segments: Sequence[Segment]
+        self,
+        hu: NDArray[np.int16],
+        labels_in: LabelsIn,
+        segments: Sequence[Segment],
+        lobes: NDArray[np.uint8] | None = None,
+        *,
+        outlined: bool = False,
     ) -> NDArray[np.uint8]:
-        """Return the plane in a lung window as RGB, top row first, with the labels tinted."""
-        grey = np.interp(hu[self.cut], _LUNG_WINDOW_HU, (0, 1))
-        picture, labels = np.repeat(grey[..., None], 3, axis=2), labels_in(self.cut)
+        """Return the plane in a lung window as RGB, top row first, with square pixels.
+
+        Labels are tinted or, `outlined`, have a line of their own colour just outside them.
+        """
+        zoom, plane = np.divide(self.pixel_mm, _PICTURE_MM), hu[self.cut]
+        shape = tuple(np.maximum(np.rint(zoom * plane.shape), 1).astype(int))
+        nearest = np.ix_(
+            *(
+                ((np.arange(length) + 0.5) * own / length).astype(int)
+                for length, own in zip(shape, plane.shape, strict=True)
+            )
+        )
+        grey = np.interp(plane, _LUNG_WINDOW_HU, (0, 255))
+        picture = enlarge(grey, tuple(zoom), shape).astype(np.uint8)[..., None].repeat(3, axis=2)
+        if lobes is not None:
+            picture[_borders(lobes[self.cut][nearest])] = _BORDER_COLOUR
+        labels = labels_in(self.cut)[nearest]
+        labels *= np.isin(np.arange(256), [segment.value for segment in segments])[labels]
+        if outlined:
+            labels = dilate(labels, 1, (0, 1)) * (labels == 0)
         for segment in segments:
-            tinted = labels == segment.value
-            picture[tinted] += _OPACITY * (segment.colour - picture[tinted])
-        return np.rint(255 * (picture[::-1] if self.coronal else picture)).astype(np.uint8)
+            own, opacity = labels == segment.value, 1 if outlined else _OPACITY
+            colour = 255 * np.array(segment.colour)
+            picture[own] = np.rint(opacity * colour + (1 - opacity) * picture[own])
+        return picture[::-1] if self.coronal else picture
 
     @property
     def caption(self) -> str:
@@ -62,13 +92,12 @@ class View:
         labels_in: LabelsIn,
         segments: Sequence[Segment],
         lobes: NDArray[np.uint8] | None = None,
+        *,
+        outlined: bool = False,
     ) -> None:
         """Show `picture` on matplotlib axes, true to scale, with sides and lobar borders marked."""
-        picture = self.picture(hu, labels_in, segments)
-        if lobes is not None:
-            border = _borders(lobes[self.cut])
-            picture[border[::-1] if self.coronal else border] = _BORDER_COLOUR
-        axes.imshow(picture, aspect=self.pixel_mm[0] / self.pixel_mm[1], interpolation="none")
+        picture = self.picture(hu, labels_in, segments, lobes, outlined=outlined)
+        axes.imshow(picture, interpolation="none")
         axes.set_axis_off()
         for x, side in ((0.03, "R"), (0.97, "L")):
             box = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
@@ -109,12 +138,12 @@ class Views:
 
 
 def choose_views(findings: Findings) -> tuple[View, View]:
-    """Return the coronal and the axial plane with the most emphysema or, without any, lung."""
+    """Return the coronal and the axial plane with the most sure marks or, without any, lung."""
     anatomy, emphysema, views = findings.anatomy, findings.emphysema, Views(findings.anatomy)
     marks = np.zeros(anatomy.labels.shape[:2])
     for place in emphysema.boxes:
         marks[place[:2]] = np.count_nonzero(
-            emphysema.steps[place] >= emphysema.critical_steps[0], 1
+            emphysema.steps[place] >= emphysema.critical_steps[1], 1
         )
 
     def best(marked: NDArray[Any], lung: NDArray[Any], step_mm: float) -> int:

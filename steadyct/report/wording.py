@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from steadyct.analysis.results import NEIGHBOURS, RegionScores, Results, difference_key
+from steadyct.analysis.results import NEIGHBOURS, Results, difference_key
 from steadyct.anatomy.regions import Region, main_regions
-from steadyct.emphysema.legend import SUBTYPES, level_p_values
+from steadyct.emphysema.legend import level_p_values
 from steadyct.harmonization.records import Measurements
-from steadyct.options import SIGNIFICANCE
+from steadyct.options import SIGNIFICANCE, unusual_settings
 from steadyct.records import flattened
 
 SCORE_COLUMNS = {
@@ -22,16 +22,21 @@ SCORE_COLUMNS = {
 }
 """The scores that a reader sees first: heading, key in a flattened region, number format."""
 
-HEALTHY_EXTENT_PERCENT = 1.0
-_HEALTHY_LAA950, _HEALTHY_PERC15 = "under 1.5%", "above -920 HU"
+_HEALTHY_EXTENT, _HEALTHY_LAA950, _HEALTHY_PERC15 = "under 0.5%", "under 1.5%", "above -920 HU"
 """What the scans without emphysema gave; see docs/figures.md."""
 
 WHAT_TO_QUOTE = (
-    "To compare scans or patients, quote harmonized LAA-950 (the share of lung below -950 HU) and "
-    "Perc15 (15% of the lung is lighter than this). Emphysema is the share that the map marks as "
-    "destroyed: quote it to say how much, where and of which kind."
+    "Emphysema is the share of the lungs in holes: quote it to say how much and where. Harmonized "
+    "LAA-950 is the share below -950 HU: quote it to compare patients or scanners. LAA-950 as "
+    "scanned is only for matching other software. The darkest 15% of the lung lies below Perc15: "
+    "quote it to follow one patient."
 )
 
+_HIDING = {"dense_lung": "dense lung", "shallow_breath": "a shallow breath"}
+# No lobe or third of the healthy scans is as lucent.
+_LUCENT_PERCENT = 25
+
+# A standard kernel has about 20 HU at a full dose, and twice that at a quarter.
 _NOISE_WORDS = ((25, "low"), (45, "moderate"), (float("inf"), "high"))
 
 
@@ -54,25 +59,32 @@ def key_figures(results: Results) -> list[KeyFigure]:
     """Return the extent of emphysema, LAA-950 and Perc15 of both lungs."""
     lungs, options = results.lungs, results.options
     original, harmonized = lungs.original, lungs.harmonized
-    adaptive, standard = options["null_model"] == "adaptive", not options["keep_resolution"]
-    usual_test = adaptive and standard and options["significance"] == SIGNIFICANCE.default
+    significance, adaptive = options["significance"], options["null_model"] == "adaptive"
+    extent = ["of the lungs, in holes" if adaptive else "by the published test"]
+    if significance != SIGNIFICANCE.default:
+        extent.append(f"at significance {significance:g}")
+    # Beside a lung that cannot be judged, a healthy range would read as reassurance.
+    comparable = not _HIDING.keys() & set(results.flags)
+    usual_test = comparable and adaptive and significance == SIGNIFICANCE.default
+    standard = comparable and not options["keep_resolution"]
+    scale = "own resolution" if options["keep_resolution"] else "harmonized"
     return [
         KeyFigure(
             "Emphysema",
             f"{lungs.affected_percent:.1f}%",
-            ("of the lungs" if adaptive else "by the published test",),
-            f"under {HEALTHY_EXTENT_PERCENT:g}%" if usual_test else "",
+            tuple(extent),
+            _HEALTHY_EXTENT if usual_test else "",
         ),
         KeyFigure(
             "LAA-950",
             f"{harmonized.laa950_percent:.1f}%",
-            ("harmonized", f"{original.laa950_percent:.1f}% as scanned"),
+            (scale, f"{original.laa950_percent:.1f}% as scanned"),
             _HEALTHY_LAA950 if standard else "",
         ),
         KeyFigure(
             "Perc15",
             f"{harmonized.perc15_hu:.0f} HU",
-            ("harmonized", f"{original.perc15_hu:.0f} HU as scanned"),
+            (scale, f"{original.perc15_hu:.0f} HU as scanned"),
             _HEALTHY_PERC15 if standard else "",
         ),
     ]
@@ -99,36 +111,88 @@ def score_table(
 
 
 def finding(results: Results) -> str:
-    """Say where emphysema is most extensive, and of which kind. Small foci are named too."""
-    regions, lungs = results.regions, results.lungs
-
-    def worst(among: list[Region]) -> Region | None:
-        return max(among, key=lambda region: regions[region].affected_percent, default=None)
-
-    def named(region: Region) -> str:
-        name = region.label.lower().replace("third", "zone")
-        return f"the {name} ({regions[region].affected_percent:.1f}%)"
-
-    third = worst([each for each in regions if each.third is not None and len(each.lungs) == 1])
-    if third is None or regions[third].affected_percent < HEALTHY_EXTENT_PERCENT:
-        return "The extent is within the range of healthy lungs."
-    place = named(third)
-    if lungs.affected_percent < HEALTHY_EXTENT_PERCENT:
-        return f"The extent is low overall. Most marks are in {place}: {_subtypes(regions[third])}."
-    lobe = worst([region for region in regions if region.lobes])
-    if lobe and regions[lobe].affected_percent > lungs.affected_percent:
-        place += f" and {named(lobe)}"
-    return f"Most extensive in {place}. Pattern: {_subtypes(lungs)}."
+    """Give the grade, then where, then the number and size of the holes, then what limits it."""
+    return " ".join([grade_sentence(results), *finding_details(results)])
 
 
-def _subtypes(scores: RegionScores) -> str:
-    """Name the subtypes that make up at least a tenth of a region's emphysema, largest first."""
-    shares = sorted(scores.subtype_percent.items(), key=lambda item: -item[1])
-    return "; ".join(
-        f"{SUBTYPES[code].lower()} {share:.1f}%"
-        for code, share in shares
-        if share >= 0.1 * scores.affected_percent
-    )
+def summary(results: Results) -> list[str]:
+    """Return the finding, and a line on any setting that is not the default."""
+    return list(filter(None, (finding(results), unusual_settings(results.options))))
+
+
+def grade_sentence(results: Results) -> str:
+    """Name the kinds of emphysema with their grades. A lung that hides it is never cleared."""
+    grade = results.grade
+    kinds = [
+        f"{own} {kind}"
+        for own, kind in ((grade.centrilobular, "centrilobular"), (grade.paraseptal, "paraseptal"))
+        if own != "none"
+    ]
+    hidden = " and ".join(words for code, words in _HIDING.items() if code in results.flags)
+    if kinds:
+        found = f"{' and '.join(kinds).capitalize()} emphysema"
+        return f"{found}; {hidden} may hide more." if hidden else f"{found}."
+    if hidden:
+        return f"Emphysema cannot be judged, because of {hidden}."
+    return "Lucent lung without holes." if lucent_regions(results) else "No emphysema found."
+
+
+def finding_details(results: Results) -> list[str]:
+    """Return the sentences that follow `grade_sentence`."""
+    grade, holes, sentences = results.grade, results.holes, []
+    parts = {region: results.regions[region].affected_percent for region in _parts(results)}
+    worst = sorted(parts, key=parts.__getitem__, reverse=True)[:2]
+    if (grade.centrilobular, grade.paraseptal) != ("none", "none") and parts[worst[0]] >= 0.05:
+        near = {region: parts[region] for region in worst if parts[region] > parts[worst[0]] / 2}
+        sentences.append(f"Most in {_named(near, '.1f')}.")
+    if grade.centrilobular != "none" and holes.count > 1:
+        sentences.append(
+            f"{_counted(holes.count)} holes, typically {holes.median_mm:.0f} mm wide; the "
+            f"largest, or the largest merged group, is {holes.largest_mm:.0f} mm."
+        )
+    elif grade.centrilobular != "none":
+        sentences.append(f"One hole, {holes.largest_mm:.0f} mm wide.")
+    if grade.paraseptal != "none":
+        cysts = f"{_counted(holes.cyst_count)} cysts" if holes.cyst_count > 1 else "One cyst"
+        sentences.append(
+            f"{cysts} on the pleura or a fissure, up to {holes.largest_cyst_mm:.0f} mm wide."
+        )
+    if lucent := lucent_regions(results):
+        sentences.append(
+            f"Evenly lucent, without holes, in {_named(lucent, '.0f')}: panlobular emphysema or "
+            "air trapping."
+        )
+    return [
+        *sentences,
+        f"This scan can show holes from about {holes.smallest_visible_mm:.0f} mm.",
+        "The grade is computed, not a reader's.",
+    ]
+
+
+def lucent_regions(results: Results) -> dict[Region, float]:
+    """Return the table's regions that are lucent enough to be named, with their lucent share."""
+    shares = {region: results.regions[region].lucent_percent for region in _parts(results)}
+    return {region: share for region, share in shares.items() if share >= _LUCENT_PERCENT}
+
+
+def _parts(results: Results) -> list[Region]:
+    """Return the table's lobes or thirds. A lung stands for a part that is all of it."""
+    regions, parts = results.regions, []
+    for region in main_regions(regions):
+        if not region.is_whole:
+            lung = Region.of(region.lungs[0])
+            parts.append(lung if regions[region].volume_ml == regions[lung].volume_ml else region)
+    return parts
+
+
+def _named(shares: Mapping[Region, float], style: str) -> str:
+    *others, last = (f"the {each.label.lower()} ({shares[each]:{style}}%)" for each in shares)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _counted(count: int) -> str:
+    """Small holes come and go with noise, so a large number has two digits."""
+    return str(count) if count < 20 else f"About {float(f'{count:.2g}'):,.0f}"
 
 
 def lobe_lines(results: Results) -> list[str]:
@@ -151,6 +215,8 @@ def lobe_lines(results: Results) -> list[str]:
 def supplied_structures(results: Results) -> str:
     """Name what the user supplied or corrected, if anything."""
     supplied = [name for name, origin in results.anatomy.items() if origin == "supplied"]
+    sources = {"right": results.lobes.right_lung, "left": results.lobes.left_lung}
+    supplied += [f"{side} lobes" for side, source in sources.items() if source == "supplied"]
     return ", ".join(name.replace("_", " ") for name in supplied)
 
 
@@ -207,7 +273,7 @@ def methods_sentence(results: Results) -> str:
     matched = "" if options["keep_resolution"] else "matched to a standard resolution, "
     p_value = level_p_values(options["significance"], options["null_model"])[0]
     test = (
-        "marked in 3D by its density and its contrast with the surrounding lung, at "
+        "marked hole by hole, with a small network fitted to labelled and planted lesions, at "
         f"p < {p_value:g} against a null distribution fitted to healthy lungs"
     )
     if options["null_model"] == "published":
@@ -218,6 +284,7 @@ def methods_sentence(results: Results) -> str:
     return (
         f"With SteadyCT {results.product_version}, the scan was {matched}corrected for noise "
         "and scatter, and calibrated on air (after Vegas-Sánchez-Ferrero et al., 2019). Emphysema "
-        f"was {test}. Subtypes use the Chest Imaging Platform's grades, with limits fitted to its "
-        "patches; they are not the Fleischner Society's."
+        f"was {test}. The grade is computed at the default significance, in the Fleischner "
+        "Society's terms (Lynch et al., 2015). The pictures' subtypes are local, and use the Chest "
+        "Imaging Platform's classes."
     )
