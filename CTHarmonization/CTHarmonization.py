@@ -63,7 +63,7 @@ class CTHarmonization(ScriptedLoadableModule):
             "<i>Harmonization of chest CT scans for different doses and reconstruction "
             "methods</i>, 2019."
         )
-        parent.acknowledgementText = ""
+        parent.acknowledgementText = _("Developed on public scans from The Cancer Imaging Archive.")
         slicer.app.connect("startupCompleted()", start_up)
 
 

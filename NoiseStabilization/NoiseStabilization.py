@@ -39,6 +39,7 @@ from steadyct.progress import Progress
 Node = Any
 
 _EXTRAS = ("signal", "noiseMap", "posteriors")
+# About one point for each pixel of the plot's width.
 _PLOTTED_WINDOWS = 300
 _NOISE_COLUMNS = {
     "segment": Column("Segment"),
@@ -79,7 +80,7 @@ class NoiseStabilization(ScriptedLoadableModule):
             "<i>Statistical characterization of noise for spatial standardization of CT scans: "
             "Enabling comparison with multiple kernels and doses</i>, 2017."
         )
-        parent.acknowledgementText = ""
+        parent.acknowledgementText = _("Developed on public scans from The Cancer Imaging Archive.")
         slicer.app.connect("startupCompleted()", start_up)
 
 

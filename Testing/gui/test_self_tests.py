@@ -23,6 +23,8 @@ a_generated_chest = functools.cache(steadyct.generate_chest)
 @pytest.mark.parametrize("module", MODULES)
 def test_the_self_test_passes(host, module):
     assert host.modules[module].icon.is_file()
+    # Slicer's generic tests of a built extension ask for this.
+    assert host.modules[module].acknowledgementText
     assert re.search("201[679]", host.modules[module].helpText)
     getattr(host.modules[module].source, f"{module}Test")().runTest()
 

@@ -14,6 +14,7 @@ from steadyct.progress import Progress
 
 Outcome = TypeVar("Outcome")
 
+# Two frames of a screen: too short for a click to feel late.
 _WAIT_SECONDS = 0.03
 
 # Slicer logs down to the debug level, through Qt. These would flood that log, from other threads.

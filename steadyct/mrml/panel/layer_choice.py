@@ -12,6 +12,7 @@ from steadyct.mrml.views.layers import show_models, show_scan, style_overlay
 
 Node = Any
 
+# By eye: the colours can be told apart, and vessels still show through.
 _OPACITY_PERCENT = 50
 
 

@@ -12,6 +12,7 @@ Node = Any
 PAIR = ("SteadyCTBefore", "SteadyCTAfter")
 """Two slice views of SteadyCT's own, so that the user's three stay as they are."""
 
+# Any number that Slicer's own layouts, which stay below 100, do not use. Saved scenes hold it.
 PAIR_LAYOUT = 7950
 _PAIR_VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{name}">
 <property name="orientation" action="default">Axial</property>
