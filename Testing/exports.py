@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import steadyct
-from steadyct.anatomy.structures import Lobe
+from steadyct.anatomy.structures import FIVE_LOBES
 from steadyct.volume.metadata import Segment, name_segments
 from Testing.chests import a_small_chest, array, like
 
@@ -20,5 +20,5 @@ def a_chest_with_lobes():
     right, left = np.digitize(front_to_back, [85, 115]) + 1, np.digitize(front_to_back, [100]) + 4
     lobes = np.select([lungs == 1, lungs == 2], [right, left]).astype(np.uint8)
     return image, name_segments(
-        like(image, lobes), [Segment(lobe.label, lobe.value) for lobe in Lobe]
+        like(image, lobes), [Segment(lobe.label, lobe.value) for lobe in FIVE_LOBES]
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from steadyct.anatomy.structures import FISSURES
+from steadyct.anatomy.lobes.confidence import fissure_sides
 
 POINTS = defaultdict(list)
 """LPS positions in mm, by scan and fissure. They were marked before any lobe was found."""
@@ -20,15 +20,14 @@ with (Path(__file__).parent / "benchmarks" / "fissure_points.csv").open(encoding
 def border_distances(anatomy, name):
     """Return, for each fissure that is both marked and reported, its points' distances in mm."""
     scan, distances = anatomy.scan, {}
-    for fissure, (above, below) in FISSURES.items():
-        if (name, fissure) not in POINTS or above[0].lung not in anatomy.lobe_sources:
+    for fissure in anatomy.fissures:
+        if (name, fissure) not in POINTS:
             continue
-        sides = np.zeros(6, np.uint8)
-        sides[list(above)], sides[list(below)] = 1, 2
+        sides = fissure_sides(fissure)
         faces = []
         for axis, step in enumerate(np.eye(3)):
             turned = np.moveaxis(sides[anatomy.lobes], axis, 0)
-            meeting = np.moveaxis(turned[1:] + turned[:-1] == 3, 0, axis)
+            meeting = np.moveaxis(turned[1:] * turned[:-1] < 0, 0, axis)
             faces.append(
                 np.transpose(np.unravel_index(np.flatnonzero(meeting), meeting.shape)) + step / 2
             )
@@ -40,3 +39,11 @@ def border_distances(anatomy, name):
             points * scan.spacing_mm
         )[0]
     return distances
+
+
+def five_of(name, fissure):
+    """Return the indices of five of a fissure's points, each as far from the others as can be."""
+    points, chosen = np.array(POINTS[name, fissure]), [0]
+    while len(chosen) < 5:
+        chosen.append(int(np.argmax(KDTree(points[chosen]).query(points)[0])))
+    return chosen

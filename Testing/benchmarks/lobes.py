@@ -1,40 +1,45 @@
-"""How well lobes are found: against published labels, marked points, noise and thicker slices.
+"""How well lobes are found, their fissures measured, and their borders mended.
 
     STEADYCT_MORE_SCANS=FOLDER python -m Testing.benchmarks.lobes
 
 FOLDER holds the public scans that are too large for the test data, one subfolder each.
 """
 
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.anatomy.lobes.find import with_lobes
+from steadyct.anatomy.fissures import Integrity, shares
+from steadyct.anatomy.lobes.find import with_borders_mended, with_lobes
 from steadyct.anatomy.segment import find_anatomy
-from steadyct.anatomy.structures import FISSURES, Lobe
+from steadyct.anatomy.structures import FIVE_LOBES, LUNGS, Fissure, lobes_of
 from steadyct.progress import Progress
+from steadyct.report.lobe_wording import three_shares
 from steadyct.volume.scan import Scan
 from Testing.benchmarks.common import begin
 from Testing.chests import array, dice, like
-from Testing.fissures import border_distances
-from Testing.real_data import DATA, scan_path
+from Testing.fissures import POINTS, border_distances, five_of
+from Testing.lobe_changes import misdrawn, painted_out, without_lobe
+from Testing.real_data import scan_path
 
-LABELLED = "lidc-0009"
-TIMED = "chest-ge-standard"
-NOISE_HU = 50
-THICK_MM = 3
-
-
-def whole_chests(more):
-    paths = {name: scan_path(name) for name in (TIMED, "emphysema-siemens-contrast")}
-    paths |= {n: DATA / "series" / n for n in ("apical-siemens", "moderate-siemens", "moderate-ge")}
-    paths |= {f"lidc-{n:04}": more / f"lidc-{n:04}" for n in (1, 4, 7, 293, 306)}
-    paths |= {"lungx-CT004": more / "lungx-CT004"}
-    return paths | {name: more / name / "ct" for name in ("lung1-001", LABELLED)}
+LABELLED, OPERATED, TIMED = "lidc-0009", "rider-1225316081", "lidc-0350"
+WHOLE_CHESTS = [
+    "chest-ge-standard", "emphysema-siemens-contrast", "apical-siemens", "moderate-siemens",
+    "moderate-ge", *(f"lidc-{n:04}" for n in (1, 3, 4, 5, 7, 9, 293, 306, 350)), "lung1-001",
+    "lungx-CT004", "qin-LSC-0028", "qin-LSC-0055", "qin-LSC-0064", "qin-LUNG-01-0007",
+    "radiogenomics-R01-001", "ricord-1012", OPERATED,
+]  # fmt: skip
+# Model-labelled: on thin slices, a line runs all the way across the lung.
+COMPLETE = {
+    "lidc-0004": Fissure.LEFT_OBLIQUE,
+    "lidc-0293": Fissure.RIGHT_OBLIQUE,
+    "lungx-CT004": Fissure.LEFT_OBLIQUE,
+    "radiogenomics-R01-001": Fissure.LEFT_OBLIQUE,
+}
+RESECTED = ["apical-siemens", "moderate-ge", "qin-LSC-0028"]
+NOISE_HU, THICK_MM, FAR_MM = 50, 3, 10
 
 
 def noisier(image):
@@ -54,85 +59,148 @@ def thicker(image):
     return thick
 
 
-def volumes(anatomy):
-    """Return the mL of each reported lobe, and of its lung."""
+def segmented(anatomy, hu):
+    return steadyct.segment(anatomy.scan.to_image(hu, restore_padding=True))
+
+
+def lobe_shares(anatomy):
+    """Return the percentage of its lung that each of the five lobes has, if it was found."""
+    if anatomy.lobes is None:
+        return {}
+    voxels = sum(np.bincount(plane.ravel(), minlength=7) for plane in anatomy.lobes[:, ::2, ::2])
     return {
-        lobe: anatomy.scan.voxel_ml
-        * np.array(
-            [np.count_nonzero(anatomy.lobes == lobe.value), anatomy.counts[:, lobe.lung].sum()]
-        )
-        for lobe in Lobe
-        if lobe.lung in anatomy.lobe_sources
+        lobe: 400 * voxels[lobe] / anatomy.counts[:, lobe.lung].sum()
+        for lobe in FIVE_LOBES
+        if voxels[lobe]
     }
 
 
-def largest_move(before, image):
-    after = volumes(steadyct.segment(image))
-    if after.keys() != before.keys():
-        return f"{len(after)} lobes, from {len(before)}"
-    moves = [100 * abs(after[lobe][0] - ml) / lung_ml for lobe, (ml, lung_ml) in before.items()]
-    return float(max(moves)) if moves else "no lobes"
+def largest_move(before, after):
+    before, after = lobe_shares(before), lobe_shares(after)
+    if lost := len(before.keys() - after.keys()):
+        return f"{lost} lost"
+    return float(max(abs(after[lobe] - percent) for lobe, percent in before.items()))
 
 
-def against_labels(anatomy, folder):
-    published = sitk.ReadImage(next(folder.glob("*.nrrd")))
+def shown(anatomy, fissure):
+    border = anatomy.fissures.get(fissure)
+    return shares([border.areas()] if border else [])
+
+
+def lobe_flags(anatomy):
+    codes = (warning.flag.code for warning in anatomy.warnings)
+    return " ".join(code for code in codes if "lobe" in code or "border" in code)
+
+
+def against_labels(anatomy):
+    published = sitk.ReadImage(next((scan_path(LABELLED).parent / "lobes").glob("*.nrrd")))
     # Lobes are 4 to 8, and 512 is added in the airways.
     truth, found = array(published) % 256 - 3, array(anatomy.lobes_image)
-    scores = [float(dice(found == lobe.value, truth == lobe.value)) for lobe in Lobe]
+    scores = [float(dice(found == lobe.value, truth == lobe.value)) for lobe in FIVE_LOBES]
     return [f"{score:.3f}" for score in (*scores, np.mean(scores))]
 
 
-def cpu_seconds(work):
+def gap_errors(anatomy, fissure):
+    """Return how much more gap is measured than was painted, in points."""
+    errors, before = [], shown(anatomy, fissure)[Integrity.GAP]
+    for share, patches in ((0.1, 1), (0.3, 4), (0.5, 2)):
+        hu, painted = painted_out(anatomy, fissure, share, patches)
+        after = shown(segmented(anatomy, hu), fissure).get(Integrity.GAP, np.nan)
+        errors.append(float(after - before - painted))
+    return errors
+
+
+def resections(name, anatomy):
+    for lobe in FIVE_LOBES:
+        after = segmented(anatomy, without_lobe(anatomy, lobe))
+        yield [name, lobe.label, "yes" if lobe in lobe_shares(after) else "no", lobe_flags(after)]
+
+
+def mendings(name, anatomy):
+    """Misdraw each border that has enough points, give it five, and measure at the others."""
+    for fissure in Fissure:
+        if len(POINTS[name, fissure]) < 9:
+            continue
+        wrong = misdrawn(anatomy, fissure) if fissure in anatomy.fissures else anatomy
+        clicks, start = five_of(name, fissure), time.process_time()
+        mended = with_borders_mended(
+            wrong, {fissure: np.take(POINTS[name, fissure], clicks, 0)}, Progress()
+        )
+        seconds = time.process_time() - start
+        before = border_distances(wrong, name).get(fissure, [np.nan])
+        after = np.delete(border_distances(mended, name)[fissure], clicks)
+        yield [
+            name,
+            fissure,
+            float(np.median(before)),
+            float(np.median(after)),
+            after.max(),
+            seconds,
+        ]
+
+
+def cpu_seconds(image):
+    anatomy = find_anatomy(Scan.from_image(image), None, Progress())
+
     def once():
         start = time.process_time()
-        work()
+        with_lobes(anatomy, Progress())
         return time.process_time() - start
 
     return min(once() for _ in range(3))
 
 
-def timings(image):
-    scan = Scan.from_image(image)
-    anatomy = find_anatomy(scan, None, Progress())
-    rest = cpu_seconds(lambda: find_anatomy(scan, None, Progress()))
-    lobes = cpu_seconds(lambda: with_lobes(anatomy, Progress()))
-    whole = cpu_seconds(lambda: steadyct.analyze(image))
-    return [rest, lobes, whole, 100 * lobes / (whole - lobes)]
-
-
 def main():
-    more, table = Path(os.environ["STEADYCT_MORE_SCANS"]), begin("lobes")
-    borders, seen, moves, lungs = [], [], [], []
-    for name, path in whole_chests(more).items():
-        image = steadyct.read_ct(path)
+    table = begin("lobes")
+    found, moves, gaps, removed, mended, distances, whole = [], [], [], [], [], [], []
+    for name in WHOLE_CHESTS:
+        image = steadyct.read_ct(scan_path(name))
         anatomy = steadyct.segment(image)
+        has = lobe_shares(anatomy).keys()
+        lungs = LUNGS[1:] if name == OPERATED else LUNGS
+        whole += [has >= set(lobes_of(side)) for side in lungs]
+        distances += border_distances(anatomy, name).values()
+        borders = [three_shares(shown(anatomy, fissure)) for fissure in Fissure]
+        confidence = min(border.confidence for border in anatomy.fissures.values())
+        found.append([name, len(has), *borders, f"{confidence:.2f}", lobe_flags(anatomy)])
+        changed = [steadyct.segment(noisier(image))]
+        if image.GetSpacing()[2] < THICK_MM:
+            changed.append(steadyct.segment(thicker(image)))
+        moves.append([name, *(largest_move(anatomy, each) for each in changed), ""][:3])
         if name == LABELLED:
-            headings = [*(lobe.label for lobe in Lobe), "Mean"]
-            table(f"Dice on {name}", headings, [against_labels(anatomy, more / name / "lobes")])
-        else:
-            lungs.append(len(anatomy.lobe_sources))
-            distances = border_distances(anatomy, name)
-            medians = (float(np.median(distances[f])) if f in distances else "" for f in FISSURES)
-            borders.append([name, lungs[-1], *medians])
-        seen.append([name, *(anatomy.fissures.get(fissure, "") for fissure in FISSURES)])
-        before, is_thin = volumes(anatomy), image.GetSpacing()[2] < THICK_MM
-        thickened = largest_move(before, thicker(image)) if is_thin else ""
-        moves.append([name, largest_move(before, noisier(image)), thickened])
+            headings = [*(lobe.label for lobe in FIVE_LOBES), "Mean"]
+            table(f"Dice on {name}", headings, [against_labels(anatomy)])
+        if fissure := COMPLETE.get(name):
+            as_changed = [three_shares(shown(each, fissure)) for each in (anatomy, *changed)]
+            gaps.append([name, *as_changed, *gap_errors(anatomy, fissure)])
+        if name in RESECTED:
+            removed += resections(name, anatomy)
+        mended += mendings(name, anatomy)
+        if name == TIMED:
+            table(f"CPU seconds on {name}", ["Lobes"], [[f"{cpu_seconds(image):.2f}"]])
     table(
-        f"Lobes in {sum(lungs)} of {2 * len(lungs)} lungs; median mm from model-labelled points",
-        ["Scan", "Lungs with lobes", *FISSURES],
-        borders,
+        f"All lobes in {sum(whole)} of {len(whole)} unoperated lungs; % seen / gap / cannot tell",
+        ["Scan", "Lobes", *Fissure, "Least confidence", "Flags"],
+        found,
     )
-    table("Share of each fissure seen, %", ["Scan", *FISSURES], seen)
+    apart = np.concatenate(distances)
     table(
-        "Largest change in a lobe's volume, % of its lung",
-        ["Scan", f"{NOISE_HU} HU more noise", f"{THICK_MM} mm slices"],
-        moves,
+        f"Distance of the borders from {len(apart)} model-labelled points, mm",
+        ["Median", "Largest", f"Points over {FAR_MM} mm"],
+        [[float(np.median(apart)), float(apart.max()), int((apart > FAR_MM).sum())]],
     )
+    changes = [f"{NOISE_HU} HU more noise", f"{THICK_MM} mm slices"]
+    table("Largest change in a lobe's share of its lung, points", ["Scan", *changes], moves)
     table(
-        f"CPU seconds on {TIMED}",
-        ["Other anatomy", "Lobes", "analyze", "Added by lobes, %"],
-        [timings(steadyct.read_ct(scan_path(TIMED)))],
+        "A complete fissure: % seen / gap / cannot tell, and the error of a painted gap in points",
+        ["Scan", "As scanned", *changes, "10%", "30%", "50%"],
+        gaps,
+    )
+    table("A lobe replaced by soft tissue", ["Scan", "Removed", "Still reported", "Flags"], removed)
+    table(
+        "Five points on a misdrawn border: mm from the other model-labelled points",
+        ["Scan", "Fissure", "Median before", "Median after", "Largest after", "CPU seconds"],
+        mended,
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.anatomy.structures import Lobe, Structure
+from steadyct.anatomy.structures import FIVE_LOBES, Lobe, Structure
 from steadyct.volume.terminology import SEGMENT_CODES
 from Testing.chests import array, like
 from Testing.gui.scenes import add_segments, cells, node_ids, translate
@@ -25,7 +25,8 @@ def lobes(found):
     z = np.arange(40)[:, None, None]
     slabs = (z >= 24, (z >= 16) & (z < 24), z < 16, z >= 20, z < 20)
     return {
-        lobe.label: found[lobe.lung.label] & slab for lobe, slab in zip(Lobe, slabs, strict=True)
+        lobe.label: found[lobe.lung.label] & slab
+        for lobe, slab in zip(FIVE_LOBES, slabs, strict=True)
     }
 
 

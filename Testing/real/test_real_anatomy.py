@@ -37,9 +37,9 @@ def codes(anatomy):
 def test_borders_lie_on_the_marked_fissures(name):
     anatomy = anatomy_of(name)
     # A tumour has shrunk this right upper lobe, and no horizontal fissure shows.
-    assert codes(anatomy) == ({"no_right_lobes"} if name == "moderate-siemens" else set())
+    assert codes(anatomy) == ({"uncertain_right_border"} if name == "moderate-siemens" else set())
     distances = border_distances(anatomy, name)
-    assert distances.keys() == anatomy.fissures.keys()
+    assert len(anatomy.fissures) == 3
     assert max(map(np.median, distances.values())) < 3
 
 
@@ -48,7 +48,7 @@ def test_noise_moves_no_lobe_of_an_emphysematous_lung():
     noise = 50 * np.random.default_rng(0).standard_normal(before.scan.hu.shape, np.float32)
     after = steadyct.segment(like(image, np.maximum(array(image) + noise, -1024)))
     moved = np.bincount(after.lobes.ravel()) - np.bincount(before.lobes.ravel())
-    assert np.abs(moved[1:]).max() < 0.03 * before.counts[:, LUNGS].sum(axis=0).min()
+    assert np.abs(moved[1:]).max() < 0.02 * before.counts[:, LUNGS].sum(axis=0).min()
 
 
 @pytest.mark.parametrize("name", [THICK, "pair-ge-soft"])

@@ -12,6 +12,7 @@ from steadyct.analysis.flags import AnalysisFlag
 from steadyct.analysis.results import results_of
 from steadyct.analysis.steps import scorable_scan
 from steadyct.anatomy.lobes.find import with_lobes
+from steadyct.anatomy.lobes.marks import FissurePoints
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import LUNGS
@@ -48,6 +49,7 @@ def analyze(
     *,
     segmentation: sitk.Image | None = None,
     label_scheme: str = LABEL_SCHEME.default,
+    fissure_points: FissurePoints | None = None,
     significance: float = SIGNIFICANCE.default,
     null_model: str = NULL_MODEL.default,
     detail: float = DETAIL.default,
@@ -59,6 +61,7 @@ def analyze(
 
     The options are those of `harmonize` and `detect_emphysema`. With `reference_volume`, in mL,
     Perc15 is also given as it would be at that lung volume. Scores never include `detail`.
+    The lobes' borders are fitted through any `fissure_points`.
 
     >>> from steadyct import generate_chest
     >>> lungs = analyze(generate_chest(slices=30).image).regions["whole_lung"]
@@ -69,7 +72,7 @@ def analyze(
     progress = progress or Progress()
     scan = scorable_scan(image)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.25), label_scheme=label_scheme)
-    with meanwhile(partial(with_lobes, anatomy, progress.silent())) as lobed:
+    with meanwhile(partial(with_lobes, anatomy, progress.silent(), fissure_points)) as lobed:
         standard = standardize(
             anatomy, progress.part(0.25, 0.7), detail=detail, keep_resolution=keep_resolution
         )

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from steadyct.analysis.flags import AnalysisFlag
+from steadyct.analysis.lobe_record import BORDER_VALUES, NEIGHBOURS
 from steadyct.analysis.results import (
-    NEIGHBOURS,
     LobeDifference,
     RegionScores,
     Results,
     difference_key,
 )
 from steadyct.anatomy.flags import AnatomyFlag
-from steadyct.anatomy.structures import FISSURES
 from steadyct.emphysema.detect import EmphysemaFlag
 from steadyct.emphysema.legend import SUBTYPES
 from steadyct.flags import Flag
@@ -30,13 +29,7 @@ REGION_SCORES = {
 
 SCAN_VALUES = {
     **meanings(Results),
-    **{
-        f"lobes_fissure_seen_percent_{name}": (
-            "%",
-            f"Share of the {name.replace('_', ' ')} fissure that the scan shows",
-        )
-        for name in FISSURES
-    },
+    **BORDER_VALUES,
     **{
         f"lobe_differences_{difference_key(upper, lower)}_{key}": (
             unit,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Annotated, Any
 
 import steadyct
+from steadyct.analysis.lobe_record import NEIGHBOURS, LobeRecord, lobe_key
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.regions import Region
-from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
+from steadyct.anatomy.structures import Lobe, Structure
 from steadyct.densitometry.counts import RegionCounts
 from steadyct.densitometry.histogram import DensityScores
 from steadyct.emphysema.grade import Grade, Holes
@@ -20,8 +20,6 @@ from steadyct.flags import Notice
 from steadyct.harmonization.records import Measurements
 from steadyct.options import SIGNIFICANCE
 from steadyct.records import FORMAT_VERSION
-
-NEIGHBOURS = [pair for above, below in FISSURES.values() for pair in product(above, below)]
 
 
 @dataclass(frozen=True)
@@ -43,15 +41,6 @@ class LobeDifference:
     laa950_percent: Annotated[float, "points", "Share below -950 HU"]
     laa910_percent: Annotated[float, "points", "Share below -910 HU"]
     perc15_hu: Annotated[float, "HU", "15th percentile"]
-
-
-@dataclass(frozen=True)
-class LobeRecord:
-    """What is known of the lobes and their fissures."""
-
-    right_lung: Annotated[str, "", "Right lung's lobes: found, supplied or missing"]
-    left_lung: Annotated[str, "", "Left lung's lobes: found, supplied or missing"]
-    fissure_seen_percent: dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -95,11 +84,11 @@ def results_of(
         grade=emphysema.grade,
         holes=emphysema.holes,
         regions=regions,
-        lobe_differences=_between_neighbours(regions),
+        lobe_differences=between_neighbours(regions),
         anatomy={structure.name.lower(): _origin(anatomy, structure) for structure in Structure},
         pleural_air_ml=anatomy.pleural_air_ml,
         dense_lung_ml=anatomy.dense_lung_ml,
-        lobes=_lobe_record(anatomy),
+        lobes=LobeRecord.of(anatomy),
         flags=[notice.flag.code for notice in warnings],
         warnings=list(map(str, warnings)),
         format_version=FORMAT_VERSION,
@@ -144,7 +133,7 @@ def score_regions(
 
 def difference_key(upper: Lobe, lower: Lobe) -> str:
     """Return the key of two neighbouring lobes in `Results.lobe_differences`."""
-    return f"{upper.name}_minus_{lower.name}".lower()
+    return f"{lobe_key(upper)}_minus_{lobe_key(lower)}"
 
 
 def _origin(anatomy: Anatomy, structure: Structure) -> str:
@@ -153,12 +142,8 @@ def _origin(anatomy: Anatomy, structure: Structure) -> str:
     return "found" if anatomy.has(structure) else "missing"
 
 
-def _lobe_record(anatomy: Anatomy) -> LobeRecord:
-    right, left = (anatomy.lobe_sources.get(lung, "missing") for lung in LUNGS)
-    return LobeRecord(right, left, {name: anatomy.fissures.get(name) for name in FISSURES})
-
-
-def _between_neighbours(regions: Mapping[Region, RegionScores]) -> dict[str, LobeDifference]:
+def between_neighbours(regions: Mapping[Region, RegionScores]) -> dict[str, LobeDifference]:
+    """Return `Results.lobe_differences`."""
     return {
         difference_key(upper, lower): LobeDifference(
             first.harmonized.laa950_percent - second.harmonized.laa950_percent,

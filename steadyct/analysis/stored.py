@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import SimpleITK as sitk
 
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.results import RegionScores, Results, score_regions
+from steadyct.anatomy.lobes.find import saved_borders
 from steadyct.anatomy.record import Anatomy, count_labels
 from steadyct.anatomy.regions import Region
-from steadyct.anatomy.structures import LUNGS, Structure
+from steadyct.anatomy.structures import LUNGS, Fissure, Structure
 from steadyct.densitometry.counts import count_regions
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.errors import InputError
@@ -78,8 +80,7 @@ def _saved_anatomy(
     array = scan.to_array(labels)
     sources = dict(zip(LUNGS, (record.lobes.right_lung, record.lobes.left_lung), strict=True))
     sources = {lung: source for lung, source in sources.items() if source != "missing"}
-    seen = record.lobes.fissure_seen_percent
-    return Anatomy(
+    anatomy = Anatomy(
         scan,
         array,
         scan.to_array(lobes) if lobes and sources else None,
@@ -90,8 +91,9 @@ def _saved_anatomy(
         pleural_air_ml=record.pleural_air_ml,
         dense_lung_ml=record.dense_lung_ml,
         lobe_sources=sources,
-        fissures={name: percent for name, percent in seen.items() if percent is not None},
     )
+    marks = {Fissure(key): n for key, n in record.lobes.border_points.items() if n is not None}
+    return replace(anatomy, fissures=saved_borders(anatomy, marks))
 
 
 def _means(regions: Mapping[Region, RegionScores]) -> dict[Region, tuple[float, float]]:

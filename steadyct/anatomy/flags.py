@@ -23,3 +23,8 @@ class AnatomyFlag(Flag):
     MASK_DISAGREES = "The supplied lungs leave lung out, or hold something else"
     NO_RIGHT_LOBES = "The right lung's lobes could not be told apart"
     NO_LEFT_LOBES = "The left lung's lobes could not be told apart"
+    NO_HORIZONTAL_BORDER = "The right upper and middle lobes are scored together"
+    UNCERTAIN_RIGHT_BORDER = "A border between the right lobes cuts vessels, or hardly shows"
+    UNCERTAIN_LEFT_BORDER = "The border between the left lobes cuts vessels, or hardly shows"
+    RIGHT_LOBE_MISSING = "A right lobe seems to have been removed, or its bronchus is blocked"
+    LEFT_LOBE_MISSING = "A left lobe seems to have been removed, or its bronchus is blocked"

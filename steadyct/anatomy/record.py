@@ -10,8 +10,9 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from steadyct.anatomy.fissures import Border, fissure_map
 from steadyct.anatomy.lumen import deep_lumen
-from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung
+from steadyct.anatomy.structures import LUNGS, Fissure, Lobe, Structure, is_lung
 from steadyct.flags import Notice
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.volume.filters import Floats
@@ -49,8 +50,8 @@ class Anatomy:
     """How far the patient lies rolled onto the left side. A roll of under 15 degrees reads 0."""
     lobe_sources: dict[Structure, str] = field(default_factory=dict)
     """For each lung that has lobes, "found" or "supplied"."""
-    fissures: dict[str, float] = field(default_factory=dict)
-    """For each of `FISSURES` that was assessed, the percentage of it that the scan shows."""
+    fissures: dict[Fissure, Border] = field(default_factory=dict)
+    """Each border between lobes that could be measured."""
     warnings: tuple[Notice, ...] = ()
     """What is missing or unusual, and what to do about it."""
 
@@ -80,6 +81,11 @@ class Anatomy:
         if self.lobes is None:
             return None
         return VoxelMap.of_labels(self.scan, self.lobes.__getitem__, self.lobe_segments)
+
+    @property
+    def fissure_map(self) -> VoxelMap | None:
+        """Where each border is fissure, a gap, or too noisy or thick to tell; None without any."""
+        return fissure_map(self.scan, self.fissures) if self.fissures else None
 
     @cached_property
     def lobe_segments(self) -> list[Segment]:

@@ -53,6 +53,9 @@ class Region(StrEnum):
     LEFT_LOWER_THIRD = "left_lower_third", _LEFT, Third.LOWER
     RIGHT_UPPER_LOBE = "right_upper_lobe", _RIGHT, None, (Lobe.RIGHT_UPPER,)
     RIGHT_MIDDLE_LOBE = "right_middle_lobe", _RIGHT, None, (Lobe.RIGHT_MIDDLE,)
+    RIGHT_UPPER_AND_MIDDLE_LOBES = (
+        "right_upper_and_middle_lobes", _RIGHT, None, (Lobe.RIGHT_UPPER_AND_MIDDLE,)
+    )  # fmt: skip
     RIGHT_LOWER_LOBE = "right_lower_lobe", _RIGHT, None, (Lobe.RIGHT_LOWER,)
     LEFT_UPPER_LOBE = "left_upper_lobe", _LEFT, None, (Lobe.LEFT_UPPER,)
     LEFT_LOWER_LOBE = "left_lower_lobe", _LEFT, None, (Lobe.LEFT_LOWER,)

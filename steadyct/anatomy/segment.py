@@ -13,6 +13,7 @@ from steadyct.anatomy.finding.body import find_body
 from steadyct.anatomy.finding.orientation import flipped_axes, turned_axes
 from steadyct.anatomy.geometry import doubted_orientation
 from steadyct.anatomy.lobes.find import with_lobes
+from steadyct.anatomy.lobes.marks import FissurePoints
 from steadyct.anatomy.plausibility import checked_whole
 from steadyct.anatomy.record import Anatomy, count_labels
 from steadyct.anatomy.structures import LUNGS, Structure, is_lung
@@ -28,17 +29,19 @@ def segment(
     *,
     segmentation: sitk.Image | None = None,
     label_scheme: str = LABEL_SCHEME.default,
+    fissure_points: FissurePoints | None = None,
     progress: Progress | None = None,
 ) -> Anatomy:
     """Find the lungs, their lobes, the airways and the descending aorta in a chest CT.
 
     Structures in `segmentation`, which may lie on any grid, replace those found. `label_scheme`
-    says what its numbers mean, if its segments have no names.
+    says what its numbers mean, if its segments have no names. The lobes' borders are fitted
+    through any `fissure_points`.
     """
     progress = progress or Progress()
     scan = Scan.from_image(image)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.5), label_scheme=label_scheme)
-    return with_lobes(anatomy, progress.part(0.5, 1))
+    return with_lobes(anatomy, progress.part(0.5, 1), fissure_points)
 
 
 def find_anatomy(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,11 +55,14 @@ class Lobe(IntEnum):
     RIGHT_LOWER = 3
     LEFT_UPPER = 4
     LEFT_LOWER = 5
+    RIGHT_UPPER_AND_MIDDLE = 6
+    """Both together, where the border between them is not known."""
 
     @property
     def label(self) -> str:
         """The segment's name, such as "Right upper lobe"."""
-        return f"{self.name.replace('_', ' ').capitalize()} lobe"
+        plural = "s" if self is Lobe.RIGHT_UPPER_AND_MIDDLE else ""
+        return f"{self.name.replace('_', ' ').capitalize()} lobe{plural}"
 
     @property
     def colour(self) -> tuple[float, float, float]:
@@ -69,16 +72,54 @@ class Lobe(IntEnum):
     @property
     def lung(self) -> Structure:
         """The lung that the lobe belongs to."""
-        return Structure.RIGHT_LUNG if self <= Lobe.RIGHT_LOWER else Structure.LEFT_LUNG
+        return Structure.LEFT_LUNG if self.name.startswith("LEFT") else Structure.RIGHT_LUNG
 
 
 _LOBE_COLOURS = (
-    (0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.45, 0.7), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65)
+    (0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.45, 0.7), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65),
+    (0.94, 0.89, 0.26),
 )  # fmt: skip
 
-FISSURES = {
-    "right_oblique": ((Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE), (Lobe.RIGHT_LOWER,)),
-    "right_horizontal": ((Lobe.RIGHT_UPPER,), (Lobe.RIGHT_MIDDLE,)),
-    "left_oblique": ((Lobe.LEFT_UPPER,), (Lobe.LEFT_LOWER,)),
-}
-"""The lobes above and the lobes below each fissure."""
+FIVE_LOBES = tuple(lobe for lobe in Lobe if lobe is not Lobe.RIGHT_UPPER_AND_MIDDLE)
+
+
+def lobes_of(lung: Structure) -> list[Lobe]:
+    """Return a lung's two or three lobes, from the top."""
+    return [lobe for lobe in FIVE_LOBES if lobe.lung == lung]
+
+
+class Fissure(StrEnum):
+    """The border between lobes. Its value is its key in the results."""
+
+    RIGHT_OBLIQUE = "right_oblique"
+    RIGHT_HORIZONTAL = "right_horizontal"
+    LEFT_OBLIQUE = "left_oblique"
+
+    @property
+    def label(self) -> str:
+        """Its name, such as "Right oblique fissure"."""
+        return f"{self.replace('_', ' ').capitalize()} fissure"
+
+    @property
+    def above(self) -> tuple[Lobe, ...]:
+        """The lobes on its upper side."""
+        return _BESIDE[self][:-1]
+
+    @property
+    def below(self) -> Lobe:
+        """The lobe on its lower side."""
+        return _BESIDE[self][-1]
+
+    @property
+    def lung(self) -> Structure:
+        """The lung that it divides."""
+        return self.below.lung
+
+
+_BESIDE = {
+    Fissure.RIGHT_OBLIQUE: (
+        Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE, Lobe.RIGHT_UPPER_AND_MIDDLE, Lobe.RIGHT_LOWER
+    ),
+    Fissure.RIGHT_HORIZONTAL: (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE),
+    Fissure.LEFT_OBLIQUE: (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER),
+}  # fmt: skip

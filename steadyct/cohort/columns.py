@@ -13,8 +13,9 @@ from steadyct.report.wording import SCORE_COLUMNS
 OK, FAILED, SKIPPED, NOT_RUN = "ok", "failed", "skipped", "not run"
 
 _MAIN_SCORES = [key for key, _ in SCORE_COLUMNS.values()]
+_LAA910 = ("original_laa910_percent", "harmonized_laa910_percent")
 _SCORES_BY_REGION = {
-    region: [*_MAIN_SCORES, "harmonized_laa910_percent"] if region.lobes else _MAIN_SCORES
+    region: [*_MAIN_SCORES, *_LAA910] if region.lobes else _MAIN_SCORES
     for region in Region
     if region is not Region.WHOLE_LUNG
 }

@@ -12,6 +12,7 @@ from steadyct.analysis.results import Results
 from steadyct.anatomy.regions import Region
 from steadyct.emphysema.legend import LUCENT, LUCENT_SEGMENT, subtype_segments
 from steadyct.options import unusual_settings
+from steadyct.report.lobe_wording import lobe_lines
 from steadyct.report.pdf_page import ACCENT, BOTTOM, LEFT, MUTED, RIGHT, PdfPage
 from steadyct.report.views import choose_views
 from steadyct.report.wording import (
@@ -20,7 +21,6 @@ from steadyct.report.wording import (
     finding_details,
     grade_sentence,
     key_figures,
-    lobe_lines,
     lucent_regions,
     methods_sentence,
     quality_lines,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from steadyct.analysis.results import NEIGHBOURS, Results, difference_key
+from steadyct.analysis.results import Results
 from steadyct.anatomy.regions import Region, main_regions
 from steadyct.emphysema.legend import level_p_values
 from steadyct.harmonization.records import Measurements
@@ -193,23 +193,6 @@ def _named(shares: Mapping[Region, float], style: str) -> str:
 def _counted(count: int) -> str:
     """Small holes come and go with noise, so a large number has two digits."""
     return str(count) if count < 20 else f"About {float(f'{count:.2g}'):,.0f}"
-
-
-def lobe_lines(results: Results) -> list[str]:
-    """Give what valve planning uses beside each lobe's scores: fissures and differences."""
-    seen = [
-        f"{name.replace('_', ' ')} {percent:.0f}%"
-        for name, percent in results.lobes.fissure_seen_percent.items()
-        if percent is not None
-    ]
-    differences = [
-        f"{upper.label.lower()} − {Region.of(lower).label_within_lung.lower()} "
-        f"{scores.laa950_percent:+z.1f} and {scores.laa910_percent:+z.1f}".replace(" lobe", "")
-        for upper, lower in NEIGHBOURS
-        if (scores := results.lobe_differences.get(difference_key(upper, lower)))
-    ]
-    lines = {"Fissures seen": seen, "LAA-950 and LAA-910 between lobes, points": differences}
-    return [f"{topic}: {'; '.join(parts)}." for topic, parts in lines.items() if parts]
 
 
 def supplied_structures(results: Results) -> str:

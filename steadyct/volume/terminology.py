@@ -25,6 +25,8 @@ SEGMENT_CODES: dict[str, tuple[Code, Code | None]] = {
     "Left lung": (_LUNG, _LEFT),
     "Right upper lobe": (_UPPER_LOBE, _RIGHT),
     "Right middle lobe": (Code("72481006", "SCT", "Middle lobe of right lung"), None),
+    # SNOMED CT has no concept for the two together.
+    "Right upper and middle lobes": (Code("31094006", "SCT", "Lobe of lung"), _RIGHT),
     "Right lower lobe": (_LOWER_LOBE, _RIGHT),
     "Left upper lobe": (_UPPER_LOBE, _LEFT),
     "Left lower lobe": (_LOWER_LOBE, _LEFT),

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
+from steadyct.anatomy.fissures import Integrity, shares
 from steadyct.anatomy.lobes.search import best_facets, facet_sums
-from steadyct.anatomy.structures import LUNGS, Lobe
+from steadyct.anatomy.structures import FIVE_LOBES, LUNGS, Lobe
 from steadyct.volume.metadata import ACQUISITION_KEYS, segments_of
 from Testing.chests import array, dice
 from Testing.lobed_chest import STEP_MM, X, Z, a_lobed_chest, as_image
@@ -25,7 +26,11 @@ def reasons(anatomy):
     return {w.flag.code: w for w in anatomy.warnings if w.flag.code.endswith("_lobes")}
 
 
-def assert_lobes_match(anatomy, truth, lobes=tuple(Lobe)):
+def seen(anatomy):
+    return [shares([border.areas()])[Integrity.SEEN] for border in anatomy.fissures.values()]
+
+
+def assert_lobes_match(anatomy, truth, lobes=FIVE_LOBES):
     for lobe in lobes:
         assert dice(anatomy.lobes == lobe, truth == lobe) > 0.94
 
@@ -38,10 +43,10 @@ def test_the_five_lobes_fill_the_lungs():
     )
     assert anatomy.lobe_sources == {RIGHT: "found", LEFT: "found"}
     assert list(anatomy.fissures) == ["right_oblique", "right_horizontal", "left_oblique"]
-    assert min(anatomy.fissures.values()) > 85
+    assert min(seen(anatomy)) > 90
     assert anatomy.warnings == ()
     assert np.array_equal(array(anatomy.lobes_image), anatomy.lobes)
-    assert [s.name for s in segments_of(anatomy.lobes_image)] == [lobe.label for lobe in Lobe]
+    assert [s.name for s in segments_of(anatomy.lobes_image)] == [lobe.label for lobe in FIVE_LOBES]
 
 
 @settings(max_examples=3, phases=[Phase.generate])
@@ -55,7 +60,7 @@ def test_noise_and_3_mm_slices_move_no_lobe_by_3_percent_of_its_lung():
     hu = a_lobed_chest().hu
     thick = (hu[::2] + hu[1::2]) / 2 + np.random.default_rng(0).normal(0, 25, hu[::2].shape)
     changed = steadyct.segment(as_image(thick, (STEP_MM, STEP_MM, 2 * STEP_MM)))
-    for lobe in Lobe:
+    for lobe in FIVE_LOBES:
         before, after = (
             (each.lobes == lobe).sum() / (each.labels == lobe.lung).sum()
             for each in (plain(), changed)
@@ -66,8 +71,8 @@ def test_noise_and_3_mm_slices_move_no_lobe_by_3_percent_of_its_lung():
 def test_vessel_free_zones_alone_give_lobes_whose_fissures_are_not_seen():
     chest = a_lobed_chest(line_hu=0)
     anatomy = steadyct.segment(as_image(chest.hu))
-    assert min(dice(anatomy.lobes == lobe, chest.lobes == lobe) for lobe in Lobe) > 0.9
-    assert max(anatomy.fissures.values()) < 15
+    assert min(dice(anatomy.lobes == lobe, chest.lobes == lobe) for lobe in FIVE_LOBES) > 0.9
+    assert max(seen(anatomy)) < 15
 
 
 def test_a_thickened_fissure_is_not_taken_for_vessels():
@@ -80,20 +85,26 @@ def test_without_fissures_no_lobe_is_guessed():
     assert anatomy.lobes is None
     assert anatomy.lobes_image is None
     assert anatomy.fissures == {}
-    assert ["oblique fissure was not found" in why for why in reasons(anatomy).values()] == [
-        True
-    ] * 2
+    assert ["neither a fissure" in why for why in reasons(anatomy).values()] == [True] * 2
 
 
-def test_one_lung_keeps_its_lobes_when_the_other_has_none_and_they_can_be_given_back():
+def test_without_a_horizontal_fissure_the_upper_and_middle_lobes_are_scored_together():
     chest = a_lobed_chest(lines=("oblique",))
-    anatomy = steadyct.segment(as_image(chest.hu))
-    assert_lobes_match(anatomy, chest.lobes, (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER))
-    assert not anatomy.lobes[anatomy.labels == RIGHT].any()
-    assert "horizontal fissure was not found" in reasons(anatomy)["no_right_lobes"]
-    again = steadyct.segment(as_image(chest.hu), segmentation=anatomy.lobes_image)
-    assert np.array_equal(again.labels, anatomy.labels)
-    assert again.lobe_sources == {LEFT: "supplied"}
+    image, both = as_image(chest.hu), Lobe.RIGHT_UPPER_AND_MIDDLE
+    analysis = steadyct.analyze(image)
+    anatomy, truth = analysis.anatomy, np.where(np.isin(chest.lobes, (1, 2)), both, chest.lobes)
+    assert_lobes_match(anatomy, truth, (both, *FIVE_LOBES[2:]))
+    assert [warning.flag.code for warning in anatomy.warnings] == ["no_horizontal_border"]
+    volumes = {name: scores["volume_ml"] for name, scores in analysis.regions.items()}
+    assert "right_upper_lobe" not in volumes
+    assert volumes["right_upper_and_middle_lobes"] + volumes["right_lower_lobe"] == pytest.approx(
+        volumes["right_lung"]
+    )
+    boundaries = analysis.results["lobes"]["boundary_seen_percent"]
+    assert boundaries["right_upper"] is None
+    assert boundaries["right_upper_and_middle"] == boundaries["right_lower"] > 90
+    again = steadyct.segment(image, segmentation=anatomy.lobes_image)
+    assert np.array_equal(again.lobes, anatomy.lobes)
 
 
 def test_a_resected_lung_has_no_lobes():
@@ -123,7 +134,7 @@ def test_our_own_files_give_the_same_anatomy_again(image):
     again = steadyct.segment(as_image(a_lobed_chest().hu), segmentation=getattr(plain(), image))
     assert np.array_equal(again.labels, plain().labels)
     assert np.array_equal(again.lobes, plain().lobes)
-    assert again.fissures == plain().fissures
+    assert seen(again) == seen(plain())
 
 
 def test_supplied_lobes_win_and_a_border_off_the_fissure_is_not_seen():
@@ -134,7 +145,7 @@ def test_supplied_lobes_win_and_a_border_off_the_fissure_is_not_seen():
     anatomy = steadyct.segment(as_image(chest.hu), segmentation=as_image(flat.astype(np.uint8)))
     assert np.array_equal(anatomy.lobes, flat)
     assert anatomy.lobe_sources == {RIGHT: "supplied", LEFT: "supplied"}
-    assert max(anatomy.fissures.values()) < 15
+    assert max(seen(anatomy)) < 15
 
 
 def test_the_share_seen_is_the_share_of_the_fissure_that_has_a_line():
@@ -144,7 +155,7 @@ def test_the_share_seen_is_the_share_of_the_fissure_that_has_a_line():
     drawn = 100 * (border & (X <= 70)).sum() / border.sum()
     anatomy = steadyct.segment(as_image(hu), segmentation=as_image(chest.lobes))
     assert 30 < drawn < 70
-    assert anatomy.fissures["left_oblique"] == pytest.approx(drawn, abs=12)
+    assert seen(anatomy)[-1] == pytest.approx(drawn, abs=12)
 
 
 @given(st.integers(-3, 3), st.integers(-2, 2), st.integers(0, 99))

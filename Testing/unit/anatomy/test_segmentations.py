@@ -4,7 +4,7 @@ import SimpleITK as sitk
 
 import steadyct
 from steadyct import InputError
-from steadyct.anatomy.structures import Lobe, Structure
+from steadyct.anatomy.structures import FIVE_LOBES, Lobe, Structure
 from steadyct.anatomy.supplied.schemes import Unsided, meaning_of_name
 from steadyct.volume.metadata import Segment, name_segments
 from Testing.chests import array, dice, like, scores
@@ -47,7 +47,7 @@ def test_a_totalsegmentator_folder_gives_scores_by_lobe(a_chest, lobes, tmp_path
     for name, mask in {**masks, "liver": lobes == 0, "aorta": lobes < 0}.items():
         sitk.WriteImage(like(a_chest.image, mask.astype(np.uint8)), tmp_path / f"{name}.nii.gz")
     analysis = steadyct.analyze(a_chest.image, segmentation=steadyct.read_segmentation(tmp_path))
-    for lobe in Lobe:
+    for lobe in FIVE_LOBES:
         mean = scores(analysis, f"{lobe.name.lower()}_lobe")["original_mean_hu"]
         assert mean == pytest.approx(array(a_chest.image)[lobes == lobe].mean())
 

@@ -35,7 +35,7 @@ def a_cohort(size, protocols=3, name="case {}".format):
 def test_each_column_gets_its_value_and_each_flag_is_true_or_false(an_analysis):
     values = values_of({**an_analysis.results, "flags": [FLAGS[1].code]})
     assert {
-        key for key in COLUMNS if key not in values and "_lobe_" not in key and "minus" not in key
+        key for key in COLUMNS if key not in values and "_lobe" not in key and "minus" not in key
     } == {*("id", "status", "reason", "folder", "series", "series_chosen_by")}
     assert [values[f"flag_{flag.code}"] for flag in FLAGS] == [flag is FLAGS[1] for flag in FLAGS]
 

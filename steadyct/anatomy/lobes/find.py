@@ -2,163 +2,192 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.fissures import Border
 from steadyct.anatomy.flags import AnatomyFlag
-from steadyct.anatomy.lobes.fissure import COURSES, part_above, trace
-from steadyct.anatomy.lobes.lung import Lung
-from steadyct.anatomy.lobes.seen import percent_seen
-from steadyct.anatomy.lobes.surface import FissureSurface
+from steadyct.anatomy.lobes.bronchi import BronchialTree, trace_bronchi
+from steadyct.anatomy.lobes.divide import draw_lobes, redraw_marked, relabel, trace_borders
+from steadyct.anatomy.lobes.lung import Lung, Supply, patient_axes
+from steadyct.anatomy.lobes.marks import FissurePoints, Marks, sort_marks
+from steadyct.anatomy.lobes.measure import measure_borders
+from steadyct.anatomy.lobes.verdict import judge, lobe_flags, withheld
 from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.structures import FISSURES, LUNGS, Lobe, Structure
+from steadyct.anatomy.structures import LUNGS, Fissure, Lobe, Structure, lobes_of
+from steadyct.flags import Notice
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.volume.header import Header
-from steadyct.volume.morphology import bounding_box, dilate
+from steadyct.volume.morphology import dilate
+from steadyct.volume.slicing import measure_slicing
 
+# Physics: on thicker slices a fissure's line and the smaller vessels are lost in the lung.
 MAX_SLICE_MM = 3.5
-
+# Anatomy: a scan that ends in more than this share of a lung's widest section has cut a lobe off.
 _CUT_SHARE = 0.3
-_SHARES_OF_LUNG = {
-    Lobe.RIGHT_UPPER: (0.1, 0.7),
-    Lobe.RIGHT_MIDDLE: (0.02, 0.4),
-    Lobe.RIGHT_LOWER: (0.15, 0.75),
-    Lobe.LEFT_UPPER: (0.2, 0.85),
-    Lobe.LEFT_LOWER: (0.15, 0.8),
-}
-_FLAGS = dict(zip(LUNGS, (AnatomyFlag.NO_RIGHT_LOBES, AnatomyFlag.NO_LEFT_LOBES), strict=True))
-_HIDDEN_BY = "Surgery, collapse, noise or thick slices can all hide it"
+# Anatomy: less than the smallest lobe.
+_LEAST_MM3 = 50_000
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Why a lung has no lobes, or else how much of each of its fissures was seen."""
+    """Where a lung's lobes are from, if it has any; their borders; and what to say of them."""
 
-    obstacle: str | None = None
-    fissures: dict[str, float] = field(default_factory=dict)
+    source: str | None
+    borders: dict[Fissure, Border] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
 
 
-def with_lobes(anatomy: Anatomy, progress: Progress) -> Anatomy:
-    """Return the anatomy with lobes in each lung that was given none, and its fissures measured."""
-    progress = progress.part(0, 1, "Finding the lobes")
-    lobes = np.zeros_like(anatomy.labels) if anatomy.lobes is None else anatomy.lobes.copy()
-    sides = [side for side in LUNGS if anatomy.has(side)]
-    outcomes = map_in_threads(
-        lambda side: _divide(anatomy, side, lobes, progress.silent()), sides, progress
-    )
-    sources, warnings = {}, list(anatomy.warnings)
-    for side, outcome in zip(sides, outcomes, strict=True):
-        if outcome.obstacle is None:
-            sources[side] = anatomy.lobe_sources.get(side, "found")
-            continue
-        warnings.append(
-            _FLAGS[side].notice(
-                f"The {side.label.lower()} is scored in thirds, not lobes: {outcome.obstacle}. "
-                "To score its lobes, supply them as a segmentation."
-            )
+@dataclass(frozen=True, eq=False)
+class _Chest:
+    """What the work on both lungs shares."""
+
+    anatomy: Anatomy
+    lungs: list[Lung]
+    bronchi: Callable[[], BronchialTree]
+    thickness_mm: float
+
+    @classmethod
+    def of(cls, anatomy: Anatomy) -> _Chest:
+        scan, coarse = anatomy.scan, anatomy.scan.coarse
+        labels, slicing = coarse.sample(anatomy.labels), measure_slicing(scan)
+        chest = (
+            labels
+            if anatomy.chest_labels is anatomy.labels
+            else coarse.sample(anatomy.chest_labels)
         )
+        axes = patient_axes(anatomy.roll_degrees)
+        sides = [side for side in LUNGS if (labels == side.value).any()]
+        lungs = map_in_threads(lambda side: Lung.of(scan, labels, side, axes, slicing), sides)
+        bronchi = cache(partial(trace_bronchi, coarse, chest, axes))
+        return cls(anatomy, lungs, bronchi, max(slicing.thickness_mm, slicing.spacing_mm))
+
+
+def with_lobes(
+    anatomy: Anatomy, progress: Progress, fissure_points: FissurePoints | None = None
+) -> Anatomy:
+    """Return the anatomy with lobes in each lung that was given none, and its borders measured."""
+    chest = _Chest.of(anatomy)
+    marks = sort_marks(fissure_points, chest.lungs)
+    return _with_lungs_divided(chest, marks, LUNGS, progress.part(0, 1, "Finding the lobes"))
+
+
+def with_borders_mended(
+    anatomy: Anatomy, fissure_points: FissurePoints, progress: Progress
+) -> Anatomy:
+    """Divide again each lung that holds any of these points. The other keeps its lobes."""
+    chest = _Chest.of(anatomy)
+    marks = sort_marks(fissure_points, chest.lungs)
+    marked = [side for side, own in marks.items() if own]
+    return _with_lungs_divided(chest, marks, marked, progress.part(0, 1, "Mending the borders"))
+
+
+def saved_borders(anatomy: Anatomy, marks: Mapping[Fissure, int]) -> dict[Fissure, Border]:
+    """Measure again these borders of a saved lobe map, each fitted to so many points."""
+    if anatomy.lobes is None or not marks:
+        return {}
+    chest, lobes = _Chest.of(anatomy), anatomy.lobes
+    lungs = [lung for lung in chest.lungs if set(lung.fissures) & set(marks)]
+    bronchi = chest.bronchi()
+    by_lung = map_in_threads(
+        lambda lung: measure_borders(lung, Supply.of(lung, bronchi), lobes), lungs
+    )
+    return {
+        key: replace(found.border, marks=marks.get(key, 0))
+        for measured in by_lung
+        for key, found in measured.items()
+    }
+
+
+def _with_lungs_divided(
+    chest: _Chest, marks: dict[Structure, Marks], sides: Collection[Structure], progress: Progress
+) -> Anatomy:
+    anatomy, lungs = chest.anatomy, [lung for lung in chest.lungs if lung.side in sides]
+    lobes = (
+        np.zeros(anatomy.labels.shape, np.uint8) if anatomy.lobes is None else anatomy.lobes.copy()
+    )
+    obstacles = {lung.side: _obstacle(chest, lung, marks[lung.side]) for lung in lungs}
+    if not all(obstacles.values()):
+        chest.bronchi()
+
+    def divide(lung: Lung) -> _Outcome:
+        if not (obstacle := obstacles[lung.side]):
+            return _divide(chest, lung, marks[lung.side], lobes, progress.silent())
+        if anatomy.lobe_sources.get(lung.side) == "supplied":
+            return _Outcome("supplied")
+        return _Outcome(None, {}, withheld(lung.side, obstacle).notices)
+
+    outcomes = dict(
+        zip((lung.side for lung in lungs), map_in_threads(divide, lungs, progress), strict=True)
+    )
+    sources = {**anatomy.lobe_sources, **{side: each.source for side, each in outcomes.items()}}
+    borders = {key: border for key, border in anatomy.fissures.items() if key.lung not in outcomes}
+    outdated = [flag for side in outcomes for flag in lobe_flags(side)]
+    warnings = [warning for warning in anatomy.warnings if warning.flag not in outdated]
+    for outcome in outcomes.values():
+        borders |= outcome.borders
+        warnings += outcome.notices
     return replace(
         anatomy,
-        lobes=lobes if sources else None,
-        lobe_sources=sources,
-        fissures={name: seen for outcome in outcomes for name, seen in outcome.fissures.items()},
+        lobes=lobes if any(sources.values()) else None,
+        lobe_sources={side: source for side in LUNGS if (source := sources.get(side))},
+        fissures={fissure: borders[fissure] for fissure in Fissure if fissure in borders},
         warnings=tuple(warnings),
     )
 
 
 def _divide(
-    anatomy: Anatomy, side: Structure, lobes: NDArray[np.uint8], progress: Progress
+    chest: _Chest, lung: Lung, marks: Marks, lobes: NDArray[np.uint8], progress: Progress
 ) -> _Outcome:
-    """Draw one lung's lobes into `lobes`, unless they are there, and measure its fissures."""
-    supplied = side in anatomy.lobe_sources
-    if obstacle := _obstacle(anatomy, side):
-        return _Outcome(None if supplied else obstacle)
-    lung = Lung.of(anatomy, side)
-    if not supplied and (obstacle := _draw_lobes(anatomy, side, lung, lobes, progress)):
-        return _Outcome(obstacle)
-    coarse = anatomy.scan.coarse.sample(lobes)[lung.coarse_box].transpose(2, 0, 1)
-    fissures = {}
-    for name, (above, below) in FISSURES.items():
-        if above[0].lung == side:
-            progress.report(0.9)
-            upper, lower = (np.isin(coarse, group, kind="table") for group in (above, below))
-            if (seen := percent_seen(lung, upper, lower, COURSES[name].degrees)) is not None:
-                fissures[name] = seen
-    return _Outcome(None, fissures)
+    """Draw one lung's lobes into `lobes`, unless they were supplied, and measure its borders."""
+    supply = Supply.of(lung, chest.bronchi())
+    is_supplied = chest.anatomy.lobe_sources.get(lung.side) == "supplied"
+    if None in marks.points:
+        marks = marks.named(trace_borders(lung, supply, Marks(), progress))
+    if not is_supplied:
+        draw_lobes(lung, trace_borders(lung, supply, marks, progress), chest.anatomy.labels, lobes)
+    elif marks:
+        redraw_marked(lung, trace_borders(lung, supply, marks, progress), marks, lobes)
+    progress.report(0.8)
+    measured = measure_borders(lung, supply, lobes)
+    borders = {
+        key: replace(each.border, marks=len(marks.on(key))) for key, each in measured.items()
+    }
+    if is_supplied:
+        return _Outcome("supplied", borders)
+    verdict = judge(lung, supply, measured, lobes, marks)
+    if not verdict.kept:
+        relabel(lung, lobes, lobes_of(lung.side), 0)
+        return _Outcome(None, {}, verdict.notices)
+    if len(verdict.kept) < len(lung.fissures):
+        oblique, both = verdict.kept[0], Lobe.RIGHT_UPPER_AND_MIDDLE
+        relabel(lung, lobes, list(oblique.above), both)
+        upper = np.uint8(both) * (borders[oblique].upper > 0)
+        borders = {oblique: replace(borders[oblique], upper=upper)}
+    return _Outcome("found", borders, verdict.notices)
 
 
-def _obstacle(anatomy: Anatomy, side: Structure) -> str | None:
-    """Say why the scan cannot show a lung's fissures."""
-    scan, coarse = anatomy.scan, anatomy.scan.coarse
-    thickness_mm = max(*scan.spacing_mm, Header.of(scan.source).slice_thickness_mm or 0)
-    if thickness_mm > MAX_SLICE_MM:
-        return f"slices of {thickness_mm:.2g} mm are too thick to show fissures"
-    areas = anatomy.counts[:, side]
-    lung = coarse.sample(anatomy.labels) == side.value
-    rim = dilate(np.pad(coarse.padded[::4], ((0, 0), (1, 1), (1, 1)), constant_values=True))
-    cut = np.count_nonzero(rim[:, 1:-1, 1:-1] & lung[::4])
+def _obstacle(chest: _Chest, lung: Lung, marks: Marks) -> str | None:
+    """Say why the scan cannot show a lung's lobes. Whoever marks a fissure has seen it."""
+    anatomy = chest.anatomy
+    if np.count_nonzero(lung.interior) * np.prod(lung.mm) < _LEAST_MM3:
+        return "the scan holds only part of it"
+    if marks:
+        return None
+    if chest.thickness_mm > MAX_SLICE_MM:
+        return f"slices of {chest.thickness_mm:.2g} mm are too thick to show fissures"
+    areas, padded = anatomy.counts[:, lung.side], anatomy.scan.coarse.padded[lung.box[0]][::4]
+    rim = dilate(np.pad(padded, ((0, 0), (1, 1), (1, 1)), constant_values=True))
+    solid = lung.solid[::4]
+    cut = np.count_nonzero(rim[:, 1:-1, 1:-1][:, *lung.box[1:]] & solid)
     if max(areas[0], areas[-1]) > _CUT_SHARE * areas.max() or (
-        cut >= _CUT_SHARE * np.count_nonzero(lung[::4].any(axis=2))
+        cut >= _CUT_SHARE * np.count_nonzero(solid.any(axis=2))
     ):
         return "the scan holds only part of it"
     if any(warning.flag is AnatomyFlag.MIRRORED for warning in anatomy.warnings):
         return "its side is in doubt"
     return None
-
-
-def _draw_lobes(
-    anatomy: Anatomy, side: Structure, lung: Lung, lobes: NDArray[np.uint8], progress: Progress
-) -> str | None:
-    """Draw a lung's lobes, or leave it blank and say why."""
-    is_right = side == Structure.RIGHT_LUNG
-    oblique = trace(lung, COURSES["right_oblique" if is_right else "left_oblique"], progress)
-    if oblique is None:
-        return f"its oblique fissure was not found. {_HIDDEN_BY}"
-    sheets = [oblique]
-    if is_right:
-        horizontal = trace(part_above(lung, oblique), COURSES["right_horizontal"], progress)
-        if horizontal is None:
-            return f"its horizontal fissure was not found. {_HIDDEN_BY}, and some people have none"
-        sheets.append(horizontal)
-    upwards = [lobe for lobe in reversed(Lobe) if lobe.lung == side]
-    sizes = _paint(anatomy.labels, lung, sheets, upwards, lobes)
-    for lobe in upwards:
-        share = sizes[lobe] / sizes.sum()
-        if not _SHARES_OF_LUNG[lobe][0] < share < _SHARES_OF_LUNG[lobe][1]:
-            lobes[anatomy.labels == side.value] = 0
-            return f"the fissures found would give {share:.0%} of it to the {lobe.label.lower()}"
-    return None
-
-
-def _paint(
-    labels: NDArray[np.uint8],
-    lung: Lung,
-    sheets: list[FissureSurface],
-    upwards: list[Lobe],
-    lobes: NDArray[np.uint8],
-) -> NDArray[np.intp]:
-    """Put each sheet between a lobe and the next one up, and return the lobes' relative sizes."""
-    dz, dy, dx = lung.scan_mm
-    _, top, left = (part.start for part in lung.box)
-    y_mm = (np.arange(labels.shape[1]) - top + 0.5) * dy
-    x_mm = (np.arange(labels.shape[2]) - left + 0.5) * dx
-    heights = [sheet.heights_on(lung, x_mm) for sheet in sheets]
-    sizes = np.zeros(len(Lobe) + 1, np.intp)
-    for z, plane in enumerate(labels):
-        inside = plane == upwards[0].lung.value
-        box = bounding_box(inside)
-        if not inside[box].size:
-            continue
-        z_mm = (z - lung.box[0].start + 0.5) * dz
-        over = inside[box]
-        lobe = over * np.uint8(upwards[0])
-        for sheet, columns, upper in zip(sheets, heights, upwards[1:], strict=True):
-            over = over & (sheet.depth_under(z_mm, y_mm[box[0]], columns[:, box[1]]) > 0)
-            lobe[over] = upper
-        np.copyto(lobes[z][box], lobe, where=inside[box])
-        sizes += np.bincount(lobe[::2, ::2].ravel(), minlength=len(sizes))
-    sizes[0] = 0
-    return sizes

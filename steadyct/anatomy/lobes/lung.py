@@ -1,169 +1,212 @@
-"""One lung as sagittal planes, with the zones that are clear of vessels."""
+"""One lung on the coarse grid, with what its vessels say about where lobes meet.
+
+Positions throughout this folder are an adult's millimetres from the scan's corner, towards the
+head, the back and the patient's left.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy.spatial import KDTree
 
-from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.structures import Structure
-from steadyct.compiled import kernel
-from steadyct.volume.filters import Floats, enlarge, filter_plane, gaussian_taps
+from steadyct.anatomy.lobes.bronchi import BronchialTree
+from steadyct.anatomy.lobes.vessels import CELL, Territories, clearance, thinned, vessel_contrast
+from steadyct.anatomy.structures import Fissure, Lobe, Structure, lobes_of
+from steadyct.volume.filters import Floats
 from steadyct.volume.morphology import Mask, bounding_box, dilate, erode
+from steadyct.volume.scan import Scan
+from steadyct.volume.slicing import Slicing
 
-STEP_MM = 1.6
-"""Between sagittal planes, roughly, and between samples along a fissure."""
-
-_FINEST_MM = (0.9, 0.55)
-_SMOOTHING_MM = 0.4
-_MARGIN = 4
+# Physics: the chest wall blurs this far into the lung on the coarse grid.
 _RIM_MM = 4.5
-_CELL_MM = 5.0
-_VESSEL_SMOOTHING_MM = 0.65
-_VESSEL_SIGMAS = 4.0
-_QUIETEST_HU = 8
-_FAR_MM = 10.0
+# Anatomy: the vessels enter this far beyond the lung's mask, in coarse voxels.
+_MARGIN = 4
+# Anatomy: the hilum reaches this far from its middle, and lies as far from the lung's.
+_HILUM_MM = 45
+# Anatomy: an artery's axis lies this far from its bronchus's.
+_BESIDE_MM = 4
+# Anatomy: a vessel lies no further than this from its own lobe's bronchus, as a rule.
+_UNSEEN_MM = 18
+# Fitted to the development scans: a vessel that is this many times as near to one lobe's bronchus
+# as to another's hints at its lobe, and is that lobe's in all but 0.3% of the lung.
+_NEARER = (1.15, 1.5)
+# Anatomy: beside the heart, the lower lobe stays out of this front share of the lung's depth.
+_FRONT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Lung:
-    """Arrays are indexed [towards patient's left, towards head, towards back].
+    """Arrays cover `box` of the scan's coarse grid."""
 
-    Lengths are an adult's millimetres from the corner of `box`, the lung's part of the scan.
-    """
-
-    hu: Floats
-    spacing_mm: tuple[float, ...]
-    clearance: Floats
-    """On a coarser grid: how much further from any vessel or airway than is usual nearby, in mm.
-
-    It is NaN outside the lung and near its surface, which is as free of vessels as a fissure.
-    """
-    coarse_mm: tuple[float, ...]
+    scan: Scan
+    side: Structure
+    axes: Floats
+    """The patient's own up, back and left, as rows."""
+    thickness_mm: Floats
+    """The slices' thickness, along the axis that they are stacked on."""
     box: tuple[slice, ...]
-    coarse_box: tuple[slice, ...]
-    scan_mm: tuple[float, ...]
-    """The spacing of the scan, in the scan's own order."""
+    solid: Mask
+    """The lung with its vessels."""
+    interior: Mask
+    """`solid` without its rim, which is as free of vessels as a fissure."""
+    points: Floats
+    """An even sample of positions in `solid`."""
 
     @classmethod
-    def of(cls, anatomy: Anatomy, side: Structure) -> Lung:
-        """Cut a lung out of the scan."""
-        coarse, scan = anatomy.scan.coarse, anatomy.scan
-        labels = coarse.sample(anatomy.labels)
-        near = bounding_box(labels == side.value, _MARGIN)
-        box = tuple(
-            slice(part.start * factor, part.stop * factor)
-            for part, factor in zip(near, coarse.factors, strict=True)
-        )
-        dz, dy, dx = (step / coarse.scale for step in scan.spacing_mm)
-        fz, fy = (int(np.ceil(least / mm)) for least, mm in zip(_FINEST_MM, (dz, dy), strict=True))
-        fx = coarse.factors[2]
-        depth, height, width = scan.hu[box].shape
-        hu = np.zeros((width // fx, depth // fz, height // fy), np.float32)
-        _shrink(scan.hu, box[0].start, box[1].start, box[2].start, fz, fy, fx, coarse.air_hu, hu)
-        taps = [gaussian_taps(_SMOOTHING_MM / step) for step in (fz * dz, fy * dy)]
-        for plane in hu:
-            plane[...] = filter_plane(plane, *taps)
-        clearance = _clearance(coarse.levelled[near], labels[near], side, coarse.adult_mm)
-        cz, cy, cx = coarse.adult_mm
-        turned = np.ascontiguousarray(clearance.transpose(2, 0, 1))
-        return cls(hu, (fx * dx, fz * dz, fy * dy), turned, (cx, cz, cy), box, near, (dz, dy, dx))
+    def of(
+        cls, scan: Scan, labels: NDArray[np.uint8], side: Structure, axes: Floats, slicing: Slicing
+    ) -> Lung:
+        """Cut a lung out of coarse `labels`."""
+        mm = scan.coarse.adult_mm
+        own = labels == side.value
+        box = bounding_box(own, _MARGIN)
+        solid = erode(dilate(own[box], 2), 2)
+        interior = erode(solid, round(_RIM_MM / mm[1]))
+        interior = erode(interior, max(int(_RIM_MM / mm[0]), 1), (0,))
+        some = np.argwhere(thinned(solid)) * CELL
+        points = (some + [part.start + 0.5 for part in box]) * mm
+        stacked = np.equal(("axial", "coronal", "sagittal"), slicing.plane)
+        thickness = stacked * slicing.thickness_mm / scan.coarse.scale
+        return cls(scan, side, axes, thickness, box, solid, interior, points)
 
     @property
-    def has_interior(self) -> bool:
-        """Whether any of it is far enough from its surface to be searched."""
-        return bool(np.isfinite(self.clearance[::2]).any())
+    def mm(self) -> Floats:
+        """The spacing of the coarse grid."""
+        return np.array(self.scan.coarse.adult_mm)
+
+    @property
+    def corner_mm(self) -> Floats:
+        """Where `box` starts."""
+        return self.mm * [part.start for part in self.box]
+
+    @property
+    def fissures(self) -> list[Fissure]:
+        """The oblique one, and on the right then the horizontal one."""
+        return [fissure for fissure in Fissure if fissure.lung == self.side]
+
+    @property
+    def fine_box(self) -> tuple[slice, ...]:
+        """`box` on the scan's own grid, with any voxels beyond the coarse grid's last."""
+        factors = self.scan.coarse.factors
+        return tuple(
+            slice(p.start * f, (p.stop + 1) * f) for p, f in zip(self.box, factors, strict=True)
+        )
+
+    def sample(self, volume: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Return `box` of `Coarse.sample`."""
+        factors = self.scan.coarse.factors
+        picks = (
+            slice(p.start * f + f // 2, p.stop * f, f)
+            for p, f in zip(self.box, factors, strict=True)
+        )
+        return np.ascontiguousarray(volume[*picks])
+
+    def voxels_at(self, points: Floats) -> NDArray[np.intp]:
+        """Return the flat index of the voxel of `box` that is nearest to each position."""
+        index = ((points - self.corner_mm) / self.mm).astype(int)
+        return np.ravel_multi_index(tuple(index.T), self.solid.shape, mode="clip")
+
+    def positions_of(self, voxels: NDArray[np.integer[Any]]) -> Floats:
+        """Return the position of each flat index into `box`."""
+        index = np.transpose(np.unravel_index(voxels, self.solid.shape))
+        return np.asarray(self.corner_mm + (index + 0.5) * self.mm)
 
 
-def _clearance(
-    hu: NDArray[np.int16], labels: NDArray[np.uint8], side: Structure, mm: tuple[float, ...]
-) -> Floats:
-    solid = erode(dilate(labels == side.value, 2), 2)
-    inside = erode(solid, round(_RIM_MM / mm[1]))
-    inside = erode(inside, max(round(_RIM_MM / mm[0] - 0.2), 1), (0,))
-    if not inside[::2, ::3, ::3].any():
-        return np.full(hu.shape, np.nan, np.float32)
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """The bronchi and vessels of one lung. Arrays are laid out like `Lung.solid`."""
 
-    def sample(volume: Floats) -> Floats:
-        return np.asarray(volume[::2, ::3, ::3][inside[::2, ::3, ::3]])
+    bronchi: BronchialTree
+    clearance: Floats
+    """How much further from any vessel a voxel is than is usual nearby, in mm."""
+    territories: NDArray[np.int32]
+    """The number of the vessel that supplies each voxel; 0 outside the lung."""
+    remoteness: dict[Lobe, Floats]
+    """By territory, the mean logarithm of its vessel's distance from each lobe's bronchus."""
+    root: Floats
+    """Positions in the hilum's tissue, where the lobes' vessels and bronchi part."""
 
-    taps = gaussian_taps(_VESSEL_SMOOTHING_MM / mm[1])
-    excess = np.array([filter_plane(plane, taps, taps) for plane in hu])
-    excess -= np.median(sample(excess))
-    # Gravity and disease change the lung's density, so a vessel is judged against its own region.
-    level = _local_mean(excess.clip(None, 150), inside, 7, mm)
-    excess -= _local_mean(np.minimum(excess, level + 20), inside, 5, mm)
-    low, middle = np.percentile(sample(excess), (16, 50))
-    vessels = excess > middle + _VESSEL_SIGMAS * max(middle - low, _QUIETEST_HU)
-    distance = _distance_from(vessels | (labels == Structure.AIRWAYS.value), mm)
-    distance -= _local_mean(distance, inside, 9, mm)
-    distance[~inside] = np.nan
-    return distance
+    @classmethod
+    def of(cls, lung: Lung, bronchi: BronchialTree) -> Supply:
+        """Follow the vessels from the hilum."""
+        hu = np.array(lung.scan.coarse.levelled[lung.box])
+        contrast = vessel_contrast(hu, lung.interior, lung.mm)
+        hilum = np.zeros(hu.shape, bool)
+        hilum.put(lung.voxels_at(_hilum(lung, bronchi)), True)
+        found = Territories.of(hu, contrast, lung.solid, lung.interior, hilum, lung.mm)
+        clear = clearance(contrast, lung.interior, lung.mm)
+        root = lung.positions_of(found.roots[::3])
+        return cls(bronchi, clear, found.numbers, _remoteness(lung, bronchi, found), root)
+
+    def sides(self, fissure: Fissure) -> Floats:
+        """Return by territory 1 if its bronchus is surely above a fissure, and -1 if below."""
+        above = np.min(
+            [self.remoteness[lobe] for lobe in fissure.above if lobe in self.remoteness], 0
+        )
+        below = self.remoteness[fissure.below]
+        lead = np.interp(np.abs(below - above), np.log(_NEARER), (0, 1)) * np.sign(below - above)
+        is_beside = np.minimum(above, below) <= np.min(list(self.remoteness.values()), axis=0)
+        return np.asarray(lead * is_beside)
+
+    def majority(self, voxels: NDArray[np.intp], sides: Floats) -> Floats:
+        """Return by territory the side, 1 or -1, of most of these voxels; less if they differ."""
+        numbers, count = self.territories.take(voxels), len(next(iter(self.remoteness.values())))
+        votes = np.bincount(numbers, sides * (numbers > 0), count)
+        return np.asarray((2 * votes / np.bincount(numbers, minlength=count).clip(1)).clip(-1, 1))
 
 
-def _local_mean(values: Floats, inside: Mask, sigma_mm: float, mm: tuple[float, ...]) -> Floats:
-    """Return a Gaussian mean of the values inside, taken over cells of about 5 mm."""
-    cell = [
-        min(max(round(_CELL_MM / step), 1), n) for step, n in zip(mm, values.shape, strict=True)
-    ]
-    sums = np.zeros((2, *(-(-n // c) for n, c in zip(values.shape, cell, strict=True))), np.float32)
-    _sum_cells(values, inside, cell[0], cell[1], cell[2], sums)
-    total, count = ndimage.gaussian_filter(
-        sums, (0, *(sigma_mm / np.multiply(mm, cell))), truncate=2.5
+def patient_axes(roll_degrees: float) -> Floats:
+    """Return up, back and left as rows, for a patient who is rolled onto the left side."""
+    sin, cos = np.sin(np.radians(roll_degrees)), np.cos(np.radians(roll_degrees))
+    return np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
+
+
+def _hilum(lung: Lung, bronchi: BronchialTree) -> Floats:
+    """Return the bronchi that enter the lung, or else the middle of its inner face."""
+    voxels = lung.voxels_at(bronchi.points)
+    beside = dilate(lung.solid, _MARGIN).ravel()[voxels]
+    lobar = np.isin(bronchi.lobes, lobes_of(lung.side))
+    if lobar.any():
+        middle = bronchi.points[lobar].mean(axis=0)
+        near = np.linalg.norm(bronchi.points - middle, axis=1) < _HILUM_MM
+        return bronchi.points[near & beside]
+    middle = lung.points.mean(axis=0)
+    inward = lung.axes[2] * (1 if lung.side == Structure.RIGHT_LUNG else -1)
+    return middle + inward * np.arange(0, _HILUM_MM, 2)[:, None]
+
+
+def _beside_heart(lung: Lung) -> Mask:
+    """Return which points lie in the lung's front, inner corner, which is never lower lobe."""
+    back, left = lung.axes[1:] @ lung.points.T
+    inward = left if lung.side == Structure.RIGHT_LUNG else -left
+    return np.asarray(
+        (back < back.min() + _FRONT * np.ptp(back)) & (inward > np.percentile(inward, 30))
     )
-    planes = [enlarge(p, (cell[1], cell[2]), values.shape[1:]) for p in total / count.clip(1e-3)]
-    return np.array([planes[z // cell[0]] for z in range(len(values))])
 
 
-def _distance_from(mask: Mask, mm: tuple[float, ...]) -> Floats:
-    """Return the Euclidean distance up to `_FAR_MM`, many times faster than a full transform."""
-    squares = np.where(mask, np.float32(0), np.float32(_FAR_MM**2))
-    for stride, step in zip(mask.strides, mm, strict=True):
-        source = squares.ravel().copy()
-        for voxels in range(1, int(_FAR_MM / step) + 1):
-            _reach(source, squares.ravel(), voxels * stride, np.float32((voxels * step) ** 2))
-    return np.sqrt(squares, out=squares)
-
-
-@kernel
-def _reach(source: Floats, target: Floats, shift: int, cost: np.float32) -> None:
-    for near, far in ((target[:-shift], source[shift:]), (target[shift:], source[:-shift])):
-        for i in range(len(near)):
-            near[i] = min(near[i], far[i] + cost)
-
-
-@kernel
-def _sum_cells(values: Floats, inside: Mask, cz: int, cy: int, cx: int, sums: Floats) -> None:
-    columns = np.arange(values.shape[2]) // cx
-    for z in range(values.shape[0]):
-        for y in range(values.shape[1]):
-            totals, counts = sums[0, z // cz, y // cy], sums[1, z // cz, y // cy]
-            for x in range(values.shape[2]):
-                if inside[z, y, x]:
-                    totals[columns[x]] += values[z, y, x]
-                    counts[columns[x]] += 1
-
-
-@kernel
-def _shrink(
-    scan: NDArray[np.int16], z0: int, y0: int, x0: int, fz: int, fy: int, fx: int, air_hu: int,
-    out: Floats,
-) -> None:  # fmt: skip
-    """Fill sagittal planes with the means of blocks, above air."""
-    width, depth, height = out.shape
-    share = np.float32(1 / (fz * fy * fx))
-    axial = np.empty((height, width * fx), np.int32)
-    for z in range(depth):
-        axial[:] = 0
-        for k in range(fz):
-            for y in range(height * fy):
-                row, total = scan[z0 + z * fz + k, y0 + y, x0:], axial[y // fy]
-                for x in range(len(total)):
-                    total[x] += row[x] - air_hu
-        for x in range(width):
-            for k in range(fx):
-                for y in range(height):
-                    out[x, z, y] += share * axial[y, x * fx + k]
+def _remoteness(lung: Lung, bronchi: BronchialTree, found: Territories) -> dict[Lobe, Floats]:
+    """Return `Supply.remoteness`."""
+    lobes, count = lobes_of(lung.side), int(found.numbers.max()) + 1
+    remoteness = {}
+    if named := [lobe for lobe in lobes if len(bronchi.of(lobe))]:
+        numbers, points = found.numbers.take(found.vessels), lung.positions_of(found.vessels)
+        away_mm = np.array([KDTree(bronchi.of(lobe)).query(points)[0] for lobe in named])
+        # Only the first stretch of a vessel runs beside a bronchus that the scan shows.
+        weights = (away_mm.min(axis=0) + _BESIDE_MM) ** -2.0
+        total = np.bincount(numbers, weights, count)
+        for lobe, own in zip(named, np.log(away_mm + _BESIDE_MM), strict=True):
+            sums = np.bincount(numbers, weights * own, count)
+            remoteness[lobe] = np.where(total > 0, sums / total.clip(1e-9), np.log(_UNSEEN_MM))
+    # A bronchus that was not seen may be as near as any, except to a vessel right beside another.
+    unseen = np.min(list(remoteness.values()) or [np.zeros(count)], axis=0).clip(np.log(_UNSEEN_MM))
+    remoteness = {lobe: remoteness.get(lobe, unseen) for lobe in lobes}
+    if named != lobes:
+        numbers = found.numbers.take(lung.voxels_at(lung.points))
+        in_front = np.bincount(numbers, _beside_heart(lung) * (numbers > 0), count)
+        share = in_front / np.bincount(numbers, minlength=count).clip(1)
+        remoteness[lobes[-1]] = remoteness[lobes[-1]] + share * np.log(_NEARER[1])
+    return remoteness

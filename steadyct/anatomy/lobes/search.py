@@ -19,8 +19,9 @@ STRIDE = 5
 FACET = STRIDE**2
 """The sum of the weights of a facet's samples."""
 
-_BEND_COST = np.float32(1.0)
-_JUMP_COST = np.float32(0.7)
+# Fitted to the model-labelled fissure points, in standard deviations of a facet's evidence: one
+# step of slope between neighbours, and one of height.
+_BEND_COST, _JUMP_COST = np.float32(1.0), np.float32(0.7)
 
 
 def facet_sums(samples: Floats, across: int = 0, along: int = 0) -> Floats:
@@ -32,6 +33,11 @@ def facet_sums(samples: Floats, across: int = 0, along: int = 0) -> Floats:
     sums = np.zeros((rows, columns, 2 * across + 1, 2 * along + 1, samples.shape[2]), np.float32)
     _sum_facets(samples, sums)
     return sums
+
+
+def facet_means(samples: NDArray[np.generic]) -> Floats:
+    """Average samples over level facets, by [row, column, height]."""
+    return facet_sums(np.ascontiguousarray(samples, np.float32))[:, :, 0, 0] / np.float32(FACET)
 
 
 def best_facets(scores: Floats) -> tuple[NDArray[np.intp], ...]:

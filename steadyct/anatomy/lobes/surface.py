@@ -1,90 +1,233 @@
-"""A smooth surface through a lung."""
+"""A smooth surface through a lung, and the scan's values beside it."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
+from numpy.typing import NDArray
+from scipy import linalg, ndimage
 
-from steadyct.anatomy.lobes.lung import STEP_MM, Lung
+from steadyct.anatomy.lobes.lines import FLANK
+from steadyct.anatomy.lobes.lung import Lung
 from steadyct.anatomy.lobes.search import STRIDE
+from steadyct.anatomy.structures import Lobe
+from steadyct.compiled import inlined, kernel
 from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import Mask
 
-_STIFFNESS = 0.03
-_TENSION = 0.004
-_OUTLIER_MM = 3.0
+PITCH_MM = 2.0
+"""Between a surface's samples. A fissure changes little over this."""
+
+# Fitted to the model-labelled fissure points: a thin plate's resistance to bending and stretching.
+_STIFFNESS, _TENSION = 0.01, 0.001
+# Anatomy: a fissure is smooth to within this, so a facet further from its neighbours is mistaken.
+_OUTLIER_MM = 5.0
 _FITS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class FissureSurface:
-    """Heights over a plane that rises towards the patient's back by `tilt` radians.
+    """Heights in mm over a plane, every `PITCH_MM` from `origin`."""
 
-    `heights` has a row for each of the lung's sagittal planes, and a column for every `STEP_MM`
-    along the plane from `origin`, which is a place (towards head, towards back) in the lung.
-    """
-
-    tilt: float
-    origin: tuple[float, float]
+    origin: Floats
+    axes: Floats
+    """Rows: the directions of the first index (left), of the second (back), and of height."""
     heights: Floats
 
     @classmethod
-    def through(cls, lung: Lung, degrees: float, height_mm: float = 0) -> FissureSurface:
-        """Return the plane at this tilt that passes at a height over the middle of a lung."""
-        _, dz, dy = lung.coarse_mm
-        shadow = np.isfinite(lung.clearance[::2]).sum(axis=0)
-        z, y = np.nonzero(shadow)
-        tilt = np.radians(degrees)
-        along, height = cls(tilt, (0, 0), shadow).place((z + 0.5) * dz, (y + 0.5) * dy)
-        start = along.min() - STRIDE * STEP_MM
-        middle = np.average(height, weights=shadow[z, y])
-        sin, cos = np.sin(tilt), np.cos(tilt)
-        length = int(np.ptp(along) / STEP_MM) + 3 * STRIDE
-        origin = (start * sin + middle * cos, start * cos - middle * sin)
-        return cls(tilt, origin, np.full((len(lung.hu), length), height_mm, np.float32))
+    def plane(cls, points: Floats, normal: Floats, left: Floats) -> FissureSurface:
+        """Return the plane through the middle of these points that is as wide as they are."""
+        across = left - normal * (left @ normal)
+        across /= np.linalg.norm(across)
+        axes = np.array([across, np.cross(across, normal), normal])
+        places = points @ axes.T
+        start = places.min(axis=0) - STRIDE * PITCH_MM / 2
+        nodes = np.ceil(np.ptp(places, axis=0)[:2] / PITCH_MM / STRIDE).astype(int) + 1
+        origin = np.array([*start[:2], places[:, 2].mean()]) @ axes
+        return cls(origin, axes, np.zeros(nodes * STRIDE + 1, np.float32))
 
-    def place(self, z_mm: Floats, y_mm: Floats) -> tuple[Floats, Floats]:
-        """Return the distances along the plane and over it of places in the lung."""
-        z, y = z_mm - self.origin[0], y_mm - self.origin[1]
-        sin, cos = np.sin(self.tilt), np.cos(self.tilt)
-        return z * sin + y * cos, z * cos - y * sin
+    @property
+    def points(self) -> Floats:
+        """The position of each sample."""
+        places = np.dstack([*np.indices(self.heights.shape) * PITCH_MM, self.heights])
+        return np.asarray(self.origin + places @ self.axes)
+
+    @property
+    def normals(self) -> Floats:
+        """At each sample, the normal whose length is the surface's area over the plane's."""
+        across, along = np.gradient(self.heights, PITCH_MM)
+        return np.asarray(np.dstack([-across, -along, np.ones_like(along)]) @ self.axes)
+
+    def place(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the fractional indices under positions, as two rows, and their heights above."""
+        places = self.axes @ (points - self.origin).T
+        indices = places[:2] / PITCH_MM
+        under = ndimage.map_coordinates(self.heights, indices, order=1, mode="nearest")
+        return indices, places[2] - under
 
     def fitted(self, node_heights: Floats, weights: Floats) -> FissureSurface:
         """Return a thin plate near heights at every `STRIDE`-th sample, and taut beyond them."""
-        roughness = _roughness(*node_heights.shape)
         wanted, trust = node_heights.ravel(), weights.ravel() + 1e-6
         for _ in range(_FITS):
-            fit = spsolve((roughness + sparse.diags(trust)).tocsc(), trust * wanted)
+            bands = _roughness(*node_heights.shape).copy()
+            bands[0] += trust
+            fit = linalg.solveh_banded(bands, trust * wanted, lower=True)
             trust = weights.ravel() / (1 + ((fit - wanted) / _OUTLIER_MM) ** 4) + 1e-6
         samples = np.indices(self.heights.shape) / STRIDE
         heights = ndimage.map_coordinates(fit.reshape(weights.shape), samples, mode="nearest")
         return replace(self, heights=heights.astype(np.float32))
 
-    def heights_on(self, lung: Lung, x_mm: Floats) -> Floats:
-        """Return the heights at these distances from the lung's right, a column for each."""
-        planes = x_mm / lung.spacing_mm[0] - 0.5
-        known = np.arange(len(self.heights))
-        return np.array([np.interp(planes, known, row) for row in self.heights.T], np.float32)
+    def voxels(self, lung: Lung, offsets_mm: Floats) -> NDArray[np.int32]:
+        """Return the flat index of the lung's voxel at each sample and offset; 0 outside."""
+        found = np.zeros((*self.heights.shape, len(offsets_mm)), np.int32)
+        frame = self._frame(lung.corner_mm, lung.mm)
+        _nearest(np.array(lung.solid.shape), frame, self.heights, offsets_mm, found)
+        return found
 
-    def depth_under(self, z_mm: float, y_mm: Floats, heights: Floats) -> Floats:
-        """Return how far the sheet lies under an axial slice, given `heights_on` its columns."""
-        along, height = self.place(np.asarray(z_mm), y_mm)
-        rows = np.rint(along / STEP_MM).astype(int).clip(0, len(heights) - 1)
-        return np.asarray(height.astype(np.float32)[:, None] - heights[rows])
+    def profiles(
+        self, lung: Lung, offsets_mm: Floats, wanted: Mask, coarse: bool = False
+    ) -> tuple[Floats, Mask]:
+        """Return the scan at each sample and offset, and which wanted ones have both flanks.
+
+        Where pixels are much finer than `PITCH_MM`, four places are averaged for each sample.
+        """
+        grid = lung.scan.coarse
+        hu, mm = (grid.hu, lung.mm) if coarse else (lung.scan.hu, lung.mm / grid.factors)
+        valid = wanted.copy()
+        valid[..., :FLANK] = valid[..., -FLANK:] = False
+        needed = valid | np.roll(valid, FLANK) | np.roll(valid, -FLANK)
+        frame, slopes = self._frame(mm / 2, mm), np.array(np.gradient(self.heights))
+        quarters = [(a, b) for a in (-0.25, 0.25) for b in (-0.25, 0.25)]
+        shifts = np.array(quarters if mm[1] < PITCH_MM / 2 else [(0.0, 0.0)])
+        found = np.zeros(valid.shape, np.float32)
+        _interpolate(hu, frame, self.heights, slopes, shifts, offsets_mm, needed, found)
+        return found, valid
+
+    def paint(
+        self, lobes: NDArray[np.uint8], lung: Lung, outcomes: Mapping[Lobe, tuple[Lobe, ...]]
+    ) -> None:
+        """Give the voxels of these lobes in the scan's map their value above, or that below."""
+        table = np.zeros((len(Lobe) + 1, 2), np.uint8)
+        table[list(outcomes)] = list(outcomes.values())
+        factors = np.array(lung.scan.coarse.factors)
+        mm = lung.mm / factors
+        to_places = np.vstack([self.axes @ (mm / 2 - self.origin), (self.axes * mm).T])
+        to_places[:, :2] /= PITCH_MM
+        box = np.array(
+            [part.indices(n)[:2] for part, n in zip(lung.fine_box, lobes.shape, strict=True)]
+        )
+        _divide(lobes, box, to_places, self.heights, table)
+
+    def _frame(self, corner_mm: Floats, mm: Floats) -> Floats:
+        """Return the origin, and a step along each axis, in the voxels of a grid."""
+        steps = self.axes * np.array([[PITCH_MM], [PITCH_MM], [1]])
+        return np.asarray(np.vstack([self.origin - corner_mm, steps]) / mm)
 
 
-def _roughness(rows: int, columns: int) -> sparse.csr_matrix:
-    """Return the matrix of a thin plate's bending energy, with a little tension."""
+@functools.lru_cache(16)
+def _roughness(rows: int, columns: int) -> Floats:
+    """Return the lower bands of a thin plate's bending energy, with a little tension."""
 
-    def squared(count: int, order: int) -> sparse.coo_matrix:
+    def squared(count: int, order: int) -> Any:
         differences = np.diff(np.eye(count), order, axis=0)
-        return sparse.coo_matrix(differences.T @ differences)
+        return differences.T @ differences
 
     terms = {(2, 0): _STIFFNESS, (0, 2): _STIFFNESS, (1, 1): 2 * _STIFFNESS}
     terms |= {(1, 0): _TENSION, (0, 1): _TENSION}
-    return sum(
-        weight * sparse.kron(squared(rows, down), squared(columns, along), "csr")
+    matrix = sum(
+        np.kron(weight * squared(rows, down), squared(columns, along))
         for (down, along), weight in terms.items()
     )
+    bands = np.zeros((2 * columns + 1, rows * columns))
+    for offset, band in enumerate(bands):
+        band[: len(band) - offset] = np.diagonal(matrix, offset)
+    return bands
+
+
+@inlined
+def _along(frame: Floats, axis: int, row: float, column: float, height: float) -> float:
+    return float(
+        frame[0, axis] + row * frame[1, axis] + column * frame[2, axis] + height * frame[3, axis]
+    )
+
+
+@kernel
+def _nearest(
+    shape: NDArray[np.intp], frame: Floats, heights: Floats, offsets: Floats,
+    found: NDArray[np.int32],
+) -> None:  # fmt: skip
+    depth, length, width = shape
+    dz, dy, dx = frame[3]
+    for row in range(heights.shape[0]):
+        for column in range(heights.shape[1]):
+            height = heights[row, column]
+            z0, y0 = _along(frame, 0, row, column, height), _along(frame, 1, row, column, height)
+            x0, out = _along(frame, 2, row, column, height), found[row, column]
+            for h in range(len(offsets)):
+                z, y, x = z0 + offsets[h] * dz, y0 + offsets[h] * dy, x0 + offsets[h] * dx
+                if 0 <= z < depth and 0 <= y < length and 0 <= x < width:
+                    out[h] = (int(z) * length + int(y)) * width + int(x)
+
+
+@inlined
+def _between(plane: NDArray[Any], y: float, x: float) -> float:
+    j, k = int(y), int(x)
+    near = plane[j, k] + (x - k) * (plane[j, k + 1] - plane[j, k])
+    far = plane[j + 1, k] + (x - k) * (plane[j + 1, k + 1] - plane[j + 1, k])
+    return float(near + (y - j) * (far - near))
+
+
+@kernel
+def _interpolate(
+    hu: NDArray[np.int16], frame: Floats, heights: Floats, slopes: Floats, shifts: Floats,
+    offsets: Floats, wanted: Mask, found: Floats,
+) -> None:  # fmt: skip
+    depth, length, width = hu.shape
+    dz, dy, dx = frame[3]
+    for row in range(heights.shape[0]):
+        for column in range(heights.shape[1]):
+            for shift in range(len(shifts)):
+                a, b = shifts[shift, 0], shifts[shift, 1]
+                u, v = row + a, column + b
+                height = (
+                    heights[row, column] + a * slopes[0, row, column] + b * slopes[1, row, column]
+                )
+                z0, y0 = _along(frame, 0, u, v, height), _along(frame, 1, u, v, height)
+                x0 = _along(frame, 2, u, v, height)
+                for h in range(len(offsets)):
+                    if not wanted[row, column, h]:
+                        continue
+                    z, y, x = z0 + offsets[h] * dz, y0 + offsets[h] * dy, x0 + offsets[h] * dx
+                    if 0 <= z < depth - 1 and 0 <= y < length - 1 and 0 <= x < width - 1:
+                        lower, upper = _between(hu[int(z)], y, x), _between(hu[int(z) + 1], y, x)
+                        found[row, column, h] += (lower + (z - int(z)) * (upper - lower)) / len(
+                            shifts
+                        )
+
+
+@kernel
+def _divide(
+    lobes: NDArray[np.uint8], box: NDArray[np.intp], to_places: Floats, heights: Floats,
+    table: NDArray[np.uint8],
+) -> None:  # fmt: skip
+    last_row, last_column = heights.shape[0] - 1.001, heights.shape[1] - 1.001
+    du, dv, dh = to_places[3]
+    # The height over the surface changes no faster than this, so one voxel decides for the next.
+    gain = abs(dh) + np.abs(heights[1:] - heights[:-1]).max() * abs(du)
+    gain += np.abs(heights[:, 1:] - heights[:, :-1]).max() * abs(dv) + 1e-3
+    for z in range(box[0, 0], box[0, 1]):
+        for y in range(box[1, 0], box[1, 1]):
+            u, v = _along(to_places, 0, z, y, 0), _along(to_places, 1, z, y, 0)
+            h, line, known_to, side = _along(to_places, 2, z, y, 0), lobes[z, y], -1.0, 0
+            for x in range(box[2, 0], box[2, 1]):
+                if not table[line[x], 0]:
+                    continue
+                if x > known_to:
+                    row = min(max(u + x * du, 0), last_row)
+                    over = h + x * dh - _between(heights, row, min(max(v + x * dv, 0), last_column))
+                    side, known_to = int(over <= 0), x + abs(over) / gain
+                line[x] = table[line[x], side]

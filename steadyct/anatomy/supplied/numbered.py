@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.finding.body import Body
-from steadyct.anatomy.structures import LUNGS, Lobe
+from steadyct.anatomy.structures import FIVE_LOBES, LUNGS, Lobe
 from steadyct.anatomy.supplied.parts import LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import CIP_THIRDS, SCHEMES, Scheme
 from steadyct.errors import InputError
@@ -104,7 +104,7 @@ def _could_have_written(scheme: Scheme, regions: list[LabelledVoxels], parts: li
         return False
     lobes = {part.meaning for part in parts if isinstance(part.meaning, Lobe)}
     has_whole_lung = any(part.meaning is side for part in parts for side in LUNGS)
-    lacking = {lobe for lobe in Lobe if lobe.lung in {each.lung for each in lobes}} - lobes
+    lacking = {lobe for lobe in FIVE_LOBES if lobe.lung in {each.lung for each in lobes}} - lobes
     if len(lobes) == 1 or (has_whole_lung and lacking):
         return False
     return scheme.name != "cip" or _are_thirds(regions)

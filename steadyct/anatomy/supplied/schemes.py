@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from steadyct.anatomy.structures import Lobe, Structure
+from steadyct.anatomy.structures import FIVE_LOBES, Lobe, Structure
 
 
 class Unsided(Enum):
@@ -67,7 +67,7 @@ SCHEMES = (
         "cip",
         "the Chest Imaging Platform",
         {
-            1: Unsided.LUNGS, 2: _RIGHT, 3: _LEFT, **dict(enumerate(Lobe, 4)), **CIP_THIRDS,
+            1: Unsided.LUNGS, 2: _RIGHT, 3: _LEFT, **dict(enumerate(FIVE_LOBES, 4)), **CIP_THIRDS,
             **dict.fromkeys((20, 21, 22), Unsided.LUNGS), 17: Structure.AORTA, 47: Structure.AORTA,
             58: Structure.TRACHEA, 59: Structure.AIRWAYS, 60: Structure.AIRWAYS,
         },
@@ -83,7 +83,7 @@ SCHEMES = (
     Scheme("auto", "a mask of both lungs", {255: Unsided.LUNGS}),
 )  # fmt: skip
 
-_ABBREVIATIONS = dict(zip(("rul", "rml", "rll", "lul", "lll"), Lobe, strict=True))
+_ABBREVIATIONS = dict(zip(("rul", "rml", "rll", "lul", "lll"), FIVE_LOBES, strict=True))
 _LEVELS = {
     "upper": "UPPER",
     "superior": "UPPER",
@@ -126,6 +126,8 @@ def meaning_of_name(name: str) -> Meaning | None:
     side = sides.pop() if len(sides) == 1 else None
     levels = [_LEVELS[word] for word in words if word in _LEVELS]
     if "lobe" in words:
+        if set(levels) == {"UPPER", "MIDDLE"} and side != "LEFT":
+            return Lobe.RIGHT_UPPER_AND_MIDDLE
         side = side or ("RIGHT" if levels == ["MIDDLE"] else None)
         return Lobe.__members__.get(f"{side}_{levels[0]}") if levels else None
     return Structure[f"{side}_LUNG"] if side else Unsided.LUNGS

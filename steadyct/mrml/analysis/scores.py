@@ -16,12 +16,12 @@ from steadyct.mrml.scene.nodes import RECORD
 from steadyct.mrml.scene.panel_text import PanelText, limits_of
 from steadyct.mrml.scene.tables import Column, fill_table
 from steadyct.records import flattened
+from steadyct.report.lobe_wording import lobe_lines
 from steadyct.report.wording import (
     SCORE_COLUMNS,
     WHAT_TO_QUOTE,
     finding,
     key_figures,
-    lobe_lines,
     quality_lines,
     scan_line,
     supplied_structures,

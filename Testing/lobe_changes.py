@@ -1,0 +1,70 @@
+"""Scans changed in a known way around their lobes, for tests and the lobes benchmark."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from steadyct.anatomy.fissures import patient_affine
+from steadyct.anatomy.lobes.confidence import fissure_sides
+from steadyct.volume.morphology import bounding_box
+
+PAINTED_MM = 2.5
+
+
+def painted_out(anatomy, fissure, share, patches=1, seed=0):
+    """Return the scan's array with a share of a border's area made lung, and the true share.
+
+    Voxels near the border get the values of the lung twice as far behind or under it, so the gap
+    has the scan's own noise and vessels. Only parts that were seen as fissure count as painted.
+    """
+    border, spacing = anatomy.fissures[fissure], np.array(anatomy.scan.spacing_mm)
+    held = border.integrity > 0
+    points, areas, seen = border.points[held], border.area_mm2[held], border.integrity[held] == 1
+    centres = points[seen][np.random.default_rng(seed).choice(seen.sum(), patches, replace=False)]
+    order = np.argsort(KDTree(centres).query(points)[0])
+    chosen = np.zeros(len(points), bool)
+    chosen[order] = np.cumsum((areas * seen)[order]) <= share * areas.sum()
+
+    near = np.zeros(anatomy.labels.shape, bool)
+    near[*(points[chosen] / spacing).astype(int).T] = True
+    box = bounding_box(near, 8)
+    reach = 2 * np.ceil(PAINTED_MM / spacing).astype(int) + 3
+    voxels = np.argwhere(ndimage.maximum_filter(near[box], reach)) + [part.start for part in box]
+    away_mm, nearest = KDTree(points).query((voxels + 0.5) * spacing)
+    voxels = voxels[(away_mm < PAINTED_MM + 0.3) & chosen[nearest]]
+    normal = np.linalg.eigh(np.cov(points.T))[1][:, 0]
+    source = voxels + np.rint(2.8 * PAINTED_MM * normal / spacing).astype(int)
+    source = source.clip(0, np.array(near.shape) - 1)
+    hu, lung = anatomy.scan.hu.copy(), anatomy.labels[*voxels.T] == fissure.lung
+    values = np.where(anatomy.lungs(tuple(source.T)), hu[*source.T], np.median(hu[*voxels.T]))
+    hu[*voxels[lung].T] = values[lung]
+    return hu, 100 * areas[chosen & seen].sum() / areas.sum()
+
+
+def without_lobe(anatomy, lobe):
+    """Return the scan's array with soft tissue where a lobe and its fissures were."""
+    hu, box = anatomy.scan.hu.copy(), bounding_box(anatomy.lobes == lobe, 4)
+    size = 2 * np.ceil(2 / np.array(anatomy.scan.spacing_mm)).astype(int) + 1
+    removed = ndimage.maximum_filter(anatomy.lobes[box] == lobe, size)
+    hu[box][removed] = np.random.default_rng(0).normal(30, 15, removed.sum())
+    return hu
+
+
+def misdrawn(anatomy, fissure, mm=30):
+    """Return the anatomy as if its lobes had been supplied, with one border too low."""
+    lobes, slices = anatomy.lobes.copy(), round(mm / anatomy.scan.spacing_mm[0])
+    for index in range(len(lobes)):
+        over = anatomy.lobes[min(index + slices, len(lobes) - 1)]
+        moved = (lobes[index] == fissure.below.value) & (fissure_sides(fissure)[over] > 0)
+        lobes[index][moved] = over[moved]
+    return replace(
+        anatomy, lobes=lobes, lobe_sources={**anatomy.lobe_sources, fissure.lung: "supplied"}
+    )
+
+
+def in_patient(scan, points):
+    """Return positions in a `Border` as LPS millimetres."""
+    affine = patient_affine(scan)
+    return points @ affine[:3, :3].T + affine[:3, 3]

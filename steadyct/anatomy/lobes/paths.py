@@ -1,0 +1,131 @@
+"""Trees of cheapest paths through a volume, which is how bronchi and vessels are followed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.compiled import kernel
+from steadyct.volume.filters import Floats
+
+Indices = NDArray[np.int32]
+
+# A power of two above the dearest step: a cost of 255 through a voxel four times as high as wide.
+_RING = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class PathTree:
+    """The cheapest path from the roots to each voxel that can be reached.
+
+    Nodes are numbered in the order in which they were reached, so a parent precedes its children.
+    """
+
+    voxels: Indices
+    """The flat index of each node's voxel."""
+    parents: Indices
+    """The node before each node. A root is its own parent."""
+    shape: tuple[int, ...]
+
+    @classmethod
+    def grow(
+        cls, roots: NDArray[np.intp], costs: NDArray[np.uint8], mm: tuple[float, ...]
+    ) -> PathTree:
+        """Spread from flat indices. A voxel with a cost of 0, or on the border, is not entered."""
+        left = np.zeros(costs.shape, np.uint8)
+        left[1:-1, 1:-1, 1:-1] = costs[1:-1, 1:-1, 1:-1]
+        starts = np.unique(roots[left.ravel()[roots] > 0]).astype(np.int32)
+        voxels, parents = np.empty((2, np.count_nonzero(left)), np.int32)
+        plane, row, _ = left.strides
+        tall = min(mm[0] / mm[1], (_RING - 1) / 255)
+        count = _spread(starts, left.ravel(), plane, row, tall, voxels, parents)
+        return cls(voxels[:count], parents[:count], costs.shape)
+
+    def at(self, volume: NDArray[Any]) -> NDArray[Any]:
+        """Return a volume's value at each node."""
+        return volume.ravel().take(self.voxels)
+
+    def path_to(self, node: int) -> list[int]:
+        """Return the nodes from a root to this one."""
+        path = [node]
+        while self.parents[path[-1]] != path[-1]:
+            path.append(int(self.parents[path[-1]]))
+        return path[::-1]
+
+    def downstream_sum(self, values: NDArray[Any]) -> Floats:
+        """Return the sum over each node and all that lies beyond it."""
+        sums = values.astype(np.float32)
+        _gather(self.parents, sums, False)
+        return sums
+
+    def downstream_best(self, values: Floats) -> Floats:
+        """Return the largest sum along any path that starts at each node."""
+        sums = values.astype(np.float32)
+        _gather(self.parents, sums, True)
+        return sums
+
+    def first_marked(self, marked: NDArray[np.bool_]) -> Indices:
+        """Return the first marked node on the path to each node, or -1 if there is none."""
+        first = np.empty(len(marked), np.int32)
+        _hand_down(self.parents, marked, first)
+        return first
+
+    def pruned(self, cut: NDArray[np.bool_]) -> PathTree:
+        """Return the tree without these nodes, and without all that lies beyond them."""
+        kept = self.first_marked(cut) < 0
+        numbers = np.cumsum(kept, dtype=np.int32) - 1
+        return PathTree(self.voxels[kept], numbers[self.parents[kept]], self.shape)
+
+
+@kernel
+def _spread(
+    roots: Indices, costs: NDArray[np.uint8], plane: int, row: int, tall: float, voxels: Indices,
+    parents: Indices,
+) -> int:  # fmt: skip
+    """Dial's algorithm: a ring of linked lists holds the voxels that are due at each time."""
+    steps = (-1, 1, -row, row, -plane, plane)
+    due = np.full(_RING, -1, np.int32)
+    queue = np.empty((len(voxels), 3), np.int32)  # voxel, parent, next in its list
+    queued = count = now = 0
+    for voxel in roots:
+        queue[queued, 0], queue[queued, 1], queue[queued, 2] = voxel, -1, due[0]
+        due[0], costs[voxel] = queued, 0
+        queued += 1
+    while count < queued:
+        entry, due[now] = due[now], -1
+        while entry >= 0:
+            voxel, parent = queue[entry, 0], queue[entry, 1]
+            voxels[count], parents[count] = voxel, parent if parent >= 0 else count
+            for way in range(6):
+                other = voxel + steps[way]
+                if costs[other]:
+                    cost = int(costs[other]) if way < 4 else int(costs[other] * tall) + 1
+                    then = (now + cost) & (_RING - 1)
+                    queue[queued, 0], queue[queued, 1], queue[queued, 2] = other, count, due[then]
+                    due[then], costs[other] = queued, 0
+                    queued += 1
+            count += 1
+            entry = queue[entry, 2]
+        now = (now + 1) & (_RING - 1)
+    return count
+
+
+@kernel
+def _gather(parents: Indices, sums: Floats, best_only: bool) -> None:
+    beyond = np.zeros(len(sums), np.float32)
+    for node in range(len(sums) - 1, -1, -1):
+        sums[node] += beyond[node]
+        parent = parents[node]
+        beyond[parent] = (
+            max(beyond[parent], sums[node]) if best_only else beyond[parent] + sums[node]
+        )
+
+
+@kernel
+def _hand_down(parents: Indices, marked: NDArray[np.bool_], first: Indices) -> None:
+    for node in range(len(parents)):
+        inherited = first[parents[node]] if parents[node] != node else -1
+        first[node] = node if inherited < 0 and marked[node] else inherited
