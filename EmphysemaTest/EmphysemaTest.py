@@ -30,6 +30,7 @@ from steadyct.mrml.analysis.run import Run
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.inputs.references import picked_for
+from steadyct.mrml.pairs.views import CHANGE_MAP, go_to_loss, show_visits
 from steadyct.mrml.panel.base import Panel
 from steadyct.mrml.panel.declarations import Button, Input, Layer, SavedFile, Table
 from steadyct.mrml.panel.file_dialogs import FileDialogs
@@ -54,7 +55,7 @@ from steadyct.mrml.views.layers import (
     scan_on_view,
     set_lung_window,
 )
-from steadyct.options import ANALYSIS_OPTIONS
+from steadyct.options import ANALYSIS_OPTIONS, SAME_PATIENT
 from steadyct.progress import Progress
 
 Node = Any
@@ -62,6 +63,10 @@ Node = Any
 _EMPHYSEMA_IN_3D = ("lung surface", "emphysema surface")
 
 LAYERS = (
+    Layer(
+        _("Change, side by side"), CHANGE_MAP, table="change", show=show_visits, go_to=go_to_loss
+    ),
+    Layer(_("Air trapping"), "air trapping map", ("lung surface",), table="air trapping"),
     Layer(_("Emphysema by certainty"), "emphysema", _EMPHYSEMA_IN_3D),
     Layer(_("Emphysema by subtype"), "subtypes", ("lung surface",), in_3d=True),
     Layer(_("Density mask (below -950 HU)"), "density mask", ("lung surface",), in_3d=True),
@@ -77,6 +82,11 @@ INPUTS = (
         _("An earlier scan of the same patient, to measure the change since then."),
     ),
     Input(
+        "expiration",
+        _("Expiration"),
+        _("The same patient after a breath out, to map air trapping."),
+    ),
+    Input(
         "segmentation",
         _("Anatomy"),
         _("Your own lungs, lobes, trachea or aorta, known by their names."),
@@ -88,6 +98,11 @@ INPUTS = (
 TABLES = (
     Table("scores", ("lung histogram",), SavedFile("report.pdf", "writeReport")),
     Table("change", report=SavedFile("change.pdf", "writeChangeReport"), input="earlier"),
+    Table(
+        "air trapping",
+        report=SavedFile("air-trapping.pdf", "writeAirTrappingReport"),
+        input="expiration",
+    ),
 )
 
 BUTTONS = (
@@ -143,6 +158,8 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
         segmentation: Node = None,
         *,
         earlier: Node = None,
+        expiration: Node = None,
+        same_patient: bool = SAME_PATIENT.default,
         progress: Progress | None = None,
         onOverlay: Callable[[], object] = lambda: None,
         **options: Any,
@@ -151,17 +168,27 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 
         Given a volume that SteadyCT stabilized or harmonized, this analyses its original. An
         `earlier` scan is analysed too, with the segments of its last run, and the result gains a
-        table of the "change". `onOverlay` is called as soon as there is something to show.
+        table of the "change"; with an `expiration` instead, it gains one of "air trapping". Neither
+        keeps the resolution. `onOverlay` is called as soon as there is something to show.
         """
         ensure_libraries()
-        from steadyct.mrml.analysis.analyse import analyse, analyse_two_visits
+        from steadyct.mrml.analysis.analyse import analyse
+        from steadyct.mrml.pairs.air_trapping import analyse_with_expiration
+        from steadyct.mrml.pairs.follow_up import analyse_two_visits
 
         volume, progress = original_of(volume), progress or Progress()
-        if earlier is None:
-            self._run = analyse(volume, segmentation, options, progress, onOverlay)
-        else:
+        if earlier is not None and expiration is not None:
+            raise InputError(_("Choose an earlier scan or an expiration, not both."))
+        if earlier is not None:
             scans = original_of(earlier), volume
-            self._run = analyse_two_visits(scans, segmentation, options, progress, onOverlay)
+            self._run = analyse_two_visits(
+                scans, segmentation, options, same_patient, progress, onOverlay
+            )
+        elif expiration is not None:
+            scans = volume, original_of(expiration)
+            self._run = analyse_with_expiration(scans, segmentation, options, progress, onOverlay)
+        else:
+            self._run = analyse(volume, segmentation, options, progress, onOverlay)
         return self._run.nodes
 
     def recall(self, scores: Node) -> None:
@@ -186,7 +213,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     def setSignificance(self, significance: float, *, progress: Progress | None = None) -> None:
         """Redraw the run's overlays, scores and changes."""
         ensure_libraries()
-        from steadyct.mrml.analysis.analyse import set_significance
+        from steadyct.mrml.pairs.follow_up import set_significance
 
         set_significance(self.run, significance, progress)
 
@@ -203,11 +230,22 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
     ) -> None:
         """Write the one-page PDF of the change since the earlier scan."""
         ensure_libraries()
-        from steadyct.mrml.analysis.analyse import follow_up_in
-        from steadyct.report.follow_up import save_change_page
+        from steadyct.mrml.pairs.follow_up import follow_up_in
+        from steadyct.report.pairs.save import save_page
 
         follow_up = follow_up_in(self.run, progress)
-        run_in_background(lambda _part: save_change_page(follow_up, path, title=title), None)
+        run_in_background(lambda _part: save_page(follow_up, path, title=title), None)
+
+    def writeAirTrappingReport(
+        self, path: str, *, title: str = "", progress: Progress | None = None
+    ) -> None:
+        """Write the one-page PDF about air trapping."""
+        ensure_libraries()
+        from steadyct.mrml.pairs.air_trapping import air_trapping_in
+        from steadyct.report.pairs.save import save_page
+
+        trapping = air_trapping_in(self.run, progress)
+        run_in_background(lambda _part: save_page(trapping, path, title=title), None)
 
     def writeTable(self, path: str, role: str = "scores") -> None:
         """Write the run's scores, or its table with another role, as CSV with every column."""
@@ -259,7 +297,7 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 
 class EmphysemaTestWidget(Panel):
     logicClass = EmphysemaTestLogic
-    options, inputs, tables = ANALYSIS_OPTIONS, INPUTS, TABLES
+    options, inputs, tables = (*ANALYSIS_OPTIONS, SAME_PATIENT), INPUTS, TABLES
 
     def setupModule(self) -> None:
         self.dialogs, self.layers = FileDialogs(self.parent), LayerChoice(self.ui, LAYERS)
@@ -388,7 +426,10 @@ class EmphysemaTestWidget(Panel):
 
     def goToRegion(self, row: int, _column: int = 0) -> None:
         places, overlay = self.results.text.places, self.outputs.get("emphysema")
-        if overlay and places and (place := places[row]):
+        if (layer := self.layers.layer) and layer.go_to:
+            self.layers.show()
+            layer.go_to(self.outputs, row)
+        elif overlay and places and (place := places[row]):
             self.layers.show()
             go_to(overlay, place)
 

@@ -13,6 +13,7 @@ from steadyct.parallel import set_threads
 from steadyct.progress import Progress
 
 if TYPE_CHECKING:
+    from steadyct.analysis.air_trapping import air_trapping
     from steadyct.analysis.analyze import analyze
     from steadyct.analysis.follow_up import follow_up
     from steadyct.analysis.steps import detect_emphysema, harmonize
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from steadyct.noise.stabilize import stabilize
     from steadyct.patches.classify import classify_patches
     from steadyct.registration.register import register
-    from steadyct.report.follow_up import save_follow_up
+    from steadyct.report.pairs.save import save_air_trapping, save_follow_up
     from steadyct.report.save import save_analysis
 
 __version__ = "0.3.0"
@@ -37,6 +38,7 @@ __all__ = [
     "Cancelled",
     "InputError",
     "Progress",
+    "air_trapping",
     "analyze",
     "analyze_noise",
     "classify_patches",
@@ -49,6 +51,7 @@ __all__ = [
     "read_segmentation",
     "register",
     "run_cohort",
+    "save_air_trapping",
     "save_analysis",
     "save_dicom",
     "save_follow_up",
@@ -61,6 +64,7 @@ __all__ = [
 
 # Imported on first use: `steadyct --help` stays quick, and Slicer starts before numba is installed.
 _HOMES = {
+    "air_trapping": "analysis.air_trapping",
     "analyze": "analysis.analyze",
     "analyze_noise": "evaluation.noise_analysis",
     "classify_patches": "patches.classify",
@@ -73,9 +77,10 @@ _HOMES = {
     "read_segmentation": "io.read",
     "register": "registration.register",
     "run_cohort": "cohort.run",
+    "save_air_trapping": "report.pairs.save",
     "save_analysis": "report.save",
     "save_dicom": "export.save",
-    "save_follow_up": "report.follow_up",
+    "save_follow_up": "report.pairs.save",
     "segment": "anatomy.segment",
     "simulate": "evaluation.simulate",
     "stabilize": "noise.stabilize",

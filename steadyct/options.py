@@ -116,6 +116,14 @@ REFERENCE_VOLUME = Option(
 AUTO_SERIES = "auto"
 """In place of a DICOM series' name: let a rule choose the best one for lung density."""
 
+SAME_PATIENT = Option(
+    "same_patient",
+    "Same patient",
+    False,
+    "Compare visits whose headers name different patients, as anonymized ones may. "
+    "The chests must still match.",
+)
+
 SIMULATED_NOISE = Option(
     "noise",
     "Noise",
@@ -178,6 +186,7 @@ ANALYSIS_OPTIONS: tuple[Option[Any], ...] = (
     *HARMONIZE_OPTIONS,
     REFERENCE_VOLUME,
 )
+FOLLOW_UP_OPTIONS: tuple[Option[Any], ...] = (SAME_PATIENT, SIGNIFICANCE, NULL_MODEL, LABEL_SCHEME)
 SIMULATE_OPTIONS: tuple[Option[Any], ...] = (
     SIMULATED_NOISE,
     BLUR,

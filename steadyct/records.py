@@ -60,7 +60,7 @@ def flattened(record: Any, prefix: str = "") -> dict[str, Any]:
         if isinstance(value, Mapping):
             flat.update(flattened(value, f"{prefix}{key}_"))
         else:
-            flat[prefix + key] = " ".join(value) if isinstance(value, list) else value
+            flat[prefix + key] = " ".join(map(str, value)) if isinstance(value, list) else value
     return flat
 
 

@@ -1,4 +1,4 @@
-"""Emphysema Test with an earlier scan."""
+"""Emphysema Test with an earlier scan, or an expiration."""
 
 import json
 
@@ -7,9 +7,13 @@ import pypdf
 import pytest
 
 import steadyct
-from steadyct.analysis.follow_up import FollowUp
+from steadyct.analysis.air_trapping import map_air_trapping
+from steadyct.analysis.follow_up import compare_visits
 from Testing.chests import array, like
-from Testing.gui.scenes import add_segments, cells, file_under, headings, node_ids
+from Testing.gui.scenes import add_segments, cells, file_under, headings, layers, node_ids, text_of
+from Testing.pairs.expiration import an_expiration
+
+PAIR = ("SteadyCTBefore", "SteadyCTAfter")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +38,7 @@ def test_the_change_is_the_packages_also_at_another_significance_after_reopening
 
     earlier = steadyct.analyze(denser)
     widget.ui.applyButton.click()
-    assert change() == FollowUp(earlier, an_analysis).change
+    assert change() == compare_visits(earlier, an_analysis).change
     verdicts = {row[0]: row[-1] for row in cells(widget)}
     assert (verdicts["Right lung"], verdicts["Left lung"]) == ("lost", "same")
 
@@ -42,7 +46,7 @@ def test_the_change_is_the_packages_also_at_another_significance_after_reopening
     slicer.mrmlScene.Clear()
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     widget.ui.significance.value = 0.01
-    assert change() == FollowUp(*(a.at_significance(0.01) for a in (earlier, an_analysis))).change
+    assert change() == compare_visits(earlier, an_analysis.at_significance(0.01)).change
     monkeypatch.setattr("qt.QFileDialog.getSaveFileName", lambda *_: str(tmp_path / "r.pdf"))
     widget.ui.reportButton.click()
     assert "density lost" in pypdf.PdfReader(tmp_path / "r.pdf").pages[0].extract_text().lower()
@@ -57,7 +61,51 @@ def test_dates_and_patients_are_those_of_the_studies(slicer, widget, ids, warned
     file_under(slicer, widget.value("input"), ids[1], "20220301")
     widget.ui.applyButton.click()
     assert "2.0 years" in widget.ui.factsLabel.text
-    assert ("different patients" in widget.ui.limitsLabel.text) == warned
+    assert ("different patients" in widget.ui.findingLabel.text) == warned
+    widget.ui.same_patient.checked = True
+    widget.ui.applyButton.click()
+    assert "Not comparable" not in widget.ui.findingLabel.text
+
+
+def test_both_visits_are_shown_side_by_side_on_the_standard_scale(slicer, a_chest, widget, output):
+    widget.ui.keep_resolution.checked = True
+    widget.ui.applyButton.click()
+    assert widget.logic.analysis.options["keep_resolution"] is False
+    assert [layers(slicer, view) for view in PAIR] == [
+        (output("earlier visit").GetID(), None),
+        (output("later visit registered").GetID(), output("change map").GetID()),
+    ]
+    lost = slicer.util.arrayFromVolume(output("change map")) > 0
+    right, left = (lost[array(a_chest.anatomy) == side].mean() for side in (1, 2))
+    assert (right > 0.9, left) == (True, 0)
+    heights = []
+    for row in (2, 4):
+        widget.goToRegion(row)
+        views = (slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceNode") for view in PAIR)
+        heights.append({view.GetSliceOffset() for view in views})
+    (upper,), (lower,) = heights
+    assert upper > lower
+    slicer.mrmlScene.RemoveNode(widget.value("earlier"))
+    assert "earlier visit" not in widget.logic.run.nodes
+
+
+def test_an_expiration_gives_the_packages_map_also_after_reopening(
+    slicer, an_analysis, add_volume, widget, output, tmp_path
+):
+    widget.ui.expirationSelector.setCurrentNode(add_volume(an_expiration().image, "Out"))
+    assert widget.value("earlier") is None
+    widget.ui.applyButton.click()
+    expected = map_air_trapping(an_analysis, an_expiration().image, None, steadyct.Progress())
+    share = f"{expected.record.lungs.air_trapping_percent:.1f}"
+    assert layers(slicer)[1] == output("air trapping map").GetID()
+    assert (slicer.util.arrayFromVolume(output("air trapping map")) == array(expected.image)).all()
+    assert cells(widget)[0][:2] == ["Whole lung", share]
+
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    slicer.mrmlScene.Clear()
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    widget.logic.writeAirTrappingReport(str(tmp_path / "r.pdf"))
+    assert f"trapped in {share}%" in text_of(tmp_path / "r.pdf")
 
 
 def test_the_earlier_scan_keeps_its_corrected_segments(slicer, a_chest, widget):

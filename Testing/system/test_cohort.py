@@ -110,6 +110,7 @@ def test_the_tables_are_ready_for_a_paper_and_name_no_patient(a_slab, cluster, t
         output,
         scheduler=cluster[0],
         scores_only=True,
+        same_patient=True,
         keep_columns=["site", "status", "z"],
     )
     later, first, third, fourth = rows_of(output / "cohort.csv")

@@ -19,6 +19,7 @@ from steadyct.volume.scan import same_grid
 from Testing.chests import a_small_chest, array
 from Testing.dicom_files import write_series
 from Testing.exports import a_chest_with_lobes
+from Testing.pairs.expiration import an_expiration
 
 
 def run(*arguments):
@@ -139,6 +140,16 @@ def test_follow_up_equals_the_package(a_chest, tmp_path):
     visits = Visit(datetime.date(2019, 7, 24)), Visit(datetime.date(2021, 7, 24))
     expected = steadyct.follow_up(*map(steadyct.read_ct, scans), visits=visits)
     assert json.loads((tmp_path / "out/change.json").read_text()) == expected.change
+
+
+def test_air_trapping_writes_its_files_and_refuses_two_inspirations(a_chest_file, tmp_path):
+    steadyct.write_image(an_expiration().image, tmp_path / "out.nrrd")
+    done = run("air-trapping", a_chest_file, tmp_path / "out.nrrd", "-o", tmp_path / "a")
+    lungs = json.loads((tmp_path / "a/air-trapping.json").read_text())["regions"]["whole_lung"]
+    assert f"trapped in {lungs['air_trapping_percent']:.1f}%" in done.output
+    done = run("air-trapping", a_chest_file, a_chest_file, "-o", tmp_path / "b")
+    assert (done.exit_code, "too little breath" in done.output) == (2, True)
+    assert not (tmp_path / "b").exists()
 
 
 def test_segment_writes_the_lobes_but_never_over_another_scans(tmp_path):

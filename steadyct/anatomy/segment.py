@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from steadyct.anatomy.dense import dense_lung_ml
 from steadyct.anatomy.finding.automatic import find
@@ -78,3 +79,13 @@ def find_anatomy(
     anatomy = replace(anatomy, dense_lung_ml=dense_lung_ml(coarse, body.frame, chest))
     warnings = (*doubts, *checked_whole(anatomy, body, chest), *anatomy.warnings)
     return replace(anatomy, warnings=warnings)
+
+
+def find_labels(scan: Scan, progress: Progress) -> NDArray[np.uint8]:
+    """Return the labels alone. They are not judged, so they must not be scored."""
+    progress = progress.part(0, 1, "Finding the lungs")
+    body, none = (
+        find_body(scan.coarse, progress.part(0, 0.25)),
+        np.zeros(scan.coarse.hu.shape, np.uint8),
+    )
+    return find(scan, body, frozenset(), none, progress.part(0.25, 1)).labels

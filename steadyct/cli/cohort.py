@@ -11,7 +11,7 @@ import typer
 
 import steadyct
 from steadyct.cli.common import OutputFolder, command, showing_progress
-from steadyct.options import ANALYSIS_OPTIONS, SCORES_ONLY, THREADS, WORKERS
+from steadyct.options import ANALYSIS_OPTIONS, SAME_PATIENT, SCORES_ONLY, THREADS, WORKERS
 
 SOME_FAILED = 1
 
@@ -19,13 +19,13 @@ SOME_FAILED = 1
 _FAILURES_SHOWN = 10
 
 
-@command(WORKERS, THREADS, SCORES_ONLY, *ANALYSIS_OPTIONS)
+@command(WORKERS, THREADS, SCORES_ONLY, SAME_PATIENT, *ANALYSIS_OPTIONS)
 def cohort(
     cases: Annotated[
         Path,
         typer.Argument(
-            help="A CSV list with columns id, scan and optionally segmentation and series; "
-            "or a folder of cases.",
+            help="A CSV list with columns id, scan and optionally segmentation, series, "
+            "expiration, subject and date; or a folder of cases.",
             metavar="LIST.csv",
         ),
     ],
@@ -69,6 +69,8 @@ def cohort(
         )
     for case in result.failed[:_FAILURES_SHOWN]:
         print(f"Case {case.id!r} failed: {case.reason}", file=sys.stderr)
+    for case in result.failed_pairs[:_FAILURES_SHOWN]:
+        print(f"Case {case.id!r} could not be compared: {case.reason}", file=sys.stderr)
     statuses = Counter(case.status for case in result.cases)
     analysed = statuses[OK] - result.skipped
     others = f", {statuses[SKIPPED]} skipped as no scans" if statuses[SKIPPED] else ""
@@ -76,5 +78,5 @@ def cohort(
         f"{analysed} analysed, {result.skipped} already done, {len(result.failed)} failed{others}. "
         f"See {result.table}."
     )
-    if result.failed:
+    if result.failed or result.failed_pairs:
         raise typer.Exit(SOME_FAILED)

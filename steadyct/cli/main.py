@@ -11,7 +11,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 import steadyct
-from steadyct.cli import analysis, cohort, follow_up, measuring, volumes  # noqa: F401 - importing registers the commands
+from steadyct.cli import analysis, cohort, measuring, pairs, volumes  # noqa: F401 - importing registers the commands
 from steadyct.cli.common import app
 
 

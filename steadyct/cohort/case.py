@@ -20,7 +20,7 @@ from steadyct.errors import InputError, PrivateInputError, printable
 from steadyct.io.files import files_under, opening, scan_root
 from steadyct.io.folders.ledger import Ledger
 from steadyct.io.folders.staging import check_folder
-from steadyct.io.read import read_segmentation, read_source
+from steadyct.io.read import Source, read_segmentation, read_source
 from steadyct.options import AUTO_SERIES
 from steadyct.report.files import ANALYSIS_FILES, RESULTS_FILE
 from steadyct.report.table import write_json
@@ -58,7 +58,7 @@ class Job:
             if (
                 set(self._files) <= set(record["asked"])
                 and all((self.folder / name).is_file() for name in written)
-                and self.results(fingerprint := self._fingerprint())
+                and self.results(fingerprint := self.fingerprint())
             ):
                 return Attempt(fingerprint)
         return None
@@ -82,32 +82,38 @@ class Job:
             steadyct.set_threads(threads)
             return Attempt(self._analyze())
         except Exception as error:  # one case must never stop the rest
-            return Attempt(reason=self._without_names(error))
+            return Attempt(reason=self.without_names(error))
 
     @property
     def _files(self) -> list[str]:
         files = [*ANALYSIS_FILES, "overview.png"]
         return [name for name in files if not (self.scores_only and name.endswith(".nrrd"))]
 
-    def _analyze(self) -> str:
-        from steadyct.report.save import saving_analysis
-
+    def read(self) -> tuple[Source, sitk.Image | None, str]:
+        """Return the case's scan and segmentation, and the fingerprint of what was read."""
         case = self.case
         if self.version != steadyct.__version__:
             raise InputError(f"Its worker has SteadyCT {steadyct.__version__}, not {self.version}.")
         if case.scan is None or case.fault:
             raise InputError(case.fault or "The list names no scan.")
-        check_folder(self.folder, [*self._files, RECORD_FILE], case.inputs)
         with opening(case.segmentation or case.scan), opening(case.scan):
             before = state_of(scan_files(case.scan) + mask_files(case.segmentation))
-            fingerprint = self._fingerprint()
+            fingerprint = self.fingerprint()
             source = read_source(case.scan, series=case.series or AUTO_SERIES)
             labels = (
                 read_segmentation(case.segmentation, scan=source) if case.segmentation else None
             )
             if before != state_of(scan_files(case.scan) + mask_files(case.segmentation)):
                 raise InputError("Its files changed while they were being read. Run it again.")
-        with _segments_unnamed(labels):
+        return source, labels, fingerprint
+
+    def _analyze(self) -> str:
+        from steadyct.report.save import saving_analysis
+
+        case = self.case
+        check_folder(self.folder, [*self._files, RECORD_FILE], case.inputs)
+        source, labels, fingerprint = self.read()
+        with segments_unnamed(labels):
             analysis = steadyct.analyze(source.image, segmentation=labels, **self.options)
         with saving_analysis(
             analysis, self.folder, self._files, title=f"Case {case.id}", inputs=case.inputs
@@ -120,7 +126,7 @@ class Job:
             write_json(stage / RECORD_FILE, {**record, "asked": self._files, "written": written})
         return fingerprint
 
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
         """No path is in it, so that moving the whole cohort redoes nothing."""
         case = self.case
         scan = sorted(map(content_of, scan_files(case.scan))) if case.scan else []
@@ -128,13 +134,15 @@ class Job:
         settings = self.version, sorted(self.options.items()), case.id, case.series
         return hashlib.sha256(json.dumps([settings, scan, masks]).encode()).hexdigest()
 
-    def _without_names(self, error: Exception) -> str:
+    def without_names(self, error: Exception, also: Job | None = None) -> str:
         """Paths and series descriptions often hold the patient's name."""
         reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         if isinstance(error, PrivateInputError):
             reason = error.anonymous
         names = {self.folder: "<folder>"}
-        for name, path in (("<segmentation>", self.case.segmentation), ("<scan>", self.case.scan)):
+        cases = [self.case, also.case] if also else [self.case]
+        masks = [("<segmentation>", case.segmentation) for case in cases]
+        for name, path in masks + [("<scan>", case.scan) for case in cases]:
             with suppress(OSError, ValueError):
                 if path:
                     names[path] = name
@@ -146,7 +154,8 @@ class Job:
         reason = re.sub(
             r"(<scan>|<segmentation>)[/\\][^:]*", "<file>", reason
         )  # a closed subfolder
-        for path in self.case.inputs:  # such as the voxels' file that a header points to
+        # Such as the voxels' file that a header points to.
+        for path in (path for case in cases for path in case.inputs):
             reason = re.sub(
                 rf"{re.escape(printable(str(path.parent)))}[/\\][^\"]*", "<file>", reason
             )
@@ -154,7 +163,7 @@ class Job:
 
 
 @contextmanager
-def _segments_unnamed(labels: sitk.Image | None) -> Iterator[None]:
+def segments_unnamed(labels: sitk.Image | None) -> Iterator[None]:
     """A segment is named by a person, or after its file, so a refusal gives its number."""
     try:
         yield

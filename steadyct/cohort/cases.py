@@ -24,7 +24,7 @@ _RESERVED = re.compile(
 )
 # Up to 60 letters fit the 255 bytes of a name, in any script.
 _PLAIN = re.compile(r"\w([\w .-]{0,58}\w)?")
-_REQUIRED, _OPTIONAL = ("id", "scan"), ("segmentation", "series")
+_REQUIRED, _OPTIONAL = ("id", "scan"), ("segmentation", "series", "expiration", "expiration_series")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Case:
     """Why it cannot be analysed, where that shows before it is read."""
     is_skipped: bool = False
     """Whether it is an entry of a folder that is plainly no scan."""
+    expiration: Path | None = None
+    expiration_series: str | None = None
 
     @property
     def inputs(self) -> list[Path]:
@@ -94,11 +96,14 @@ def _from_list(path: Path, keep_columns: Collection[str]) -> dict[str, Case]:
     for line, row in rows.items():
         if not row["id"]:
             raise InputError(f"Line {line} of {path} has no ID.")
-        scan, labels = (
-            listed_path(row[key], path) if row[key] else None for key in ("scan", "segmentation")
+        scan, labels, expiration = (
+            listed_path(row[key], path) if row[key] else None
+            for key in ("scan", "segmentation", "expiration")
         )
         # A column of numbers with gaps is often saved as decimals.
-        series = re.sub(r"^(\d+)[.,]0$", r"\1", row["series"])
+        series, expiration_series = (
+            re.sub(r"^(\d+)[.,]0$", r"\1", row[key]) for key in ("series", "expiration_series")
+        )
         cases[f"line {line}"] = Case(
             row["id"],
             scan,
@@ -107,6 +112,8 @@ def _from_list(path: Path, keep_columns: Collection[str]) -> dict[str, Case]:
             {heading: row[heading] for heading in kept},
             _cell(row, "subject"),
             dates.get(_cell(row, "date")),
+            expiration=expiration,
+            expiration_series=expiration_series or None,
         )
     return cases
 

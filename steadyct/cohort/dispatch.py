@@ -9,6 +9,7 @@ from contextlib import suppress
 from distributed import Client, Future, KilledWorker
 
 from steadyct.cohort.case import Attempt, Job
+from steadyct.cohort.pairs import PairJob
 from steadyct.progress import Progress
 
 # So that Ctrl+C seems to act at once.
@@ -17,10 +18,12 @@ _POLL_SECONDS = 0.2
 _MAX_SUBMITTED = 2000
 _KILLED = Attempt(reason="Its worker died each time it was tried, most likely for lack of memory.")
 
+Work = Job | PairJob
+
 
 def run_jobs(
-    client: Client, jobs: Sequence[Job], threads: int, progress: Progress
-) -> Iterator[tuple[Job, Attempt]]:
+    client: Client, jobs: Sequence[Work], threads: int, progress: Progress
+) -> Iterator[tuple[Work, Attempt]]:
     """Yield each job as it ends."""
     ended = 0
 
@@ -28,7 +31,7 @@ def run_jobs(
         progress.report(ended / len(jobs))
 
     # Dask blames a worker's death on every job that it held, so those are tried again one by one.
-    suspects: list[Job] = []
+    suspects: list[Work] = []
     for batch, at_once in ((jobs, _MAX_SUBMITTED), (suspects, 1)):
         for job, attempt in _attempts(client, batch, threads, at_once, report):
             if attempt is _KILLED and batch is jobs:
@@ -39,9 +42,9 @@ def run_jobs(
 
 
 def _attempts(
-    client: Client, jobs: Sequence[Job], threads: int, at_once: int, report: Callable[[], None]
-) -> Iterator[tuple[Job, Attempt]]:
-    running: dict[Future, Job] = {}
+    client: Client, jobs: Sequence[Work], threads: int, at_once: int, report: Callable[[], None]
+) -> Iterator[tuple[Work, Attempt]]:
+    running: dict[Future, Work] = {}
     finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
     submitted = 0
     while running or submitted < len(jobs):

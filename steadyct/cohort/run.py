@@ -12,14 +12,17 @@ from typing import Any
 import steadyct
 from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
-from steadyct.cohort.columns import FAILED, NOT_RUN
+from steadyct.cohort.columns import FAILED, NOT_RUN, OK
+from steadyct.cohort.expirations import trapping_jobs
+from steadyct.cohort.pairs import PairJob
 from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
 from steadyct.cohort.upgrade import earlier_cohort
+from steadyct.cohort.visits import follow_up_jobs
 from steadyct.errors import InputError, needs_extra
 from steadyct.io.folders.earlier import set_aside
 from steadyct.io.folders.lock import locked
 from steadyct.io.folders.staging import check_folder, writing_in
-from steadyct.options import ANALYSIS_OPTIONS, SCORES_ONLY, THREADS, WORKERS, checked
+from steadyct.options import ANALYSIS_OPTIONS, SAME_PATIENT, SCORES_ONLY, THREADS, WORKERS, checked
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 
@@ -31,6 +34,8 @@ class Cohort:
     cases: tuple[Outcome, ...]
     skipped: int
     table: Path
+    failed_pairs: tuple[Outcome, ...] = ()
+    """The analysed cases whose follow-up or air trapping could not be made."""
 
     @property
     def failed(self) -> tuple[Outcome, ...]:
@@ -50,6 +55,7 @@ def run_cohort(
     workers: int = WORKERS.default,
     threads: int = THREADS.default,
     scores_only: bool = SCORES_ONLY.default,
+    same_patient: bool = SAME_PATIENT.default,
     progress: Progress | None = None,
     **options: Any,
 ) -> Cohort:
@@ -92,20 +98,33 @@ def run_cohort(
         }
         waiting = [job for job in jobs if not (job.case.id in attempts or job.case.is_skipped)]
         done_earlier = len(attempts)
-        if waiting:
-            with connected(remote, workers, len(waiting)) as (client, suggested_threads):
+        pair_jobs = follow_up_jobs(jobs, SAME_PATIENT.check(same_patient)) + trapping_jobs(jobs)
+        done = map_in_threads(lambda pair: pair.finished_earlier(), pair_jobs, looking.part(1, 1))
+        pairs = dict(zip(pair_jobs, done, strict=True))
+        work: list[Job | PairJob] = [*waiting, *(pair for pair in pairs if not pairs[pair])]
+        if work:
+            with connected(remote, workers, len(work)) as (client, suggested_threads):
                 # If this process is killed, the table must not keep scores that are being redone.
-                write_summary(jobs, attempts, folder)
-                running = progress.part(0.01, 1, f"Analysing {len(waiting)} cases")
+                write_summary(jobs, attempts, pairs, folder)
+                running = progress.part(0.01, 1, f"Analysing {len(work)} scans and pairs")
                 threads = threads or suggested_threads
                 try:
-                    for job, attempt in run_jobs(client, waiting, threads, running):
-                        attempts[job.case.id] = attempt
+                    for job, attempt in run_jobs(client, work, threads, running):
+                        if isinstance(job, Job):
+                            attempts[job.case.id] = attempt
+                        else:
+                            pairs[job] = attempt
                 except BaseException:
-                    write_summary(jobs, attempts, folder)
+                    write_summary(jobs, attempts, pairs, folder)
                     raise
-        outcomes = write_summary(jobs, attempts, folder, final=True)
-    return Cohort(outcomes, done_earlier, folder / TABLE_FILE)
+        outcomes = write_summary(jobs, attempts, pairs, folder, final=True)
+    analysed = {outcome.id for outcome in outcomes if outcome.status == OK}
+    failed_pairs = tuple(
+        Outcome(pair.second.case.id, FAILED, attempt.reason, pair.second.folder)
+        for pair, attempt in pairs.items()
+        if attempt and attempt.reason and {pair.first.case.id, pair.second.case.id} <= analysed
+    )
+    return Cohort(outcomes, done_earlier, folder / TABLE_FILE, failed_pairs)
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from typing import Any
 
 from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.columns import COLUMNS, FAILED, NOT_RUN, OK, SKIPPED, carried_names, values_of
+from steadyct.cohort.expirations import TRAPPING_COLUMNS, TrappingJob, trapping_values
 from steadyct.cohort.overview import Brief
+from steadyct.cohort.pairs import PairAttempts
 from steadyct.cohort.visits import VISIT_COLUMNS, change_rows
 from steadyct.io.folders.staging import staged_folder
 from steadyct.report.table import region_rows, write_csv
@@ -38,7 +40,12 @@ def summary_files(jobs: Sequence[Job]) -> list[str]:
 
 
 def write_summary(
-    jobs: Sequence[Job], attempts: Mapping[str, Attempt], folder: Path, *, final: bool = False
+    jobs: Sequence[Job],
+    attempts: Mapping[str, Attempt],
+    pairs: PairAttempts,
+    folder: Path,
+    *,
+    final: bool = False,
 ) -> tuple[Outcome, ...]:
     """Write the tables, reading one case's results at a time, and return how each case ended.
 
@@ -47,6 +54,7 @@ def write_summary(
     outcomes, briefs = [], []
     carried = carried_names(jobs[0].case.columns)
     listed = dict.fromkeys(carried.values(), ("", "From the list, as text"))
+    trapping = {pair.first.case.id: pair for pair in pairs if isinstance(pair, TrappingJob)}
 
     def cells_of(job: Job) -> dict[str, str]:
         return {carried[key]: text for key, text in job.case.columns.items()}
@@ -60,12 +68,16 @@ def write_summary(
             row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason}
             if results:
                 row = {**values_of(results), **row, "folder": job.folder.name}
+            if results and job.case.id in trapping:
+                row |= trapping_values(trapping[job.case.id], pairs)
             outcomes.append(outcome)
             briefs.append(Brief.of(row))
             yield {**row, **cells_of(job)}
 
     with staged_folder(folder, kind="cohort", result=secrets.token_hex(8)) as stage:
-        _write_table(stage / TABLE_FILE, rows(), COLUMNS | listed)
+        _write_table(
+            stage / TABLE_FILE, rows(), COLUMNS | (TRAPPING_COLUMNS if trapping else {}) | listed
+        )
         if final:
             long_rows = (
                 {**row, "id": job.case.id, **cells_of(job)}
@@ -75,7 +87,7 @@ def write_summary(
             )
             _write_for_a_paper(long_rows, listed, [b for b in briefs if b.status != SKIPPED], stage)
         if final and _has_subjects(jobs):
-            _write_table(stage / _VISITS_FILE, change_rows(jobs, results_of), VISIT_COLUMNS)
+            _write_table(stage / _VISITS_FILE, change_rows(pairs, results_of), VISIT_COLUMNS)
     return tuple(outcomes)
 
 

@@ -19,6 +19,9 @@ class ProtocolRecord:
     model: Annotated[str | None, "", "The scanner's model, from the header"]
     kernel: Annotated[str | None, "", "The kernel's name, from the header"]
     kvp: Annotated[float | None, "kV", "Tube voltage"]
+    energy_kev: Annotated[
+        float | None, "keV", "Energy of a spectral scanner's monoenergetic series"
+    ]
     exposure_mas: Annotated[float | None, "mAs", "Mean exposure"]
     ctdi_vol_mgy: Annotated[float | None, "mGy", "Mean CTDIvol"]
     series_number: int | None
@@ -66,6 +69,7 @@ def measurements_of(anatomy: Anatomy, acquisition: Acquisition) -> Measurements:
         model=header.model,
         kernel=header.kernel,
         kvp=header.kvp,
+        energy_kev=header.energy_kev,
         exposure_mas=header.exposure_mas,
         ctdi_vol_mgy=header.ctdi_vol_mgy,
         series_number=header.series_number,

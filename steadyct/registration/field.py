@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.compiled import inlined, kernel
-from steadyct.registration.lattice import Lattice, resample
+from steadyct.registration.lattice import Lattice, Vector, resample
 from steadyct.volume.filters import Floats
 from steadyct.volume.morphology import ALL_AXES, Mask, dilate
 
@@ -72,27 +73,27 @@ class Field:
         self,
         values: NDArray[Any],
         source: Lattice,
-        target: Lattice,
+        axes: Sequence[Vector],
         wanted: Mask | None = None,
         *,
         nearest: bool = False,
     ) -> Floats:
-        """Return the moving scan's `values` at the fixed scan's `target` points.
+        """Return the moving scan's `values` at the fixed scan's points with these `axes`.
 
         A point gets NaN if it is not `wanted`, or if it lands outside `source`.
         """
         z, y, x = (
-            ((target.axis(axis) - self.nodes.first[axis]) / self.nodes.step[axis]).astype("f4")
+            ((axes[axis] - self.nodes.first[axis]) / self.nodes.step[axis]).astype("f4")
             for axis in range(3)
         )
-        pulled = np.empty(target.shape, np.float32)
-        wanted = np.ones(target.shape, bool) if wanted is None else np.ascontiguousarray(wanted)
+        pulled = np.empty((len(z), len(y), len(x)), np.float32)
+        wanted = np.ones(pulled.shape, bool) if wanted is None else np.ascontiguousarray(wanted)
         _pull(values, source.index_of(self.places), z, y, x, wanted, nearest, pulled)
         return pulled
 
 
 @inlined
-def _between(place: float, count: int) -> tuple[int, int, float]:
+def _between(place: Any, count: int) -> tuple[int, int, float]:
     """Return the two neighbours of a place on an axis, and how far it is towards the second."""
     low = max(min(int(place), count - 2), 0)
     return np.uint32(low), np.uint32(min(low + 1, count - 1)), np.float32(place - np.float32(low))  # type: ignore[return-value]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from steadyct.compiled import inlined, kernel
 from steadyct.volume.filters import Floats
-from steadyct.volume.scan import Scan
+from steadyct.volume.scan import Place, Scan
 
 Vector = NDArray[np.float64]
 """Three values, in the order of the axes of `Scan.hu`."""
@@ -45,13 +47,25 @@ class Lattice:
         shape = tuple(length + 2 * points for length in self.shape)
         return Lattice(self.first - points * self.step, self.step, shape)
 
-    def axis(self, axis: int) -> Vector:
-        """Return the points' coordinates along one axis."""
-        return self.first[axis] + self.step[axis] * np.arange(self.shape[axis])
+    @property
+    def axes(self) -> list[Vector]:
+        """The points' coordinates along each axis."""
+        parts = zip(self.first, self.step, self.shape, strict=True)
+        return [first + step * np.arange(length) for first, step, length in parts]
+
+    def axes_at(self, place: Place) -> list[Vector]:
+        """Return the coordinates of a part, keeping any axis that `place` would drop."""
+        parts = zip_longest(self.axes, place, fillvalue=slice(None))
+        return [np.atleast_1d(axis[part]) for axis, part in parts]  # type: ignore[index]
+
+    def nearest(self, axes: Sequence[Vector]) -> list[NDArray[np.intp]]:
+        """Return the index of the nearest point to each coordinate, along each axis."""
+        parts = zip(axes, self.first, self.step, self.shape, strict=True)
+        return [np.rint((mm - a) / step).astype(np.intp).clip(0, n - 1) for mm, a, step, n in parts]
 
     def points(self) -> Floats:
         """Return every point, with the three coordinates along the first axis."""
-        return np.array(np.meshgrid(*map(self.axis, range(3)), indexing="ij"), np.float32)
+        return np.array(np.meshgrid(*self.axes, indexing="ij"), np.float32)
 
     def index_of(self, points: Floats) -> Floats:
         """Return the fractional indices of points whose coordinates are along the first axis."""
@@ -67,10 +81,10 @@ def resample(
 
     `blur_mm` is the standard deviation of a further Gaussian blur. Edges are continued outwards.
     """
-    taps = (_taps(source, target, axis, blur_mm) for axis in range(3))
+    z, y, x = (_taps(source, target, axis, blur_mm) for axis in range(3))
     resampled = np.empty(target.shape, np.float32)
     values = np.ascontiguousarray(values.view(np.uint8) if values.dtype == bool else values)
-    _weigh_axes(values, *(part for pair in taps for part in pair), resampled)
+    _weigh_axes(values, *z, *y, *x, resampled)
     return resampled
 
 
@@ -79,7 +93,7 @@ def _taps(
 ) -> tuple[NDArray[np.uint32], Floats]:
     """Return the source's indices, and their weights, for each of the target's points."""
     step = source.step[axis]
-    places = (target.axis(axis) - source.first[axis]) / step
+    places = (target.axes[axis] - source.first[axis]) / step
     width, sigma = max(target.step[axis] / step, 1.0), blur_mm / step
     reach = max((width + 1) / 2, 2.5 * sigma)
     indices = np.floor(places - reach + 1 + 1e-6)[:, None] + np.arange(np.ceil(2 * reach - 1e-6))

@@ -23,15 +23,22 @@ class LungMatch:
     """One lung of the fixed scan, found in the moving one."""
 
     field: Field
-    image: LungImage
-    """The fixed lung."""
+    fixed: LungImage
+    moving: LungImage
+    turn: NDArray[np.float64]
     vessels: tuple[Floats, Floats]
-    """Both scans' patterns on `image.lattice`. The second is NaN where it says nothing."""
+    """Both scans' patterns on the fixed lattice. The second is NaN where it says nothing."""
 
-    def likeness(self, where: Mask | None = None) -> float:
+    def likeness(self, where: Mask | bool = True) -> float:
         """Return how well the vessels of the two scans correlate, in all or part of the lung."""
-        first, second = self.vessels
-        return _correlation(first, second if where is None else np.where(where, second, np.nan))
+        held = ~np.isnan(self.vessels[1]) & where
+        first, second = (pattern[held] for pattern in self.vessels)
+        return float((first * second).sum() / np.sqrt((first**2).sum() * (second**2).sum() + 1e-6))
+
+    @property
+    def agreement(self) -> float:
+        """The patterns' product, summed. It grows with the amount of lung that is matched."""
+        return float(np.nansum(self.vessels[0] * self.vessels[1]))
 
 
 def match_lung(
@@ -54,8 +61,8 @@ def match_lung(
     progress.report(0.7)
     field = refine(field, *fine, cell=3, length_mm=4.5, steps=4)
     field = field.unfolded(resample(fixed.shape, fixed.lattice, field.nodes) > 0)
-    pulled = field.pull(fine[1].values, moving.lattice, fixed.lattice, fine[0].deep)
-    return LungMatch(field, fixed, (fine[0].values, pulled))
+    pulled = field.pull(fine[1].values, moving.lattice, fixed.lattice.axes, fine[0].deep)
+    return LungMatch(field, fixed, moving, turn, (fine[0].values, pulled))
 
 
 def _starts(fixed: Pattern, moving: Pattern, turn: NDArray[np.float64]) -> tuple[Field, Field]:
@@ -85,7 +92,7 @@ def _best_shift(field: Field, fixed: Pattern, moving: Pattern) -> NDArray[np.flo
     shape = np.array([fft.next_fast_len(length, real=True) for length in wide.shape])
     first, second = (
         fft.rfftn(np.nan_to_num(values), shape)
-        for values in (fixed.values, field.pull(moving.values, moving.lattice, wide))
+        for values in (fixed.values, field.pull(moving.values, moving.lattice, wide.axes))
     )
     peak = np.unravel_index(fft.irfftn(second * first.conj(), shape).argmax(), shape)
     return ((np.array(peak) - border + shape // 2) % shape - shape // 2) * wide.step
@@ -93,11 +100,5 @@ def _best_shift(field: Field, fixed: Pattern, moving: Pattern) -> NDArray[np.flo
 
 def _agreement(field: Field, fixed: Pattern, moving: Pattern) -> float:
     """Return the patterns' product, summed over as much lung as the field finds."""
-    pulled = field.pull(moving.values, moving.lattice, fixed.lattice, fixed.inside)
+    pulled = field.pull(moving.values, moving.lattice, fixed.lattice.axes, fixed.inside)
     return float(np.nansum(fixed.values * pulled))
-
-
-def _correlation(first: Floats, second: Floats) -> float:
-    held = ~np.isnan(second)
-    first, second = first[held], second[held]
-    return float((first * second).sum() / np.sqrt((first**2).sum() * (second**2).sum() + 1e-6))

@@ -5,14 +5,14 @@ Nothing beyond the pleura is used, so the lung is free to slide along the ribs.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.registration.lattice import Lattice, resample
 from steadyct.volume.filters import Floats
-from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate, erode
+from steadyct.volume.morphology import ALL_AXES, Mask, dilate, erode
 from steadyct.volume.padding import PADDING_BELOW_HU
 
 FINEST_MM = 2.0
@@ -22,8 +22,8 @@ FINEST_MM = 2.0
 _MARGIN_MM = 12.0
 # A mask leaves out the segmental vessels, which are up to 12 mm wide.
 _WIDEST_VESSEL_CUBES = 6
-# From air to a vessel without contrast that fills most of a cube.
-_DENSITIES_HU = (-1000, -300)
+# From below any air to a vessel without contrast that fills most of a cube.
+_DENSITIES_HU = (-1100, -300)
 # The noise that is left in a cube. A fainter pattern is not amplified.
 _FAINTEST_HU = 10.0
 # Standard deviations, in steps: a band of wavelengths that the lattice can hold, and a window with
@@ -63,15 +63,17 @@ class LungImage:
 
     @classmethod
     def of(
-        cls, hu: NDArray[np.int16], labels: NDArray[np.uint8], label: int, voxels: Lattice
+        cls,
+        hu: NDArray[np.int16],
+        labels: NDArray[np.uint8],
+        label: int,
+        box: tuple[slice, ...],
+        voxels: Lattice,
     ) -> LungImage:
-        """Cut out the lung that has this label. Both arrays lie on `voxels`."""
-        strides = np.maximum(FINEST_MM // voxels.step, 1).astype(int)
-        held = bounding_box(labels[*(slice(None, None, stride) for stride in strides)] == label)
+        """Cut out the lung that has this label, within `box`. Both arrays lie on `voxels`."""
         margins = np.ceil(_MARGIN_MM / voxels.step).astype(int)
         box = tuple(
-            slice(max(part.start * stride - margin, 0), part.stop * stride + margin)
-            for part, stride, margin in zip(held, strides, margins, strict=True)
+            slice(max(b.start - n, 0), b.stop + n) for b, n in zip(box, margins, strict=True)
         )
         lattice = voxels[box].with_step(FINEST_MM)
         share = resample(labels[box] == label, voxels[box], lattice)
@@ -79,10 +81,18 @@ class LungImage:
         core = erode(dilate(share > 0.5, reach, ALL_AXES), reach + 1, ALL_AXES)
         means = resample(hu, voxels, lattice)
         padded = dilate(means < PADDING_BELOW_HU, 1, ALL_AXES)
+        # An end slice has one neighbour, so it is blurred unlike the rest. A thin slab needs it.
+        heights, top = lattice.axes[0], voxels.axes[0][-1]
+        padded[np.minimum(heights, top - heights) < min(FINEST_MM, top / 10 - FINEST_MM)] = True
         core &= ~padded
         means.clip(*_DENSITIES_HU, out=means)
         means *= core
         return cls(lattice, means, core, np.maximum(share, core, out=share), padded)
+
+    def without(self, part: Mask) -> LungImage:
+        """Return the lung as if it had never had this part."""
+        kept = ~part
+        return replace(self, hu=self.hu * kept, core=self.core & kept, shape=self.shape * kept)
 
     def pattern(self, step_mm: float) -> Pattern:
         """Return the detail that a lattice with this step can hold."""

@@ -26,7 +26,7 @@ def refine(
     nodes = fixed.lattice.with_step(cell * step_mm)
     field = field.on(nodes)
     for _ in range(steps):
-        pulled = field.pull(moving.values, moving.lattice, fixed.lattice, fixed.inside)
+        pulled = field.pull(moving.values, moving.lattice, fixed.lattice.axes, fixed.inside)
         sums = np.zeros((11, *nodes.shape), np.float32)
         _sum_cells(fixed.values, pulled, cell, sums)
         misfit, count = (resample(s, nodes, nodes, blur_mm=nodes.step[0] / 2) for s in sums[9:])

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.segment import find_anatomy
+from steadyct.anatomy.segment import find_labels
 from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.errors import InputError, about
 from steadyct.parallel import map_in_threads
@@ -20,12 +20,14 @@ from steadyct.registration.lattice import Lattice, resample
 from steadyct.registration.lung import LungMatch, match_lung
 from steadyct.registration.pattern import FINEST_MM, LungImage
 from steadyct.volume.morphology import bounding_box
-from steadyct.volume.scan import Scan
+from steadyct.volume.scan import Place, Scan
 
 # Finer than each lung's own nodes, so that joining the two loses nothing.
 _TRANSFORM_MM = 2 * FINEST_MM
 # Half the width of the mediastinum, across which one lung's field passes into the other's.
 _BLEND_MM = 30.0
+# The lowest value that most scanners store.
+_AIR_HU = -1024
 
 
 def register(
@@ -44,18 +46,45 @@ def register(
     """
     progress = progress or Progress()
 
-    def anatomy_of(index: int, name: str, image: sitk.Image) -> Anatomy:
+    def lungs_of(index: int, name: str, image: sitk.Image) -> ScanLungs:
         with about(f"The {name} scan"):
-            part = progress.part(0.3 * index, 0.3 * (index + 1))
-            return find_anatomy(Scan.from_image(image), None, part)
+            scan, part = Scan.from_image(image), progress.part(0.3 * index, 0.3 * (index + 1))
+            lungs = ScanLungs(scan, scan.hu, find_labels(scan, part))
+            if not lungs.boxes:
+                raise InputError("No lungs were found. Use a CT of the chest.")
+            return lungs
 
-    first, second = anatomy_of(0, "fixed", fixed), anatomy_of(1, "moving", moving)
-    registration = register_lungs(
-        (first, second), (first.scan.hu, second.scan.hu), progress.part(0.6, 1)
-    )
+    first, second = lungs_of(0, "fixed", fixed), lungs_of(1, "moving", moving)
+    registration = register_lungs(first, second, progress.part(0.6, 1))
     if not registration.lungs:
         raise InputError("One scan holds only a right lung, and the other only a left one.")
     return registration.transform()
+
+
+@dataclass(frozen=True, eq=False)
+class ScanLungs:
+    """What is registered of one scan: its own or its standard HU, and a `Structure` for each."""
+
+    scan: Scan
+    hu: NDArray[np.int16]
+    labels: NDArray[np.uint8]
+
+    @cached_property
+    def boxes(self) -> dict[Structure, tuple[slice, ...]]:
+        """The box around each lung that the scan holds, to within a cube."""
+        strides = [max(int(FINEST_MM // step), 1) for step in self.scan.spacing_mm]
+        sample = np.ascontiguousarray(self.labels[*(slice(None, None, n) for n in strides)])
+        return {
+            side: tuple(slice(b.start * n, b.stop * n) for b, n in zip(box, strides, strict=True))
+            for side in LUNGS
+            if (box := bounding_box(sample == side.value))[0].stop
+        }
+
+    def image_of(self, side: Structure) -> LungImage:
+        """Cut out one lung."""
+        return LungImage.of(
+            self.hu, self.labels, side.value, self.boxes[side], Lattice.of(self.scan)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +97,7 @@ class Registration:
 
     def transform(self) -> sitk.Transform:
         """Return both lungs' fields as one, in the images' physical coordinates."""
-        field = self._joined()
+        field = self.field
         start, end = self.fixed.placement, self.moving.placement
         moves = np.einsum("ij,j...->...i", end[:, :3], field.places, dtype=float)
         moves -= np.einsum("ij,j...->...i", start[:, :3], field.nodes.points())
@@ -79,14 +108,21 @@ class Registration:
         image.SetDirection(start[:, 2::-1].ravel().tolist())
         return sitk.DisplacementFieldTransform(image)
 
-    def _joined(self) -> Field:
-        """Return a field over the whole fixed scan, which in each lung is that lung's."""
+    def moved(self, volume: NDArray[np.int16], place: Place) -> NDArray[np.int16]:
+        """Return a part of the moving scan's volume, laid over the fixed scan. Beyond it is air."""
+        target = Lattice.of(self.fixed)
+        pulled = self.field.pull(volume, Lattice.of(self.moving), target.axes_at(place))
+        return np.fmax(pulled, _AIR_HU).round().astype(np.int16).reshape(self.fixed.hu[place].shape)
+
+    @cached_property
+    def field(self) -> Field:
+        """A field over the whole fixed scan, which in each lung is that lung's."""
         nodes = Lattice.of(self.fixed).with_step(_TRANSFORM_MM)
         wide = nodes.with_step(_BLEND_MM / 2)
         moves, total = np.zeros((3, *nodes.shape), np.float32), np.zeros(nodes.shape, np.float32)
         lungs = np.zeros(nodes.shape, bool)
         for match in self.lungs.values():
-            share = resample(np.pad(match.image.shape, 1), match.image.lattice.widened(1), nodes)
+            share = resample(np.pad(match.fixed.shape, 1), match.fixed.lattice.widened(1), nodes)
             around = resample(resample(share, nodes, wide, blur_mm=_BLEND_MM), wide, nodes)
             weight = share + 1e-3 * around + 1e-9
             moves += weight * match.field.on(nodes).moves
@@ -99,23 +135,14 @@ class Registration:
         return Field(nodes, places)
 
 
-def register_lungs(
-    anatomies: tuple[Anatomy, Anatomy],
-    volumes: tuple[NDArray[np.int16], NDArray[np.int16]],
-    progress: Progress,
-) -> Registration:
-    """Match the lungs of the first scan in the second. `volumes` holds their HU."""
-    fixed, moving = (anatomy.scan for anatomy in anatomies)
-    turn = moving.placement[:, :3].T @ fixed.placement[:, :3]
+def register_lungs(fixed: ScanLungs, moving: ScanLungs, progress: Progress) -> Registration:
+    """Match each lung that both scans hold."""
+    turn = moving.scan.placement[:, :3].T @ fixed.scan.placement[:, :3]
     progress = progress.part(0, 1, "Registering the lungs")
 
     def match(side: Structure) -> LungMatch:
-        first, second = (
-            LungImage.of(hu, anatomy.labels, side.value, Lattice.of(anatomy.scan))
-            for anatomy, hu in zip(anatomies, volumes, strict=True)
-        )
-        return match_lung(first, second, turn, progress.silent())
+        return match_lung(fixed.image_of(side), moving.image_of(side), turn, progress.silent())
 
-    sides = [side for side in LUNGS if all(anatomy.has(side) for anatomy in anatomies)]
+    sides = [side for side in fixed.boxes if side in moving.boxes]
     matches = map_in_threads(match, sides, progress)
-    return Registration(fixed, moving, dict(zip(sides, matches, strict=True)))
+    return Registration(fixed.scan, moving.scan, dict(zip(sides, matches, strict=True)))

@@ -6,6 +6,7 @@ to them under a blur that narrows, so that an edge or a lone vessel says only wh
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -64,10 +65,16 @@ def _likelihoods(
     def blocks_of(values: NDArray[Any]) -> NDArray[Any]:
         return sliding_window_view(np.pad(values, pads), [_BLOCK] * 3)[::_CELL, ::_CELL, ::_CELL]
 
-    used = blocks_of(fixed.inside).mean(axis=(3, 4, 5)) > 0.25
+    pulled = field.pull(moving.values, moving.lattice, cells.widened(rim + reach).axes)
+    in_view = ~np.isnan(pulled[*(slice(rim + reach, rim + reach + n) for n in lattice.shape)])
+    used = blocks_of(fixed.inside & in_view).mean(axis=(3, 4, 5)) > 0.25
     blocks = np.nan_to_num(blocks_of(fixed.values)[used].reshape(-1, _BLOCK**3))
     blocks /= np.sqrt((blocks**2).mean(axis=1, keepdims=True) + _BLANK) * _BLOCK**3
-    pulled = np.nan_to_num(field.pull(moving.values, moving.lattice, cells.widened(rim + reach)))
+    # A lung that is cut off goes on. Were it to end, its outline would draw the other lung in.
+    for planes in (pulled, pulled[::-1]):
+        for before, plane in pairwise(planes):
+            np.copyto(plane, before, where=np.isnan(plane))
+    pulled = np.nan_to_num(pulled)
     variance = ndimage.uniform_filter(pulled**2, _BLOCK, origin=-(_BLOCK // 2))
     scores = np.empty((len(blocks), *[2 * reach + 1] * 3), np.float32)
     corners = np.ascontiguousarray(np.argwhere(used) * _CELL)

@@ -26,7 +26,7 @@ def fit_smoothly(field: Field, information: Floats, force: Floats, length_mm: fl
     typical = (weights**2).sum() / weights.sum()
     information, force, weights = information / typical, force / typical, weights / typical
     z, y, x = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in field.nodes.shape))
-    bending = np.float32(((z + y + x) * (length_mm / field.nodes.step[0]) ** 2) ** 2)
+    bending = (((z + y + x) * (length_mm / field.nodes.step[0]) ** 2) ** 2).astype(np.float32)
     residual = force - _filtered(field.places - _affine_part(field, weights), bending)
 
     # The preconditioner is the problem with the same information everywhere, which a cosine

@@ -19,4 +19,9 @@ TEST_FILES = (
     "density_mask.nrrd",
     *TABLE_FILES,
 )
-FOLLOW_UP_FILES = ("follow-up.pdf", "change.json", "change.csv", "earlier.json", "later.json")
+CHANGE_FILE, TRAPPING_FILE = "change.json", "air-trapping.json"
+FOLLOW_UP_FILES = (
+    "follow-up.pdf", "change.nrrd", "holes.nrrd", CHANGE_FILE, "change.csv", "earlier.json",
+    "later.json",
+)  # fmt: skip
+TRAPPING_FILES = ("air-trapping.pdf", "air-trapping.nrrd", TRAPPING_FILE, "air-trapping.csv")

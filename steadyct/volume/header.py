@@ -27,6 +27,8 @@ class Header:
     notices: tuple[Notice, ...] = ()
     """The warnings that arose in reading the files, each with its `InputFlag`."""
     series_number: int | None = None
+    energy_kev: float | None = None
+    """Of a spectral scanner's monoenergetic series."""
 
     @classmethod
     def of(cls, image: sitk.Image) -> Header:
@@ -34,7 +36,7 @@ class Header:
         manufacturer, model, kernel, *numbers = (
             text_of(image, key) for key in ACQUISITION_KEYS.values()
         )
-        kvp, exposure, ctdi_vol, thickness = map(_positive, numbers)
+        kvp, exposure, ctdi_vol, thickness, energy = map(_positive, numbers)
         series = text_of(image, SERIES_NUMBER_KEY) or ""
         return cls(
             manufacturer,
@@ -46,6 +48,7 @@ class Header:
             thickness,
             notices_of(image),
             int(series) if series.isdecimal() else None,
+            energy,
         )
 
 

@@ -23,6 +23,7 @@ ACQUISITION_KEYS = {
     "Exposure": "0018|1152",
     "CTDIvol": "0018|9345",
     "SliceThickness": "0018|0050",
+    "MonoenergeticEnergyEquivalent": "0018|937c",
 }
 """DICOM tags by keyword, as ITK spells them, in the order of `Header`'s fields."""
 

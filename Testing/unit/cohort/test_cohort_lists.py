@@ -142,9 +142,10 @@ def test_a_case_may_be_called_total_and_a_path_may_start_with_a_tilde(tmp_path):
     [
         ("2021-03-04", "2022-11-25"),
         ("20210304", "2022/11/25 09:30"),
-        ("04.03.2021", "25.11.22"),
+        ("04.03.2021", "25.11.2022"),
         ("3/4/2021", "11/25/2022 9:30 AM"),
-        ("04/03/21", "25/11/22"),
+        ("03/04/21", "11/25/22"),
+        ("04/03/21", "25/11/2022"),
         ("4-Mar-21", "November 25, 2022"),
         ("44259", "44890"),
     ],
@@ -157,7 +158,14 @@ def test_dates_read_the_same_however_they_were_saved(tmp_path, dates):
     ]
 
 
-@pytest.mark.parametrize(("date", "cause"), [("3/4/2021", "day or its month"), ("soon", "be read")])
+@pytest.mark.parametrize(
+    ("date", "cause"),
+    [
+        ("3/4/2021", "day or its month"),
+        ("soon", "be read"),
+        *((d, "two-digit year") for d in ("19/03/04", "23.02.02")),
+    ],
+)
 def test_a_doubtful_date_is_refused_only_where_it_is_needed(tmp_path, date, cause):
     with pytest.raises(InputError, match=f'"{date}" .*{cause}'):
         cases_in(tmp_path, f"id,scan,subject,date\na,x,007,{date}\n")

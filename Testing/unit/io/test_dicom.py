@@ -125,6 +125,17 @@ def test_the_acquisition_is_read_and_survives_in_a_written_file(tmp_path):
     }
 
 
+@pytest.mark.parametrize("in_words", [False, True])
+def test_a_spectral_series_gives_its_energy(tmp_path, in_words):
+    item = pydicom.Dataset()
+    item.MonoenergeticEnergyEquivalent = 70.0
+    tags = {"MultienergyCTCharacteristicsSequence": [item]}
+    files = write_series(
+        tmp_path, HU, **({"SeriesDescription": "MonoE 70keV"} if in_words else tags)
+    )
+    assert Header.of(read_dicom_files(files)).energy_kev == 70
+
+
 def test_an_impossible_exposure_gives_way_to_current_and_time(tmp_path):
     write_series(
         tmp_path, HU, Exposure=4684, XRayTubeCurrent=lambda i: 100 * (i + 1), ExposureTime=500

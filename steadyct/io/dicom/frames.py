@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -241,6 +242,7 @@ def tags_by_frame(header: pydicom.Dataset) -> Iterator[Tags]:
     shared = [
         m for group in header.get("SharedFunctionalGroupsSequence") or [] for m in macros(group)
     ]
+    shared += header.get("MultienergyCTCharacteristicsSequence") or []
     for own in header.get("PerFrameFunctionalGroupsSequence") or [None]:
         yield Tags(*(macros(own) if own else []), *shared, header)
 
@@ -255,4 +257,9 @@ def _fields(tags: Tags) -> dict[str, str]:
     # The pitch can set the two a few times apart. GE's stated figure is often a hundredfold off.
     exposure = stated if product <= 0 or product / 4 < stated < product * 4 else product
     fields["Exposure"] = f"{exposure:g}" if exposure > 0 else ""
+    # Scanners that are older than the standard's tag give the energy in words.
+    words = " ".join(map(tags.text, ("SeriesDescription", "ImageComments")))
+    named = re.search(r"(?i)(\d+(\.\d+)?)[ _-]?kev", words)
+    energy = tags.number("MonoenergeticEnergyEquivalent", float(named[1]) if named else 0)
+    fields["MonoenergeticEnergyEquivalent"] = f"{energy:g}" if energy > 0 else ""
     return fields

@@ -10,30 +10,34 @@ from contextlib import suppress
 from steadyct.errors import InputError
 
 _TIME = re.compile(r"[ T]\d{1,2}:\d\d.*")
-_SURE = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y")
+_SURE = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y")
 _WITH_MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%d.%m.%y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
+_YEAR_FIRST = ("%y/%m/%d", "%y-%m-%d", "%y.%m.%d")
 _SPREADSHEET_DAY_0 = datetime.date(1899, 12, 30)
 
 
 def read_dates(texts: Collection[str]) -> dict[str, datetime.date]:
-    """Return the date of each text. One of them has to show whether 3/4 is in March or April.
+    """Return the date of each text. Together they must show which number is the day or the year.
 
     >>> read_dates(["3/4/2021", "25/11/2022"])["3/4/2021"]
     datetime.date(2021, 4, 3)
     """
-    readings = [{t: _date(t, order) for t in texts} for order in (_DAY_FIRST, _MONTH_FIRST)]
+    orders = _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST
+    readings = [{text: _date(text, order) for text in texts} for order in orders]
     whole = [reading for reading in readings if all(reading.values())]
     if not whole:
         best = max(readings, key=lambda reading: sum(map(bool, reading.values())))
         text = next(text for text, date in best.items() if not date)
         raise InputError(f'The date "{text}" cannot be read. Write dates as 2021-03-25.')
     for text in texts:
-        if whole[0][text] != whole[-1][text]:
-            raise InputError(
-                f'The date "{text}" may have its day or its month first. Write dates as 2021-03-25.'
+        if len(dates := {reading[text] for reading in whole}) > 1:
+            has_one_year = len({date.year for date in dates if date}) == 1
+            doubt = (
+                "its day or its month first" if has_one_year else "its two-digit year first or last"
             )
+            raise InputError(f'The date "{text}" may have {doubt}. Write dates as 2021-03-25.')
     return {text: date for text, date in whole[0].items() if date}
 
 

@@ -32,9 +32,15 @@ class Run:
     """Known by its table of scores. Its findings are restored when they are first needed."""
 
     def __init__(
-        self, scores: Node, findings: Findings | None = None, earlier: Run | None = None
+        self,
+        scores: Node,
+        findings: Findings | None = None,
+        earlier: Run | None = None,
+        comparison: Any = None,
     ) -> None:
         self.scores, self._findings, self._earlier = scores, findings, earlier
+        self.comparison = comparison
+        """Its `FollowUp` or `AirTrapping`, while that is in memory."""
 
     @property
     def nodes(self) -> dict[str, Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -91,6 +92,13 @@ def _facts(results: Results) -> dict[str, str]:
         _("Quoting"): WHAT_TO_QUOTE,
     }
     return {topic: text for topic, text in facts.items() if text}
+
+
+def places_in(scores: Node, regions: Iterable[Region]) -> list[Sequence[float] | None]:
+    """Return where these regions' rows lead in a table of scores."""
+    labels = [scores.GetCellText(row, 0) for row in range(scores.GetNumberOfRows())]
+    places = dict(zip(labels, PanelText.of(scores).places, strict=True))
+    return [places.get(region.label) for region in regions]
 
 
 def region_label(region: Region) -> str:

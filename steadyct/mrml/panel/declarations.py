@@ -25,6 +25,8 @@ class Layer:
     """The role of a table. The layer is chosen when that comes on show, and offered only then."""
     show: Callable[[Mapping[str, Node]], object] | None = None
     """Given the run's outputs, arranges the slice views in its own way, as side by side."""
+    go_to: Callable[[Mapping[str, Node], int], object] | None = None
+    """Then this moves those views to a row of the table."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from scipy import ndimage, optimize
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 from Testing.chests import a_small_chest, array, image_of
-from Testing.landmarks import Pair
+from Testing.pairs.landmarks import Pair
 
 NODE_MM = 4.0
 RIPPLES, RIPPLE_MM, RIPPLE_LENGTHS_MM = 12, 2.0, (70, 200)
@@ -81,7 +81,9 @@ class Expiration:
 @functools.cache
 def an_expiration():
     chest = a_small_chest()
-    return breathe_out(Scan.from_image(chest.image), np.isin(array(chest.anatomy), (1, 2)))
+    return breathe_out(
+        Scan.from_image(chest.image), np.isin(array(chest.anatomy), (1, 2)), trapped=6
+    )
 
 
 def breathe_out(scan, lungs, lost=0.35, *, trapped=3, seed=0):

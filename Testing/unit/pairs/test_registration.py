@@ -10,8 +10,8 @@ from steadyct.registration.field import Field
 from steadyct.registration.lattice import Lattice, resample
 from steadyct.volume.scan import Scan
 from Testing.chests import array, like
-from Testing.expiration import an_expiration
-from Testing.landmarks import Pair, volume_ratios
+from Testing.pairs.expiration import an_expiration
+from Testing.pairs.landmarks import Pair, volume_ratios
 
 steps = st.tuples(*[st.floats(0.5, 5)] * 3).map(np.array)
 
@@ -54,6 +54,13 @@ def test_scans_cut_off_at_opposite_ends_are_not_stretched(a_chest):
     assert pair.errors(steadyct.register(fixed, moving)).mean() < 0.5
 
 
+def test_scans_that_are_both_stored_upside_down_are_registered(a_chest):
+    fixed, moving = (like(a_chest.image, array(a_chest.image)[::-1]) for _ in range(2))
+    moving.SetOrigin((10, 0, 0))
+    moved = steadyct.register(fixed, moving).TransformPoint((90, 110, 80))
+    assert moved == pytest.approx((100, 110, 80), abs=0.5)
+
+
 def test_an_error_names_the_scan(a_chest):
     solid = like(a_chest.image, array(a_chest.image).clip(-350))
     with pytest.raises(steadyct.InputError, match="The moving scan: No lungs"):
@@ -91,7 +98,7 @@ def test_values_are_pulled_as_scipy_interpolates_them(step, seed):
     indices = source.index_of(field.at(target.points()))
     expected = ndimage.map_coordinates(values, indices, order=1, mode="nearest")
     expected[(np.abs(indices - 4) > 4.5).any(axis=0)] = np.nan
-    np.testing.assert_allclose(field.pull(values, source, target), expected, atol=1e-4)
+    np.testing.assert_allclose(field.pull(values, source, target.axes), expected, atol=1e-4)
 
 
 @given(st.integers(0, 99))

@@ -1,0 +1,189 @@
+import json
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from pypdf import PdfReader
+
+import steadyct
+from steadyct.analysis.follow_up import compare_visits
+from steadyct.io.visit import Visit
+from steadyct.report.pairs.change_wording import change_headline
+from Testing import changes
+from Testing.chests import a_small_chest, array, like
+from Testing.pairs.planted import distances_from, with_level_lobes, without_lobe
+
+TWO_YEARS = Visit(date(2020, 3, 1)), Visit(date(2022, 3, 1))
+
+
+@pytest.fixture(scope="module")
+def healthy():
+    return a_small_chest(emphysema=False)
+
+
+@pytest.fixture(scope="module")
+def baseline(healthy):
+    return steadyct.analyze(healthy.image)
+
+
+def since(earlier, image, *arguments, **options):
+    return compare_visits(earlier, steadyct.analyze(image), *arguments, **options)
+
+
+def verdicts(follow_up):
+    return {region["verdict"] for region in follow_up.regions.values()}
+
+
+def test_a_shallower_breath_on_another_scanner_is_no_change(healthy, baseline):
+    lungs = np.isin(array(healthy.anatomy), (1, 2))
+    later = changes.with_noise(changes.rescaled(changes.deflated(healthy.image, lungs), 20), 30)
+    result = since(baseline, changes.moved(later))
+    change, whole = result.record, result.record.lungs
+    assert change.volume_ratio == pytest.approx(0.9, abs=0.02)
+    # A tenth of the lungs' 140 HU above air is what the shallower breath alone explains.
+    assert whole.perc15_hu - whole.adjusted_perc15_hu == pytest.approx(14, abs=2)
+    assert verdicts(result) == {"no measurable change"}
+    assert "edge_width_mm" in change.acquisition_differences
+    assert change.limit_hu == pytest.approx(14, abs=0.5)
+    assert np.percentile(np.abs(array(result.image)[lungs]), 99) < change.limit_hu
+
+
+@pytest.mark.parametrize(
+    ("visits", "verdict", "flags"),
+    [(TWO_YEARS, "density lost", []), (TWO_YEARS[::-1], "density gained", ["dates_reversed"])],
+)
+def test_a_change_in_one_lung_is_found_there_alone_in_order_of_dates(
+    healthy, baseline, visits, verdict, flags
+):
+    hu = array(healthy.image) - np.int16(20) * (array(healthy.anatomy) == 2)
+    result, step = since(baseline, like(healthy.image, hu), visits), 20 if flags else -20
+    left = result.regions["left_lung"]
+    assert (left["verdict"], result.change["flags"]) == (verdict, flags)
+    assert left["adjusted_perc15_hu"] == pytest.approx(step, abs=3)
+    assert left["per_year"]["adjusted_perc15_hu"] == pytest.approx(step / 2, abs=1.5)
+    assert result.regions["right_lung"]["verdict"] == "no measurable change"
+
+
+def test_a_local_loss_and_a_new_hole_are_shown_there_and_nowhere_else(healthy, baseline):
+    lungs = np.isin(array(healthy.anatomy), (1, 2))
+    ball, hole = (distances_from(healthy.image, point) for point in ((80, 110, 75), (235, 90, 90)))
+    hu = np.where(hole < 7, -990, array(healthy.image) - 20 * (ball < 20) * lungs)
+    later = changes.with_noise(changes.moved(like(healthy.image, hu.astype(np.int16))), 15)
+    result = since(baseline, later)
+    change, holes = array(result.image), array(result.holes)
+    assert change[lungs & (ball < 12)].mean() == pytest.approx(-20, abs=4)
+    assert np.abs(change[(ball > 28) & (hole > 22)]).max() < 11
+    assert not change[~lungs].any()
+    assert (holes[hole < 4] == 1).mean() > 0.8
+    assert not holes[hole > 10].any()
+    assert result.regions["left_lung"]["new_holes_ml"] == pytest.approx(1.4, abs=0.6)
+
+
+def test_a_hole_that_grows_is_told_from_a_new_one(healthy):
+    away = distances_from(healthy.image, (235, 90, 90))
+    scans = (np.where(away < mm, np.int16(-990), array(healthy.image)) for mm in (6, 11))
+    lungs = steadyct.follow_up(*(like(healthy.image, hu) for hu in scans)).record.lungs
+    assert (lungs.new_holes_ml, lungs.grown_holes_ml) == (0, pytest.approx(4.7, abs=1.5))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_only_the_lung_that_both_scans_hold_is_compared(a_chest, an_analysis, order):
+    """The apices have emphysema, so their absence would pass for a change."""
+    result = compare_visits(*(an_analysis, steadyct.analyze(a_chest.image[:, :, :22]))[::order])
+    assert verdicts(result) == {"no measurable change"}
+    assert abs(result.record.lungs.laa950_percent) < 0.5
+    assert "partial_overlap" in result.change["flags"]
+
+
+@pytest.mark.parametrize(("order", "visit"), [(1, "later"), (-1, "earlier")])
+def test_a_missing_lobe_is_named_and_left_out(a_chest, an_analysis, order, visit):
+    whole = with_level_lobes(an_analysis)
+    operated = steadyct.analyze(without_lobe(a_chest.image, whole.anatomy, 1))
+    change = compare_visits(*(whole, operated)[::order]).record
+    assert change.left_out == ["right_upper_lobe"]
+    assert f"missing or collapsed in the {visit} scan" in change.regions["right_upper_lobe"].reason
+    assert {change.regions[name].verdict for name in ("whole_lung", "right_lung")} == {
+        "no measurable change"
+    }
+    assert "right upper lobe" in change_headline(change)
+
+
+def test_another_chest_gets_no_verdict_and_no_map(healthy, baseline, tmp_path):
+    # Each lung takes the other's vessels, and keeps its own outline.
+    hu, lungs = array(healthy.image), np.isin(array(healthy.anatomy), (1, 2))
+    other = np.where(lungs, np.where(lungs[..., ::-1], hu[..., ::-1], np.int16(-860)), hu)
+    result = since(baseline, like(healthy.image, other), same_patient=True)
+    assert (verdicts(result), result.image) == ({"not comparable"}, None)
+    assert result.record.lungs.adjusted_perc15_hu is None
+    steadyct.save_follow_up(result, tmp_path)
+    assert "chests do not match" in PdfReader(tmp_path / "follow-up.pdf").pages[0].extract_text()
+
+
+@pytest.mark.parametrize(
+    ("same_patient", "verdict"), [(False, "not comparable"), (True, "no measurable change")]
+)
+def test_two_names_need_the_users_word(an_analysis, same_patient, verdict):
+    visits = Visit.of("20200301", "A1", "", ""), Visit.of("20200308", "B2", "", "")
+    result = compare_visits(an_analysis, an_analysis, visits, same_patient=same_patient)
+    assert verdicts(result) == {verdict}
+    assert result.change["flags"] == ["different_patients", "short_interval"]
+
+
+@pytest.mark.parametrize("cause", ["contrast", "lung volume"])
+def test_unlike_scans_are_not_comparable(a_chest, an_analysis, cause):
+    image, anatomy = a_chest.image, array(a_chest.anatomy)
+    later = like(image, array(image) + np.int16(200) * (anatomy == 4))
+    if cause == "lung volume":
+        later = changes.deflated(image, np.isin(anatomy, (1, 2)), 0.7)
+    result = since(an_analysis, later, TWO_YEARS)
+    assert verdicts(result) == {"not comparable"}
+    assert cause in result.record.lungs.reason
+    assert set(result.regions["whole_lung"]["per_year"].values()) == {None}
+
+
+@pytest.mark.parametrize("energies", [(70, 50), (None, 70)])
+def test_a_spectral_series_energy_is_part_of_the_protocol(an_analysis, energies):
+    record = an_analysis.record
+    records = (replace(record.acquisition, energy_kev=energy) for energy in energies)
+    visits = (replace(an_analysis, record=replace(record, acquisition=each)) for each in records)
+    assert compare_visits(*visits).record.acquisition_differences == {"energy_kev": list(energies)}
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({"format_version": 2, "product_version": "0.2.0"}, r"0\.2\.0 are on another scale"),
+        ({"options": {"keep_resolution": True}}, "kept its resolution"),
+    ],
+)
+def test_scores_on_another_scale_are_never_compared(an_analysis, changed, cause):
+    other = replace(an_analysis, record=replace(an_analysis.record, **changed))
+    with pytest.raises(steadyct.InputError, match=cause):
+        compare_visits(other, an_analysis)
+
+
+def test_an_error_names_the_visit(a_chest):
+    with pytest.raises(steadyct.InputError, match="The earlier scan: No lungs"):
+        steadyct.follow_up(sitk.Maximum(a_chest.image, -350.0), a_chest.image)
+
+
+def test_single_slices_can_be_compared(a_chest):
+    scans = (chest.image[:, :, 20:21] for chest in (a_chest, a_small_chest(noise=50)))
+    assert steadyct.follow_up(*scans).record.lungs.verdict == "no measurable change"
+
+
+def test_the_folder_holds_the_change_and_a_page_without_dates(a_chest, an_analysis, tmp_path):
+    result = compare_visits(an_analysis, an_analysis, TWO_YEARS)
+    steadyct.save_follow_up(result, tmp_path)
+    assert json.loads((tmp_path / "change.json").read_text()) == result.change
+    assert result.change["years"] == pytest.approx(2, abs=0.01)
+    (page,) = PdfReader(tmp_path / "follow-up.pdf").pages
+    text = " ".join(page.extract_text().split())
+    assert ("No measurable change" in text, "secondary source" in text) == (True, True)
+    assert "2022" not in text
+    assert max(abs(region["adjusted_perc15_hu"]) for region in result.regions.values()) < 0.1
+    written = sitk.ReadImage(tmp_path / "change.nrrd")
+    assert written.GetSize() == a_chest.image.GetSize()
+    assert not array(written).any()

@@ -1,0 +1,1 @@
+"""Two scans of one chest in the scene: a follow-up, or air trapping."""

@@ -1,0 +1,84 @@
+"""Both visits and their change as volumes, all on the earlier scan's grid."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from steadyct.analysis.change import Verdict
+from steadyct.analysis.follow_up import FollowUp
+from steadyct.anatomy.regions import main_regions
+from steadyct.mrml.background import run_in_background
+from steadyct.mrml.pairs.views import CHANGE_MAP, EARLIER, LATER, PLACES
+from steadyct.mrml.scene.images import Voxels
+from steadyct.mrml.scene.nodes import COMPARED
+from steadyct.mrml.scene.outputs import Outputs
+from steadyct.mrml.views.layers import LUNG_WINDOW
+from steadyct.progress import Progress
+from steadyct.report.pairs.change_overlay import change_labels, change_segments, lost_cubes
+from steadyct.volume.maps import VoxelMap
+
+Node = Any
+
+# Three times the least measurable change, either way.
+_CHANGE_WINDOW_HU = (-33, 33)
+
+
+def add_change_maps(outputs: Outputs, follow_up: FollowUp, other: Node, progress: Progress) -> None:
+    """Add the volumes, if there is a verdict. They leave the scene with the `other` run's scan."""
+    if follow_up.record.lungs.verdict is Verdict.NOT_COMPARABLE:
+        return
+    scan, tissue = follow_up.earlier.anatomy.scan, follow_up.comparison.tissue
+    earlier = VoxelMap.of_ct(scan, tissue.standard_hu[0], "harmonized")
+    later = replace(earlier, values_in=partial(tissue.registration.moved, tissue.standard_hu[1]))
+
+    def draw(_part: Progress) -> list[Voxels]:
+        maps = earlier, later, follow_up.maps["change"], _labels(follow_up)
+        drawn = [Voxels.blank(scan.source, each.kind) for each in maps]
+        for each, voxels in zip(maps, drawn, strict=True):
+            each.paint(voxels.array)
+        return drawn
+
+    before, after, hu, labels = run_in_background(draw, progress)
+    for node in (
+        outputs.volume(EARLIER, before, LUNG_WINDOW),
+        outputs.volume(LATER, after, LUNG_WINDOW),
+        outputs.volume("change in HU", hu, _CHANGE_WINDOW_HU),
+        outputs.labelmap(CHANGE_MAP, labels, change_segments(follow_up), _("Change")),
+    ):
+        node.SetNodeReferenceID(COMPARED, other.GetID())
+    outputs.nodes[CHANGE_MAP].SetAttribute(PLACES, json.dumps(_places(follow_up)))
+
+
+def redraw_change_map(nodes: Mapping[str, Node], follow_up: FollowUp) -> None:
+    """Bring the holes up to date with another significance."""
+    if (node := nodes.get(CHANGE_MAP)) and node.GetImageData():
+        _labels(follow_up).paint(slicer.util.arrayFromVolume(node))
+        node.StorableModified()
+        slicer.util.arrayFromVolumeModified(node)
+
+
+def _labels(follow_up: FollowUp) -> VoxelMap:
+    return replace(follow_up.maps["holes"], values_in=partial(change_labels, follow_up))
+
+
+def _places(follow_up: FollowUp) -> list[list[float] | None]:
+    """Return the voxel to which each row of the table leads: where that region lost most."""
+    scan, regions = follow_up.earlier.anatomy.scan, follow_up.comparison.tissue.regions
+    lost = lost_cubes(follow_up)
+
+    def place(region: Any) -> list[float] | None:
+        if region not in regions.samples:
+            return None
+        voxel = [regions.richest_plane(axis, lost, region) for axis in range(3)]
+        point = scan.placement @ [*np.multiply(voxel, scan.spacing_mm), 1]
+        return list(scan.source.TransformPhysicalPointToContinuousIndex(point.tolist()))
+
+    return list(map(place, main_regions(follow_up.record.regions)))

@@ -1,0 +1,99 @@
+"""The change since an earlier scan, as a table and as the panel words it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from steadyct.analysis.change import RegionChange, Verdict
+from steadyct.analysis.follow_up import FollowUp
+from steadyct.anatomy.regions import main_regions
+from steadyct.mrml.analysis.scores import places_in, region_label
+from steadyct.mrml.pairs.tables import fill_regions
+from steadyct.mrml.scene.nodes import RECORD
+from steadyct.mrml.scene.panel_text import PanelText, limits_of
+from steadyct.report.pairs.change_wording import (
+    CHANGE_COLUMNS,
+    SHORT_VERDICTS,
+    change_headline,
+    protocol_sentence,
+)
+from steadyct.report.wording import scan_line
+
+Node = Any
+
+_HEADINGS = {
+    "adjusted_perc15_hu": "Perc15\nHU",
+    "laa950_percent": "LAA-950\npoints",
+    "affected_percent": "Extent\npoints",
+    "verdict": "Density",
+}
+
+
+def fill_changes(table: Node, follow_up: FollowUp, scores: Node) -> None:
+    """Write the main regions' changes into a table; `scores` is that of the table's own run."""
+    change = follow_up.record
+    regions = {
+        region: replace(own, verdict=SHORT_VERDICTS[own.verdict])  # type: ignore[arg-type]
+        for region in main_regions(change.regions)
+        for own in [change.regions[region]]
+    }
+    shown = fill_regions(
+        table, regions, RegionChange, {**CHANGE_COLUMNS, "Density": ("verdict", "")}
+    )
+    table.SetColumnDescription("Density", _("Same: no measurable change. Unknown: not comparable."))
+    table.SetAttribute(RECORD, json.dumps(follow_up.change))
+    PanelText(
+        figures=_figures(change.lungs),
+        finding=change_headline(change),
+        limits=[*limits_of(follow_up.warnings), *_limits_of_each(follow_up)],
+        columns=[
+            ("Region", "", ""),
+            *((shown[k][0], h, shown[k][1]) for k, h in _HEADINGS.items()),
+        ],
+        labels=list(map(region_label, regions)),
+        places=places_in(scores, regions),
+        facts=_facts(follow_up),
+    ).attach(table)
+
+
+def _figures(lungs: RegionChange) -> list[tuple[str, str, str]]:
+    # Numbers that cannot be compared are not shown as if they could.
+    if lungs.verdict is Verdict.NOT_COMPARABLE:
+        return []
+    return [
+        (_("Emphysema"), f"{lungs.affected_percent:+z.1f}", _("points")),
+        (_("LAA-950"), f"{lungs.laa950_percent:+z.1f}", _("points")),
+        (_("Perc15"), f"{lungs.adjusted_perc15_hu:+z.0f} HU", _("at the same\nlung volume")),
+    ]
+
+
+def _limits_of_each(follow_up: FollowUp) -> list[tuple[str, str]]:
+    earlier, later = (limits_of(each.warnings) for each in (follow_up.earlier, follow_up.later))
+    first, second = dict(earlier), dict(later)
+    limits = []
+    for brief in {**second, **first}:
+        said = {_("Earlier"): first.get(brief), _("Later"): second.get(brief)}
+        said = {visit: text for visit, text in said.items() if text}
+        which = _("Both") if len(said) == 2 else min(said)
+        full = " ".join(f"{visit}: {text}" for visit, text in said.items())
+        limits.append((f"{which}: {brief[0].lower()}{brief[1:]}", full))
+    return limits
+
+
+def _facts(follow_up: FollowUp) -> dict[str, str]:
+    change, lungs, facts = follow_up.record, follow_up.record.lungs, {}
+    if change.volume_ratio:
+        facts[_("Volume")] = f"{lungs.volume_ml:+z.0f} mL ({change.volume_ratio - 1:+z.0%})"
+    if change.years is not None:
+        facts[_("Interval")] = _("{:.1f} years").format(change.years)
+    if (rate := lungs.per_year.adjusted_perc15_hu) is not None:
+        facts[_("Rate")] = _("Perc15 {:+.1f} HU a year").format(rate)
+    return facts | {
+        _("Earlier"): scan_line(follow_up.earlier.record),
+        _("Later"): scan_line(follow_up.later.record),
+        _("Protocol"): protocol_sentence(change),
+    }

@@ -1,0 +1,41 @@
+"""The change map as the few colours that the report and Slicer lay over the lungs."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyct.analysis.follow_up import FollowUp
+from steadyct.analysis.local_change import HOLE_SEGMENTS, Hole
+from steadyct.volume.metadata import Segment
+from steadyct.volume.morphology import Mask
+from steadyct.volume.scan import Place
+
+_LOST, _GAINED = len(Hole) + 1, len(Hole) + 2
+
+
+def change_segments(follow_up: FollowUp) -> tuple[Segment, ...]:
+    """Return the names and colours of `change_labels`."""
+    limit = follow_up.record.limit_hu
+    return (
+        Segment(f"Lost {limit:.0f}+ HU", _LOST, (0.9, 0.25, 0.1)),
+        Segment(f"Gained {limit:.0f}+ HU", _GAINED, (0.2, 0.55, 0.95)),
+        *HOLE_SEGMENTS,
+    )
+
+
+def change_labels(follow_up: FollowUp, place: Place) -> NDArray[np.uint8]:
+    """Mark holes, and any other change that reaches the limit, in a part of the earlier scan."""
+    hu, holes = (follow_up.maps[name].values_in(place) for name in ("change", "holes"))
+    limit = follow_up.record.limit_hu
+    labels = (hu <= -limit) * np.uint8(_LOST) + (hu >= limit) * np.uint8(_GAINED)
+    return np.where(holes, holes, labels)
+
+
+def lost_cubes(follow_up: FollowUp) -> list[Mask]:
+    """Return where each lung has lost density or gained holes."""
+    comparison = follow_up.comparison
+    return [
+        (local.hu <= -follow_up.record.limit_hu) | (holes > 0)
+        for local, holes in zip(comparison.local, comparison.holes, strict=True)
+    ]
