@@ -36,17 +36,26 @@ def field(shape, grain, random):
     return noise / noise.std()
 
 
+def denoised(hu, random):
+    """Return a slice with faint detail smoothed and edges kept, as vendors' filters do."""
+    detail = hu - blurred(hu, random.uniform(0.8, 1.4))
+    power, limit = blurred(detail * detail, 1.2), random.uniform(20, 70) ** 2
+    return hu - detail * random.uniform(0.6, 1) * limit / (limit + power)
+
+
 def rescanned(hu, random, noisy):
     """Return a slice at another dose and offset, blurred as its noise calls for, and its blur."""
     hu = hu + np.float32(random.normal(0, 3))
     if not noisy:
         return hu, FINEST_BLUR_MM
-    grain = random.uniform(0.55, 0.95) * np.exp(random.normal(0, 0.15, 2))
+    if random.random() < 0.2:
+        return denoised(hu, random), FINEST_BLUR_MM
+    grain = random.uniform(0.5, 1.05) * np.exp(random.normal(0, 0.15, 2))
     noise = field(hu.shape, grain, random)
     if random.random() < 0.6:  # a scanner's noise lacks low frequencies
         noise = noise - blurred(noise, random.uniform(1, 2.5))
-    noise *= 65 * random.random() ** 1.7 / noise.std()
-    allowed = ALLOWED_NOISE_HU * random.uniform(0.7, 1.3)
+    noise *= 75 * random.random() ** 1.7 / noise.std()
+    allowed = ALLOWED_NOISE_HU * random.uniform(0.7, 1.6)
     for blur in np.linspace(FINEST_BLUR_MM, COARSEST_BLUR_MM, 14):
         added = np.sqrt(blur**2 - FINEST_BLUR_MM**2)
         if blurred(noise[:96, :96], added).std() < allowed:
@@ -242,7 +251,9 @@ def from_lung(fine, levels, seed, slices=30):
         box = bounding_box(fine.lung[levels[index]], MARGIN)
         lung = np.ascontiguousarray(fine.lung[levels[index]][box])
         hu = (
-            np.float32(fine.hu[levels[index]][box]) if count % 2 else fine.plane(levels[index], box)
+            np.float32(fine.hu[levels[index]][box])
+            if count % 4 == 0
+            else fine.plane(levels[index], box)
         )
         truth, thickness = np.zeros(hu.shape, int), fine.sharpness.thickness_mm
         corner = np.add(fine.first[1:], [part.start for part in box])
@@ -251,6 +262,7 @@ def from_lung(fine, levels, seed, slices=30):
             continue
         add(hu, lung, truth, noisy=False, real=True)
         if count % 3:
+            add(hu, lung, truth, noisy=True, real=True)
             continue
         if count % 6 == 0:
             add(evenly_lucent(hu, lung, random), lung, truth, noisy=random.random() < 0.3)

@@ -84,7 +84,7 @@ class Material:
 
 
 def fit_network(features, kinds, unchanged):
-    """`unchanged` says which candidates are from real lungs as they were scanned."""
+    """`unchanged` says which candidates are from healthy lungs, with nothing added but noise."""
     mean, deviation = features.mean(axis=0), features.std(axis=0)
     scaled, random = (features - mean) / deviation, np.random.default_rng(0)
     model = MLPClassifier(

@@ -64,8 +64,9 @@ class Candidates:
         """Search a slice whose blur is `blur_mm`. No lung lies within `MARGIN` of its edge."""
         small = _blurred(np.minimum(hu, np.float32(_VESSEL_HU)), MATCHED_BLUR_MM)
         large = _blurred(small, _LARGE_MM)
-        basins = np.empty(hu.size, np.int32)
-        places = _find_basins(small.ravel(), lung.ravel(), hu.shape[1], basins)
+        descents, basins = np.zeros((2, hu.size), np.int32)
+        _find_descents(np.where(lung, small, np.float32(np.inf)).ravel(), hu.shape[1], descents)
+        places = _find_basins(small.ravel(), lung.ravel(), descents, basins)
         rows, columns = np.divmod(places, hu.shape[1])
 
         sums = np.zeros((_SUMS, *(-(-length // _CELL) for length in hu.shape)), np.float32)
@@ -111,35 +112,42 @@ def _within(value: Any, lowest: float, highest: float) -> np.float32:
 
 
 @kernel
-def _find_basins(hu: Floats, lung: Mask, width: int, basins: NDArray[np.int32]) -> NDArray[np.intp]:
+def _find_descents(hu: Floats, width: int, descents: NDArray[np.int32]) -> None:
+    """Give each pixel the step to its lowest neighbour. Of equal pixels, the first is the lower."""
+    start, count = width + 1, max(len(hu) - 2 * width - 2, 0)
+    own, steps = hu[start : start + count], descents[start : start + count]
+    darkest = own.copy()
+    for step in (1, width - 1, width, width + 1):
+        after, before = hu[start + step :], hu[start - step :]
+        for i in range(count):
+            lowest, best = darkest[i], steps[i]
+            if after[i] < lowest:
+                lowest, best = after[i], np.int32(step)
+            if before[i] <= lowest:
+                lowest, best = before[i], np.int32(-step)
+            darkest[i], steps[i] = lowest, best
+
+
+@kernel
+def _find_basins(
+    hu: Floats, lung: Mask, descents: NDArray[np.int32], basins: NDArray[np.int32]
+) -> NDArray[np.intp]:
     """Fill `basins`, and return the flat index of each candidate."""
-    lower, count = np.empty(len(hu), np.int32), 0
-    places = np.empty(len(hu) // 4, np.intp)
-    unknown = -2
+    places, count, unknown = np.empty(len(hu), np.intp), 0, -2
     for i in range(len(hu)):
-        basins[i] = -1
-        if not lung[i]:
+        basins[i] = unknown if lung[i] else -1
+    for i in range(len(hu)):
+        if basins[i] != unknown:
             continue
-        best, darkest = i, hu[i]
-        for step in (-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1):
-            other = np.uint64(i + step)
-            # Of equal pixels the first is the lower, so a flat hole has few minima.
-            value = hu[other] - np.float32(1e-3 if step < 0 else -1e-3)
-            is_lower = lung[other] & (value < darkest)
-            best, darkest = (i + step if is_lower else best), (value if is_lower else darkest)
-        if best != i:
-            lower[i], basins[i] = best, unknown
-        elif darkest < _DENSEST_HOLE_HU and count < len(places):
-            places[count], basins[i] = i, count
-            count += 1
-    for i in range(len(hu)):
-        end = i
-        while basins[end] == unknown:
-            end = lower[end]
-        step = i
-        while basins[step] == unknown:
-            basins[step], step = basins[end], lower[step]
-    return places[:count]
+        end = np.uint32(i)
+        while descents[end] and basins[end] == unknown:
+            end = np.uint32(end + descents[end])
+        if basins[end] == unknown:
+            basins[end] = count if hu[end] < _DENSEST_HOLE_HU else -1
+            places[count] = end
+            count += hu[end] < _DENSEST_HOLE_HU
+        basins[i] = basins[end]
+    return places[:count].copy()
 
 
 @kernel

@@ -48,8 +48,10 @@ def map_emphysema(
     lesions = Lesions.of(anatomy, steps, subtypes, marked)
     name_patterns(anatomy, box, standard.signal_hu, steps, marked, subtypes)
     lesions.paint(lesions.paraseptal, list(SUBTYPES).index("PS"), subtypes)
-    counted = (lesions.mean_steps >= sure) & (lesions.share_with(LUCENT, subtypes) < 0.5)
-    grade, holes = graded(anatomy, lesions, counted, sharpness.smallest_hole_mm)
+    counted = lesions.share_with(LUCENT, subtypes) < 0.5
+    grade, holes = graded(
+        anatomy, lesions, counted, lesions.mean_steps >= sure, sharpness.smallest_hole_mm
+    )
 
     means = None
     if null_model == "published":

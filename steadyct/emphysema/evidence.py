@@ -14,7 +14,7 @@ from scipy import special
 
 from steadyct.compiled import kernel
 from steadyct.emphysema.candidates import MARGIN, Candidates
-from steadyct.emphysema.fine import FineScan
+from steadyct.emphysema.fine import FINEST_BLUR_MM, FineScan
 from steadyct.emphysema.network import HoleNetwork
 from steadyct.emphysema.streaks import streak_hu
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
@@ -30,13 +30,15 @@ EVIDENCE = np.arange(_LEAST, _MOST, 1 / _STEPS_PER_ODDS, dtype=np.float32)
 _EDGE_HU_PER_ODDS = 2.0
 # The median of the normal patches. Darker surroundings are diseased themselves.
 _INFLATED_LUNG_HU = -905
-# A septum of 0.3 mm reads about the first after blur. Above the second, a pixel is a quarter wall.
-_WALL_HU, _FOOT_HU = np.float32(-800), np.float32(-760)
+# Above this, a pixel is a quarter tissue, as over a wall of 0.4 mm.
+_WALL_HU = np.float32(-760)
 # Lung that is too dense to hold a candidate has less evidence than nearly any that does.
 _NO_CANDIDATE = -16.0
 # One hole counts in each part of a lobule, over the two or three lobules around it. The weight
 # best parts the scans with mild emphysema from those without.
 _GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
+# These two keep the extent of the diseased scans as it is when noise is added to them.
+_WEIGHT_FOR_BLUR, _BLURRED_VESSELS_HU_PER_MM = 1.3, 6
 # No group lifts a candidate from below these odds to a mark.
 _UNLIKELY = -5
 # A faint streak hides no hole. Beyond that, each 3 HU of it count as much as 3 HU of depth do.
@@ -53,6 +55,8 @@ class Evidence:
     cyst_like: Mask
     corner_mm: tuple[int, int]
     """How far the first pixel lies from the scan's."""
+    added_blur_mm: float = 0
+    """What noise called for."""
 
     @classmethod
     def in_scan(cls, fine: FineScan, level: int, network: HoleNetwork) -> Evidence:
@@ -66,7 +70,8 @@ class Evidence:
         places = np.column_stack([found.rows[likely], found.columns[likely]]) + corner
         darkening = streak_hu(fine.coarse, fine.first[0] + level, places)
         odds[likely] -= np.maximum(darkening - _FAINT_STREAK_HU, 0) / _STREAK_HU_PER_ODDS
-        return cls(hu, found, with_company(found, odds), cyst_like, corner)
+        added_mm = fine.sharpness.blur_mm - FINEST_BLUR_MM
+        return cls(hu, found, with_company(found, odds, added_mm), cyst_like, corner, added_mm)
 
     def drawn(
         self, rows_mm: Floats, columns_mm: Floats, wanted: Mask, values: NDArray[np.int16]
@@ -77,6 +82,7 @@ class Evidence:
         """
         found = self.found
         edge_hu = (found.floor_hu + np.maximum(found.lung_hu, _INFLATED_LUNG_HU)) / 2
+        edge_hu += _BLURRED_VESSELS_HU_PER_MM * self.added_blur_mm
         # The row that is added serves the pixels without a candidate, whose basin is -1.
         judged = np.column_stack([self.log_odds, edge_hu, self.cyst_like])
         judged = np.vstack([judged, (_NO_CANDIDATE, _INFLATED_LUNG_HU, 0)]).astype(np.float32)
@@ -94,8 +100,11 @@ class Evidence:
         return drawn, cysts
 
 
-def with_company(found: Candidates, odds: Floats) -> Floats:
-    """Add what the holes near each candidate say for it: emphysema comes in groups."""
+def with_company(found: Candidates, odds: Floats, added_blur_mm: float = 0) -> Floats:
+    """Add what the holes near each candidate say for it: emphysema comes in groups.
+
+    Where noise hides some of a group, those that are seen stand for more.
+    """
     height, width = (length // _GROUP_CELL_MM + 1 for length in found.basins.shape)
     cells = found.rows // _GROUP_CELL_MM, found.columns // _GROUP_CELL_MM
     chance = special.expit(odds)
@@ -103,7 +112,8 @@ def with_company(found: Candidates, odds: Floats) -> Floats:
     taps = gaussian_taps(_GROUP_MM / _GROUP_CELL_MM)
     near = filter_plane(holes.reshape(height, width), taps, taps)[cells] / taps.max() ** 2
     others = np.maximum(near - chance, 0)
-    return np.asarray(odds + _GROUP_WEIGHT * np.log1p(others / _CHANCE_HOLES))
+    weight = _GROUP_WEIGHT + _WEIGHT_FOR_BLUR * np.sqrt(max(added_blur_mm, 0))
+    return np.asarray(odds + weight * np.log1p(others / _CHANCE_HOLES))
 
 
 @kernel
@@ -118,7 +128,7 @@ def _sharpen_walls(hu: Floats, sharp: Floats) -> None:
             left, middle, right = own[x], own[x + 1], own[x + 2]
             lowest = min(min(above[x + 1], below[x + 1]), min(min(left, right), middle))
             highest = max(max(above[x + 1], below[x + 1]), max(left, right))
-            at_foot = (middle < _FOOT_HU) & (highest > _WALL_HU)
+            at_foot = (middle < _WALL_HU) & (highest > _WALL_HU)
             sharp[y, x + 1] = lowest if at_foot else middle
 
 

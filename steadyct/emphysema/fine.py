@@ -23,7 +23,7 @@ from steadyct.volume.padding import PADDING
 FINEST_BLUR_MM = 0.7
 """The blur of a soft kernel, which every scan can reach and 1 mm pixels can hold."""
 
-COARSEST_BLUR_MM = 2.0
+COARSEST_BLUR_MM = 1.6
 """Any more, and the lung between two vessels is lost."""
 
 ALLOWED_NOISE_HU = 20
@@ -123,6 +123,8 @@ class FineScan:
 
         def resample(index: int) -> None:
             plane = standard.calibrated(index, (down.source, across.source))
+            plane[plane == PADDING] = _WALL_HU
+            np.minimum(plane, _WALL_HU, out=plane)
             hu[index - levels[0]] = np.rint(across.apply(down.apply(plane).T).T)
             nearest = lungs(index)[down.nearest[inner]][:, across.nearest[inner]]
             lung[index - levels[0], inner, inner] = nearest
@@ -187,17 +189,16 @@ class _Resampling:
     def apply(self, plane: Floats) -> Floats:
         """Resample a slice's rows."""
         rows = np.zeros((len(self.indices), plane.shape[1]), np.float32)
-        _mix_rows(np.ascontiguousarray(plane), self.indices, self.weights, PADDING, rows)
+        _mix_rows(np.ascontiguousarray(plane), self.indices, self.weights, rows)
         return rows
 
 
 @kernel
-def _mix_rows(
-    plane: Floats, indices: NDArray[np.intp], weights: Floats, padding: int, rows: Floats
-) -> None:
-    wall, nothing = np.float32(_WALL_HU), np.float32(padding)
+def _mix_rows(plane: Floats, indices: NDArray[np.intp], weights: Floats, rows: Floats) -> None:
     for row in range(len(rows)):
-        for tap in range(indices.shape[1]):
-            source, weight = plane[indices[row, tap]], weights[row, tap]
-            for x in range(len(source)):
-                rows[row, x] += weight * (wall if source[x] <= nothing else min(source[x], wall))
+        mixed, own = rows[row], weights[row]
+        for tap in range(0, indices.shape[1], 2):
+            first, second = plane[indices[row, tap]], plane[indices[row, tap + 1]]
+            first_weight, second_weight = own[tap], own[tap + 1]
+            for x in range(len(mixed)):
+                mixed[x] += first_weight * first[x] + second_weight * second[x]

@@ -43,6 +43,11 @@ class Paraseptal(StrEnum):
 # most healthy scans stay under the first. Balls placed at random join into one mass from 29%, and
 # from a half on, less lung is left than is lost.
 _THIRD_PERCENTS = (0.05, 0.5, 5, 29, 50)
+# A healthy third can have the first share of marks, few of them sure. So only sure lesions count up
+# to there, and all of them from the second.
+_DOUBTFUL_PERCENTS = (1.5, 4)
+# Anything smaller is a speck of a larger hole, or of noise.
+_LEAST_HOLE_MM = 2
 # The statement's limit between small cysts and large ones, and a bulla that counts on its own.
 _LARGE_CYST_MM, _BULLA_MM = 10, 20
 # Paraseptal cysts stand in rows. The healthy scans have up to three this wide, and many smaller.
@@ -65,7 +70,7 @@ class Grade:
 
 @dataclass(frozen=True)
 class Holes:
-    """The lesions that the grade rests on. Holes that have merged count as one."""
+    """The lesions of the map at the default significance. Holes that have merged count as one."""
 
     count: Annotated[int, "", "Number of centrilobular holes"]
     median_mm: Annotated[float | None, "mm", "Their median diameter"]
@@ -77,17 +82,18 @@ class Holes:
 
 
 def graded(
-    anatomy: Anatomy, lesions: Lesions, counted: Mask, smallest_mm: float
+    anatomy: Anatomy, lesions: Lesions, counted: Mask, sure: Mask, smallest_mm: float
 ) -> tuple[Grade, Holes]:
-    """Grade a scan by the lesions that count."""
-    holes = counted & ~lesions.paraseptal
-    cysts = counted & lesions.paraseptal & (lesions.diameter_mm >= _LEAST_CYST_MM)
-    hole_mm, cyst_mm = lesions.diameter_mm[holes], lesions.diameter_mm[cysts]
+    """Grade a scan by the lesions that count, of which some are sure."""
+    sizes, holes = lesions.diameter_mm, counted & ~lesions.paraseptal
+    cysts = counted & sure & lesions.plain_cyst & (sizes >= _LEAST_CYST_MM)
+    hole_mm, cyst_mm = sizes[holes & (sizes >= _LEAST_HOLE_MM)], sizes[cysts]
     beyond_chance = lesions.voxels[cysts].sum() > _CHANCE_SHARE * lesions.voxels[counted].sum()
     paraseptal = Paraseptal.NONE
     if (len(cyst_mm) >= _LEAST_CYSTS and beyond_chance) or any(cyst_mm >= _BULLA_MM):
         paraseptal = Paraseptal.SUBSTANTIAL if cyst_mm.max() > _LARGE_CYST_MM else Paraseptal.MILD
-    worst = _worst_third_percent(anatomy, lesions, holes)
+    every, least = (_percent_by_third(anatomy, lesions, each) for each in (holes, holes & sure))
+    worst = float(np.max(least + (every - least) * np.interp(every, _DOUBTFUL_PERCENTS, (0, 1))))
     grade = Grade(list(Centrilobular)[np.digitize(worst, _THIRD_PERCENTS)], paraseptal)
     return grade, Holes(
         count=len(hole_mm),
@@ -100,13 +106,13 @@ def graded(
     )
 
 
-def _worst_third_percent(anatomy: Anatomy, lesions: Lesions, chosen: Mask) -> float:
+def _percent_by_third(anatomy: Anatomy, lesions: Lesions, chosen: Mask) -> NDArray[np.float64]:
     shares = []
     for lung in LUNGS:
         voxels = anatomy.counts[:, lung]
         marks, thirds = lesions.voxels_by_slice(chosen, lung, len(voxels)), Third.by_slice(voxels)
-        shares += list(np.bincount(thirds, marks) / np.maximum(np.bincount(thirds, voxels), 1))
-    return float(100 * max(shares))
+        shares.append(np.bincount(thirds, marks) / np.maximum(np.bincount(thirds, voxels), 1))
+    return 100 * np.concatenate(shares)
 
 
 def _percentile(diameters_mm: NDArray[np.float64], rank: float) -> float | None:

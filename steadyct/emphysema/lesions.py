@@ -91,6 +91,11 @@ class Lesions:
         """Whether it lies on the pleura or a fissure, and most of it looks like a cyst."""
         return (self._mean(_CONTACT) > _CONTACT_SHARE) & (self._mean(_CYST_LIKE) > 0.5)
 
+    @cached_property
+    def plain_cyst(self) -> Mask:
+        """Whether it is paraseptal and nearly all like a cyst, as no group of holes is."""
+        return self.paraseptal & (self._mean(_CYST_LIKE) > 0.8)
+
     def voxels_by_slice(self, chosen: Mask, lung: Structure, slices: int) -> NDArray[np.float64]:
         """Count the chosen lesions' voxels in one lung."""
         counted = self._lengths * chosen[self.owners] * (self.runs[:, _LUNG] == lung)

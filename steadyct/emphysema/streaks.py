@@ -18,8 +18,9 @@ from steadyct.volume.filters import Floats
 
 # In blocks of 1.5 mm, little bone reads more. The scanner has already corrected for water.
 _DENSE_HU = 900
-# In HU times mm². Less is a rib's cortex: a 5 mm vein full of contrast has twice as much.
-_LEAST_MATTER = 15_000
+# Bone alone makes no streak in the lung. In HU times mm² above what cortex reads in those blocks,
+# this is a 3 mm wire, or a 4 mm vein full of contrast.
+_CORTEX_HU, _LEAST_MATTER = 1400, 6000
 # A vein 10 mm wide, seen from across the chest, spans three of these views.
 _ANGLES = np.arange(160) * np.pi / 160
 _BIN_MM, _BLUR_MM = 2.0, 4.0
@@ -37,7 +38,8 @@ def streak_hu(coarse: Coarse, index: int, places_mm: NDArray[Any]) -> Floats:
     )
     dense = np.divmod(np.flatnonzero(plane > _DENSE_HU), plane.shape[1])
     matter = (plane[dense] - float(_DENSE_HU)) * np.prod(pixel_mm)
-    if matter.sum() < _LEAST_MATTER or not len(places_mm):
+    beyond_bone = np.maximum(plane[dense] - float(_CORTEX_HU), 0).sum() * np.prod(pixel_mm)
+    if beyond_bone < _LEAST_MATTER or not len(places_mm):
         return np.zeros(len(places_mm), np.float32)
     bins = fft.next_fast_len(int(2 * np.hypot(*np.multiply(plane.shape, pixel_mm)) / _BIN_MM), True)
 

@@ -18,11 +18,10 @@ GRADE_SHARES = (0.25, 0.55, 0.89)
 _GRADES = np.array([list(SUBTYPES).index(code) for code in ("CL1", "CL2", "CL3", "PL")], np.uint8)
 # A Gaussian with the spread of a labelled patch's 24 mm, which one sample in 4 mm resolves.
 _WINDOW_MM, _SAMPLE_MM = 7, 4
-# Of the normal patches, one in twenty is darker between its vessels.
-_LUCENT_HU = -930
+# Of the normal patches, one in ten is darker between its vessels.
+_LUCENT_HU = -922
+# In such lung, anything denser is partly vessel.
 _VESSEL_HU = -830
-# Half of the mildest centrilobular patches have more marks than this.
-_WITHOUT_HOLES_SHARE = 0.12
 
 
 def name_patterns(
@@ -53,10 +52,11 @@ def name_patterns(
 
     share = summed(steps[sample] >= least) / (summed(lung) + np.float32(1e-3))
     # A lesion's edge takes the grade of its middle, where a reader would place the window.
+    few_marks = share < GRADE_SHARES[0]
     share = ndimage.maximum_filter(share, 2 * np.rint(window).astype(int) + 1)
     between_vessels = lung & (hu < _VESSEL_HU)
     darkness = summed(np.where(between_vessels, _LUCENT_HU - hu, 0))
-    lucent = (darkness > 0) & (share < 2 * _WITHOUT_HOLES_SHARE)
+    lucent = (darkness > 0) & few_marks & (share < GRADE_SHARES[1])
     shape = subtypes[box].shape[1:]
 
     def name(layer: int) -> None:

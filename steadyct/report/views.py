@@ -23,7 +23,7 @@ from steadyct.volume.scan import Place
 LabelsIn = Callable[[Place], NDArray[np.uint8]]
 
 # The narrow window in which radiologists look for emphysema.
-_LUNG_WINDOW_HU = (-1050, -350)
+_LUNG_WINDOW_HU = (-1050, -250)
 # A line of one such pixel can be seen in print, and leaves a 3 mm hole open.
 _PICTURE_MM = 0.55
 _OPACITY = 0.55

@@ -150,7 +150,7 @@ def finding_details(results: Results) -> list[str]:
             f"{_counted(holes.count)} holes, typically {holes.median_mm:.0f} mm wide; the "
             f"largest, or the largest merged group, is {holes.largest_mm:.0f} mm."
         )
-    elif grade.centrilobular != "none":
+    elif grade.centrilobular != "none" and holes.count:
         sentences.append(f"One hole, {holes.largest_mm:.0f} mm wide.")
     if grade.paraseptal != "none":
         cysts = f"{_counted(holes.cyst_count)} cysts" if holes.cyst_count > 1 else "One cyst"
