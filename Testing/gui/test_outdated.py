@@ -99,6 +99,14 @@ def test_outputs_follow_the_scan_under_a_transform_and_when_that_is_hardened(
     assert scored.logic.analysis.regions == regions
 
 
+def test_a_typed_rotation_is_no_edit_but_a_scaling_is(slicer, a_volume_node, scored):
+    transform, matrix = translate(slicer, a_volume_node, (0, 0, 0)), np.eye(4)
+    for cosine, is_scaled in ((0.966, False), (0.97, True)):
+        matrix[:2, :2] = [[cosine, -0.259], [0.259, cosine]]
+        slicer.util.updateTransformMatrixFromArray(transform, matrix)
+        assert is_withheld(scored) == is_scaled
+
+
 def test_deleting_the_scan_takes_its_results_along(slicer, a_chest, add_volume, panel):
     slicer.mrmlScene.GetSubjectHierarchyNode()
     scan = add_volume(a_chest.image, "Chest")

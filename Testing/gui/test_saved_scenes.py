@@ -89,7 +89,9 @@ def test_a_later_release_of_the_same_format_redraws_and_reports_without_segmenti
     assert "supplied" not in report + scored.ui.factsLabel.text.lower()
 
 
-@pytest.mark.parametrize("names", [("2: THORAX 3.0 B41f", "3: B"), ("A 胸部", "a 肺")])
+@pytest.mark.parametrize(
+    "names", [("2: THORAX 3.0 B41f", "2: THORAX 3.0 B41f_1"), ("A 胸部", "a 肺")]
+)
 def test_file_save_gives_each_output_a_file_of_its_own_after_a_bundle(
     slicer, a_chest, add_volume, panel, names
 ):
@@ -98,9 +100,9 @@ def test_file_save_gives_each_output_a_file_of_its_own_after_a_bundle(
     scans = [add_volume(a_chest.image, name) for name in names]
     for scan in scans:
         panel("EmphysemaTest", scan).ui.applyButton.click()
-    # As saving a bundle does. The second scan's own name is Slicer's affair.
+    # As saving a bundle does. A scan's own name that is not Latin is Slicer's affair.
     for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
-        if node is not scans[1]:
+        if node.GetName() != "a 肺":
             node.AddDefaultStorageNode()
     assert len(set(file_names())) == len(file_names()) > 30
 

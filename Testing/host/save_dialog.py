@@ -11,7 +11,7 @@ def file_names():
     for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
         if node.GetSaveWithScene() and not node.GetHideFromEditors() and node.GetStorageNode():
             safe = re.sub(r"[^A-Za-z0-9 \-_.()$!~#'%^{}]", "", node.GetName()).strip()
-            # The storage node has no file name, so what follows a dot is taken for the extension.
-            stem = safe.rpartition(".")[0] or safe
+            # Without a file name, what follows a dot is taken for the extension.
+            stem = safe if node.GetStorageNode().GetFileName() else safe.rpartition(".")[0] or safe
             names.append(f"{stem}.{node.GetStorageNode().GetDefaultWriteFileExtension()}".lower())
     return names

@@ -16,7 +16,7 @@ from steadyct.io.read import find_dicom_series, read_dicom_files
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.scene.images import image_of
 from steadyct.mrml.scene.nodes import ROLE, SCAN_ROLES, is_scan
-from steadyct.mrml.scene.placement import acquisition_transform, frame_of
+from steadyct.mrml.scene.placement import RIGID_WITHIN, acquisition_transform, frame_of
 from steadyct.progress import Progress
 from steadyct.volume.checks import is_utf8
 from steadyct.volume.flags import is_resampled
@@ -28,8 +28,6 @@ Node = Any
 
 # Slicer adds an acquisition transform even for positions that the scanner merely rounded.
 _ROUNDING_MM = 0.25
-# A rotation typed with three decimals is this far from rigid. It alters a volume by 0.3% at most.
-_RIGID_WITHIN = 0.002
 
 
 def check_volume(volume: Node) -> None:
@@ -78,7 +76,7 @@ def _check_frame(volume: Node) -> None:
             "Take it out of that transform in the Data module."
         )
     axes = slicer.util.arrayFromTransformMatrix(frame, toWorld=True)[:3, :3]
-    if np.abs(axes.T @ axes - np.eye(3)).max() > _RIGID_WITHIN or np.linalg.det(axes) < 0:
+    if np.abs(np.linalg.svdvals(axes) - 1).max() > RIGID_WITHIN or np.linalg.det(axes) < 0:
         raise InputError(
             f'{where} transform "{frame.GetName()}", which scales, shears or mirrors it. If that '
             "gives its true shape, harden the transform in the Data module. If not, take the scan "

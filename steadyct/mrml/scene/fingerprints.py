@@ -20,13 +20,13 @@ from vtk.util import numpy_support
 
 from steadyct.mrml.inputs.segment_names import meanings_of
 from steadyct.mrml.scene.nodes import SOURCE
-from steadyct.mrml.scene.placement import grid_of
+from steadyct.mrml.scene.placement import RIGID_WITHIN, grid_of
 
 Node = Any
 
 _FINGERPRINTS = "SteadyCT.Fingerprints"
 _INPUT = "SteadyCT.Input"
-# In mm or voxels: far above the rounding in a saved scene, and far below any deliberate change.
+# In voxels: far above the rounding in a saved scene, and far below any deliberate move.
 _TOLERANCE = 0.05
 
 # By VTK's modification time, which no two objects or states share.
@@ -93,8 +93,9 @@ def _of_volume(volume: Node) -> list[float]:
     voxels, grid = volume.GetImageData(), grid_of(volume)
     ends = np.reshape(voxels.GetExtent(), (3, 2))
     corners = [_in_world(volume, grid @ [*corner, 1]) for corner in product(*ends)]
-    distances = (float(np.linalg.norm(a - b)) for a, b in combinations(corners, 2))
-    return [_checksum(voxels), *sorted(distances)]
+    distances = sorted(np.linalg.norm(a - b) for a, b in combinations(corners, 2))
+    # On this scale, what passes for rigid stays within the tolerance.
+    return [_checksum(voxels), *(np.log1p(distances) * _TOLERANCE / RIGID_WITHIN).tolist()]
 
 
 def _of_segments(segmentation: Node, scan: Node) -> list[float] | None:

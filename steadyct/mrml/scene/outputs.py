@@ -137,12 +137,12 @@ class Outputs:
 
     def _name(self, role: str) -> str:
         """Return a name from which File > Save makes a file name that no other node gets."""
-        # After a .mrb has been saved, that dialog cuts names at their first dot.
+        # After a .mrb has been saved, that dialog cuts names at a dot.
         scan = self._source.GetName().replace(".", "_")
         others = (n for n in all_nodes() if n.GetNodeReference(SOURCE) is not self._source)
-        taken = {_in_file_names(node.GetName() or "") for node in others}
+        taken = {_in_file_names(node.GetName() or "").lower() for node in others}
         names = (f"{scan} {role}" if n == 1 else f"{scan} ({n}) {role}" for n in count(1))
-        return next(name for name in names if _in_file_names(name) not in taken)
+        return next(name for name in names if _in_file_names(name).lower() not in taken)
 
     def _add(self, kind: str, role: str) -> Node:
         if not slicer.mrmlScene.IsNodePresent(self._source):
@@ -184,6 +184,7 @@ def adding_outputs(source: Node, record: Mapping[str, Any]) -> Iterator[Outputs]
         for node in outputs.nodes.values():
             remove_node(node)
         raise
+    _keep_file_name_whole(source)
     repeated = [node for node in earlier if node.GetAttribute(ROLE) in outputs.nodes]
     runs = {node.GetAttribute(RUN) for node in repeated} - {None}
     for node in earlier:
@@ -195,6 +196,14 @@ def adding_outputs(source: Node, record: Mapping[str, Any]) -> Iterator[Outputs]
     announce_results()
 
 
+def _keep_file_name_whole(scan: Node) -> None:
+    """Or File > Save would cut the names of two patients' "THORAX 3.0" series to the same one."""
+    storage = scan.GetStorageNode()
+    if "." in scan.GetName() and not (storage and storage.GetFileName()):
+        scan.AddDefaultStorageNode()
+        scan.GetStorageNode().SetFileName(f"{_in_file_names(scan.GetName())}.nrrd")
+
+
 def _in_file_names(name: str) -> str:
-    """Keep what Slicer keeps of a name, on a file system that ignores case."""
-    return re.sub(r"[^A-Za-z0-9 _.()$!~#'%^{}-]", "", name).strip().lower()
+    """Keep what Slicer keeps of a name."""
+    return re.sub(r"[^A-Za-z0-9 _.()$!~#'%^{}-]", "", name).strip()

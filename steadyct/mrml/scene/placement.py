@@ -15,6 +15,9 @@ from steadyct.mrml.scene.panel_text import move_places
 
 Node = Any
 
+RIGID_WITHIN = 0.001
+"""A rotation typed with three decimals changes lengths by up to this share."""
+
 
 def acquisition_transform(volume: Node) -> Node:
     """Return the transform by which the DICOM module puts each slice in its place, if any."""
