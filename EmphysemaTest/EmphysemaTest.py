@@ -358,7 +358,7 @@ class EmphysemaTestWidget(Panel):
 
     def resumeScan(self) -> None:
         super().resumeScan()
-        self.ui.overlayBox.checked, self.ui.printPatientBox.checked = True, False
+        self.ui.overlayBox.checked = True
         if scores := newest_output(["scores"], self.scan()):
             corrected = [n for n in inputs_of(scores) if n.GetAttribute(ROLE) == "anatomy"]
             corrected = [n for n in corrected if n is not picked_for(self.scan())]
@@ -370,6 +370,8 @@ class EmphysemaTestWidget(Panel):
     def refreshResults(self, *_event: object) -> None:
         before = self.results.table, self.outputs.keys()
         super().refreshResults()
+        if self.results.table is not before[0]:
+            self.ui.printPatientBox.checked = False
         self.layers.offer(self.outputs, self.results.table)
         if self.outputs and not self.logic.run.obstacle():
             with self.settings.changing():

@@ -64,7 +64,7 @@ def test_significance_is_under_advanced_before_apply_with_the_legends_threshold(
 
 
 def test_the_panel_names_the_patient_and_the_report_only_if_asked(
-    slicer, a_volume_node, other, panel, save_with
+    slicer, a_volume_node, other, panel, save_with, reopen
 ):
     file_under(slicer, a_volume_node, "A/17", "20220301", "Doe^Jo<b>")
     widget = panel("EmphysemaTest", a_volume_node)
@@ -77,6 +77,9 @@ def test_the_panel_names_the_patient_and_the_report_only_if_asked(
     assert "Doe Jo<b>, A/17, 2022-03-01" in text_of(named)
     assert named.name.startswith("Doe Jo b A 17 2022-03-01 ")
     assert not panel("EmphysemaTest", other).ui.printPatientBox.checked
+    panel("EmphysemaTest", a_volume_node).ui.printPatientBox.checked = True
+    reopen()
+    assert (widget.ui.results.visible, widget.ui.printPatientBox.checked) == (True, False)
 
 
 def test_two_series_of_one_name_get_different_file_names(scored, other, save_with):
@@ -103,11 +106,24 @@ def test_a_run_in_the_console_draws_nothing_over_another_patient(
     assert layers(slicer) == (a_volume_node.GetID(), overlay.GetID())
 
 
-def test_a_view_that_turns_to_another_scan_drops_the_overlay(slicer, a_volume_node, scored, other):
+def test_the_panel_and_the_views_never_show_different_patients(
+    slicer, a_volume_node, scored, other, panel, output
+):
     for scan in (other, a_volume_node):
         scored.ui.inputSelector.setCurrentNode(scan)
     slicer.util.setSliceViewerLayers(background=other)
     assert (layers(slicer, "Green"), in_3d(slicer)) == ((other.GetID(), None), set())
+    assert (scored.value("input"), scored.results.table) == (other, None)
+
+    harmonization = panel("CTHarmonization", a_volume_node)
+    slicer.util.selectModule("EmphysemaTest")
+    assert (scored.value("input"), layers(slicer)[1]) == (
+        a_volume_node,
+        output("emphysema").GetID(),
+    )
+    panel("CTHarmonization", None)
+    slicer.util.setSliceViewerLayers(background=other)
+    assert (harmonization.value("input"), layers(slicer)[1]) == (None, None)
 
 
 def test_only_scans_are_offered_and_a_second_only_if_there_is_one(

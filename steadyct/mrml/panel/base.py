@@ -22,9 +22,9 @@ from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.panel.controls import Control, input_control, node_control, option_control
 from steadyct.mrml.panel.declarations import Input, Table
 from steadyct.mrml.panel.height import HeightKeeper
-from steadyct.mrml.panel.new_scans import NewScans
 from steadyct.mrml.panel.progress_bar import progress_shown_in
 from steadyct.mrml.panel.results_view import ResultsView
+from steadyct.mrml.panel.scan_on_view import ScanOnView
 from steadyct.mrml.panel.settings import Settings
 from steadyct.mrml.scene.fingerprints import why_outdated
 from steadyct.mrml.scene.nodes import (
@@ -242,11 +242,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.controls["input"].set(volume)
 
     def enter(self) -> None:
-        """Offer the scan that is on view, if none is chosen."""
+        """Turn to the scan that is on view."""
         self._attach()
-        if self.value("input") is None:
-            shown = scan_on_view()
-            self.controls["input"].set(shown if shown and is_scan(shown) else root_of(shown))
+        if self._progress is None and self._adopt(scan_on_view()) and self.outputs:
+            self.showScan()
         self._isEntered = True
 
     def exit(self) -> None:
@@ -259,7 +258,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.removeObservers()
         self.parent.removeEventFilter(self._heightKeeper)
         self.settings.detach()
-        self._newScans.removeObservers()
+        self._scanOnView.removeObservers()
 
     def _shownOptions(self) -> list[Option[Any]]:
         # Slicer's segments have names, so their numbers need no scheme.
@@ -308,7 +307,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.addObserver(scene, INPUTS_CHANGED, self._inputsChanged)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._nodeLeaving)
         self.addObserver(scene, scene.NodeRemovedEvent, self._nodeRemoved)
-        self._newScans = NewScans(self._chooseNewScan)
+        self._scanOnView = ScanOnView(self._scanShown)
 
     def _inputsChanged(self, *_event: object) -> None:
         # Not at each stroke in the Segment Editor: entering the module looks again.
@@ -330,9 +329,20 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if not scene.IsClosing() and (node in self.outputs.values() or is_scan(node)):
             self.refreshResults()
 
-    def _chooseNewScan(self, scan: Node) -> None:
-        if self._progress is None:
+    def _scanShown(self, volume: Node, isNew: bool) -> None:
+        if isNew and self._progress is None:
+            self.controls["input"].set(volume)
+        elif self.isAtRest and self.value("input") is not None:
+            self._adopt(volume)
+
+    def _adopt(self, volume: Node) -> bool:
+        """Choose a scan unless it is chosen already: the numbers must be those of what is seen."""
+        scan = volume if volume is None or is_scan(volume) else root_of(volume)
+        chosen = [root_of(control.get()) or control.get() for control in self._selectors()]
+        isOther = scan is not None and (root_of(scan) or scan) not in chosen
+        if isOther:
             self.controls["input"].set(scan)
+        return isOther
 
     def _attach(self, *_event: object) -> None:
         node = self.logic.getParameterNode()

@@ -15,13 +15,13 @@ from steadyct.mrml.views.layers import drop_foreign_overlay, hide_other_scans, r
 Node = Any
 
 
-class NewScans(VTKObservationMixin):
-    """Calls `onShown` with a scan that was just loaded, once Slicer shows it.
+class ScanOnView(VTKObservationMixin):
+    """Calls `onShown` with each volume that comes on view, and whether it was just loaded.
 
     Whenever a view changes to another scan, the last one's results leave it.
     """
 
-    def __init__(self, onShown: Callable[[Node], object]) -> None:
+    def __init__(self, onShown: Callable[[Node, bool], object]) -> None:
         VTKObservationMixin.__init__(self)
         self._onShown, self._newestID = onShown, ""
         scene = slicer.mrmlScene
@@ -51,6 +51,6 @@ class NewScans(VTKObservationMixin):
         drop_foreign_overlay(layers)
         if name == "Red":
             hide_other_scans(scan)
-            if key == self._newestID:
+            if isNew := key == self._newestID:
                 self._forget()
-                self._onShown(scan)
+            self._onShown(scan, isNew)
