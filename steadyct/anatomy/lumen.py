@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.densities import SURFACE_HU
@@ -14,7 +15,7 @@ _CLEAR_OF_WALL_MM = 4.5
 """The softest kernels spread an edge over about 3 mm, and the sharpest ring as far."""
 
 
-def deep_lumen(scan: Scan, index: int, trachea: Mask) -> Mask:
+def deep_lumen(scan: Scan, plane: NDArray[np.int16], trachea: Mask) -> Mask:
     """Return the part of one slice's trachea that its wall does not blur into.
 
     Depth is measured in the scan, so a lumen drawn generously or tightly gives the same core.
@@ -22,7 +23,7 @@ def deep_lumen(scan: Scan, index: int, trachea: Mask) -> Mask:
     deep = np.zeros_like(trachea)
     box = bounding_box(trachea, round(2 * _CLEAR_OF_WALL_MM / min(scan.pixel_mm)))
     if trachea[box].any():
-        smooth = ndimage.uniform_filter(scan.hu[index][box].astype(np.float32), 3).round()
+        smooth = ndimage.uniform_filter(plane[box].astype(np.float32), 3).round()
         air = np.pad(smooth < SURFACE_HU + scan.coarse.air_hu - AIR_HU, 1)
         depth = ndimage.distance_transform_edt(air, scan.pixel_mm)[1:-1, 1:-1] * trachea[box]
         # A narrow trachea keeps its innermost two fifths.

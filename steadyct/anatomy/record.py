@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from steadyct.anatomy.fissures import Border, fissure_map
 from steadyct.anatomy.lumen import deep_lumen
 from steadyct.anatomy.structures import LUNGS, Fissure, Lobe, Structure, is_lung
+from steadyct.compiled import kernel
 from steadyct.flags import Notice
-from steadyct.parallel import map_in_threads, spread_over
+from steadyct.parallel import map_in_threads, slabs, spread_over
 from steadyct.volume.filters import Floats
 from steadyct.volume.maps import VoxelMap
 from steadyct.volume.metadata import Segment
@@ -123,7 +124,7 @@ class Anatomy:
         """Return the aorta, or the core of the trachea, in one slice."""
         inside: Mask = self.labels[index] == structure.value
         if structure == Structure.TRACHEA and structure in self.supplied:
-            return deep_lumen(self.scan, index, inside)
+            return deep_lumen(self.scan, self.scan.hu[index], inside)
         return inside
 
     def reference_values(self, structure: Structure, plane_at: Callable[[int], Floats]) -> Floats:
@@ -150,8 +151,22 @@ class Anatomy:
 
 def count_labels(labels: NDArray[np.uint8]) -> NDArray[np.intp]:
     """Return what `Anatomy.counts` holds."""
+    counts = np.zeros((len(labels), len(Structure) + 1), np.intp)
+    planes = labels.reshape(len(labels), -1)
+    map_in_threads(lambda slab: _count(planes[slab], counts[slab]), slabs(len(labels)))
+    return counts
 
-    def count(plane: NDArray[np.uint8]) -> list[int]:
-        return [0, *(int(np.count_nonzero(plane == structure.value)) for structure in Structure)]
 
-    return np.array(map_in_threads(count, list(labels)))
+@kernel
+def _count(planes: NDArray[np.uint8], counts: NDArray[np.intp]) -> None:
+    """Most stretches of a slice are empty, and are passed over after one quick look."""
+    for z in range(len(planes)):
+        for start in range(0, planes.shape[1], 2048):
+            stretch, highest = planes[z, start : start + 2048], np.uint8(0)
+            for i in range(len(stretch)):
+                highest = max(highest, stretch[i])
+            for label in range(1, min(highest + 1, counts.shape[1])):
+                count, wanted = np.uint16(0), np.uint8(label)
+                for i in range(len(stretch)):
+                    count = np.uint16(count + np.uint16(stretch[i] == wanted))
+                counts[z, label] += count

@@ -42,9 +42,8 @@ LUNGS = (Structure.RIGHT_LUNG, Structure.LEFT_LUNG)
 
 def is_lung(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """Return where labels are either lung."""
-    return np.asarray(
-        (labels == Structure.RIGHT_LUNG.value) | (labels == Structure.LEFT_LUNG.value)
-    )
+    # The lungs are labels 1 and 2, and 0 wraps round to 255.
+    return np.asarray(np.subtract(labels, 1, dtype=np.uint8, casting="unsafe") < len(LUNGS))
 
 
 class Lobe(IntEnum):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.compiled import kernel
+from steadyct.compiled import inlined, kernel
 
 Mask = NDArray[np.bool_]
 
@@ -48,42 +48,48 @@ def _spread(volume: NDArray[Any], steps: int, axes: tuple[int, ...], *, largest:
     if steps < 1 or not volume.size:
         return volume
     missing = 3 - volume.ndim
-    source = np.ascontiguousarray(volume).reshape((1,) * missing + volume.shape)
+    depth, _, width = (1,) * missing + volume.shape
+    source = np.ascontiguousarray(volume).reshape(depth, -1)
     source = source.view(np.uint8) if source.dtype == bool else source
     dz, dy, dx = (int(axis - missing in axes) for axis in ALL_AXES)
     targets = [np.empty_like(source) for _ in range(min(steps, 2))]
     for step in range(steps):
-        _extreme_of_neighbours(source, targets[step % 2], dz, dy, dx, largest)
+        _extreme_of_neighbours(source, targets[step % 2], width, dz, dy, dx, largest)
         source = targets[step % 2]
     return source.view(volume.dtype).reshape(volume.shape)
 
 
+@inlined
+def _extreme(first: NDArray[Any], second: NDArray[Any], out: NDArray[Any], largest: bool) -> None:
+    if largest:
+        for i in range(len(out)):
+            out[i] = max(first[i], second[i])
+    else:
+        for i in range(len(out)):
+            out[i] = min(first[i], second[i])
+
+
 @kernel
 def _extreme_of_neighbours(
-    source: NDArray[Any], target: NDArray[Any], dz: int, dy: int, dx: int, largest: bool
+    source: NDArray[Any], target: NDArray[Any], width: int, dz: int, dy: int, dx: int, largest: bool
 ) -> None:
-    depth, height, width = source.shape
+    """Each slice is one long row, so that the loops vectorize however narrow it is."""
+    depth, size = source.shape
+    one, two = np.empty(size, source.dtype), np.empty(size, source.dtype)
     for z in range(depth):
-        for y in range(height):
-            row, out = source[z, y], target[z, y]
-            a, b = source[max(z - dz, 0), y], source[min(z + dz, depth - 1), y]
-            c, d = source[z, max(y - dy, 0)], source[z, min(y + dy, height - 1)]
-            left, right = row[: width - dx], row[dx:]
-            inner = out[dx:]
-            if largest:
-                for x in range(width):
-                    out[x] = max(row[x], a[x], b[x], c[x], d[x])
-                for x in range(width - dx):
-                    out[x] = max(out[x], right[x])
-                for x in range(width - dx):
-                    inner[x] = max(inner[x], left[x])
-            else:
-                for x in range(width):
-                    out[x] = min(row[x], a[x], b[x], c[x], d[x])
-                for x in range(width - dx):
-                    out[x] = min(out[x], right[x])
-                for x in range(width - dx):
-                    inner[x] = min(inner[x], left[x])
+        plane, shift = source[z], width * dy
+        _extreme(plane, plane[dx:], two[: size - dx], largest)
+        for last in range(width - 1, size, width):
+            two[last] = plane[last]
+        _extreme(two[dx:], plane, one[dx:], largest)
+        for first in range(0, size, width):
+            one[first] = two[first]
+        _extreme(one, plane[shift:], two[: size - shift], largest)
+        _extreme(one[size - shift :], one[size - shift :], two[size - shift :], largest)
+        _extreme(two, two, one[:shift], largest)
+        _extreme(two[shift:], plane, one[shift:], largest)
+        _extreme(one, source[max(z - dz, 0)], two, largest)
+        _extreme(two, source[min(z + dz, depth - 1)], target[z], largest)
 
 
 @kernel

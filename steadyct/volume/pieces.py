@@ -39,14 +39,14 @@ class Pieces:
     @classmethod
     def of(cls, mask: Mask, *, by_slice: bool = False) -> Pieces:
         """Split a mask where its voxels share no face: as a volume, or each slice on its own."""
-        starts, lengths, firsts = _runs(np.ascontiguousarray(mask).view(np.uint8))
+        starts, lengths, firsts = _runs(_flat(mask).reshape(mask.shape))
         owners = _join(starts, lengths, firsts, mask.shape[1], mask.shape[2], not by_slice)
         return cls(mask.shape, int(owners.max(initial=0)), starts, lengths, owners)
 
     @classmethod
-    def labelled(cls, labels: NDArray[np.uint8], count: int) -> Pieces:
-        """Take pieces that are already numbered from 1 to `count`."""
-        starts, lengths, _ = _runs(labels)
+    def labelled(cls, labels: NDArray[Any], count: int) -> Pieces:
+        """Take pieces that are already numbered from 1 to `count`; a mask is one piece."""
+        starts, lengths, _ = _runs(_flat(labels).reshape(labels.shape))
         return cls(labels.shape, count, starts, lengths, labels.ravel()[starts].astype(np.intp))
 
     @cached_property
@@ -97,6 +97,13 @@ class Pieces:
         """Return one piece."""
         return self.paint(np.arange(self.count + 1) == piece)
 
+    def voxels(self, piece: int, step: int = 1) -> Indices:
+        """Return the flat index of every `step`-th voxel of one piece."""
+        own = self.owners == piece
+        ends, ranks = self.lengths[own].cumsum(), np.arange(0, self.sizes[piece], step)
+        offsets = (self.starts + self.lengths)[own] - ends
+        return np.asarray(ranks + offsets[np.searchsorted(ends, ranks, "right")])
+
     def _total(self, by_run: NDArray[Any]) -> Measures:
         return np.bincount(self.owners, by_run, self.count + 1).astype(np.float64, copy=False)
 
@@ -107,7 +114,7 @@ def _flat(volume: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel
-def _runs(labels: NDArray[np.uint8]) -> tuple[Indices, Indices, Indices]:
+def _runs(labels: NDArray[Any]) -> tuple[Indices, Indices, Indices]:
     """Return the start and length of each run of one label, and each row's first run."""
     depth, height, width = labels.shape
     firsts = np.zeros(depth * height + 1, np.intp)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.densities import AERATED_BELOW_HU, SURFACE_HU
 from steadyct.anatomy.finding.airways import grow_airways
 from steadyct.anatomy.finding.aorta import find_aorta
 from steadyct.anatomy.finding.body import Body
@@ -24,6 +24,8 @@ from steadyct.volume.coarse import Coarse
 from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate, erode
 from steadyct.volume.scan import Scan
 
+_EXPIRED_ABOVE_HU = -770
+"""The median of the lungs is below this in every inspiration among the development scans."""
 _FOAM_HU = 60
 """A trachea this much denser than the lungs holds no air, but a phantom's foam."""
 
@@ -49,8 +51,11 @@ def find(
     """
     coarse, sought = scan.coarse, set(Structure) - set(given)
     sketch = Sketch(np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool))
-    seek_aorta = partial(find_aorta, coarse, body, progress.silent())
-    with meanwhile(seek_aorta if Structure.AORTA in sought else lambda: None) as aorta:
+
+    def seek_aorta() -> Mask | None:
+        return None if Structure.AORTA in given else find_aorta(coarse, body, progress.silent())
+
+    with meanwhile(seek_aorta) as aorta:
         if not sought & {Structure.TRACHEA, Structure.AIRWAYS}:
             trachea, airways = (drawn == s.value for s in (Structure.TRACHEA, Structure.AIRWAYS))
             airways |= trachea
@@ -69,7 +74,9 @@ def find(
             _sketch_airways(sketch, trachea, airways)
         if (core := aorta()) is not None:
             sketch.add(Structure.AORTA, core, is_sure=True)
-    labels = sketch.drawn(scan, progress.part(0.8, 1))
+    # A denser lung has a denser surface, up to the limit of what the coarse grid took for air.
+    surface_hu = min(SURFACE_HU + max(chest.usual_hu - _EXPIRED_ABOVE_HU, 0), AERATED_BELOW_HU)
+    labels = sketch.drawn(scan, surface_hu, progress.part(0.8, 1))
     pleural_ml = np.count_nonzero(pleural & chest.air) * coarse.voxel_ml
     return Found(labels, frozenset(sought), airways, pleural_ml)
 
@@ -100,5 +107,4 @@ def _sketch_airways(sketch: Sketch, trachea: Mask, airways: Mask) -> None:
 def _is_foam(coarse: Coarse, trachea: Mask, chest: Chest) -> bool:
     box = bounding_box(trachea, 1)
     lumen = coarse.levelled[box][erode(trachea[box])]
-    lung = chest.hu[:, ::4, ::4][chest.air[:, ::4, ::4]]
-    return bool(lumen.size and lung.size and np.median(lumen) > np.median(lung) + _FOAM_HU)
+    return bool(lumen.size and chest.air.any() and np.median(lumen) > chest.usual_hu + _FOAM_HU)

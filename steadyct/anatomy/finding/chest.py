@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.frame import Frame
 from steadyct.anatomy.structures import LUNGS
 from steadyct.volume.coarse import Coarse
+from steadyct.volume.first_look import AIR_HU
 from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate
 from steadyct.volume.pieces import Pieces
 
@@ -47,6 +49,12 @@ class Chest:
             box, hu, air, walled, coarse.padded[box], body.under_skin[box], coarse.adult_mm,
             body.frame.within(box),
         )  # fmt: skip
+
+    @cached_property
+    def usual_hu(self) -> int:
+        """The median of the air, and so of the lungs."""
+        sample = self.hu[:, ::3, ::3][self.air[:, ::3, ::3]]
+        return int(np.median(sample)) if sample.size else AIR_HU
 
     @property
     def pixel_mm2(self) -> float:

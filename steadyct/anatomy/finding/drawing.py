@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.densities import SURFACE_HU
 from steadyct.anatomy.lumen import deep_lumen
 from steadyct.anatomy.structures import Structure
 from steadyct.compiled import kernel
@@ -31,10 +30,13 @@ class Sketch:
         box = bounding_box(where)
         self.labels[box][where[box]], self.is_sure[box][where[box]] = structure, is_sure
 
-    def drawn(self, scan: Scan, progress: Progress) -> NDArray[np.uint8]:
+    def drawn(self, scan: Scan, surface_hu: int, progress: Progress) -> NDArray[np.uint8]:
         """Return a label for each voxel of the scan. Of the trachea, only the core is kept."""
         labels, (fz, fy, fx) = np.zeros(scan.hu.shape, np.uint8), scan.coarse.factors
-        surface_hu = SURFACE_HU + scan.coarse.air_hu - AIR_HU
+        surface_hu += scan.coarse.air_hu - AIR_HU
+        trachea = self.labels == Structure.TRACHEA.value
+        has_trachea, (_, rows, columns) = trachea.max(axis=(1, 2)), bounding_box(trachea, 8)
+        near = np.s_[rows.start * fy : rows.stop * fy, columns.start * fx : columns.stop * fx]
 
         def draw(slab: slice) -> None:
             for index in range(slab.start, slab.stop):
@@ -49,9 +51,9 @@ class Sketch:
                     PADDING,
                     plane,
                 )
-                if (self.labels[z] == Structure.TRACHEA.value).any():
-                    lumen = plane == Structure.TRACHEA.value
-                    plane[lumen > deep_lumen(scan, index, lumen)] = 0
+                if has_trachea[z]:
+                    lumen = plane[near] == Structure.TRACHEA.value
+                    plane[near][lumen > deep_lumen(scan, scan.hu[index][near], lumen)] = 0
 
         map_in_threads(draw, slabs(len(labels)), progress)
         return labels
@@ -64,19 +66,21 @@ def _draw(
 ) -> None:  # fmt: skip
     """Air is told by the mean of nine pixels, so that noise does not fray the surface."""
     (rows, columns), (height, width) = labels.shape, hu.shape
+    wide, sure = np.empty(width, np.uint8), np.empty(width, np.uint8)
+    excess = np.zeros(width + 2, np.int32)
     for row in range(rows):
-        top, bottom = row * fy, height if row == rows - 1 else (row + 1) * fy
+        held = 0
         for column in range(columns):
-            label, sure = labels[row, column], is_sure[row, column]
-            if not label:
-                continue
-            left, right = column * fx, width if column == columns - 1 else (column + 1) * fx
-            for y in range(top, bottom):
-                for x in range(left, right):
-                    excess = -1 if sure else 0
-                    if not sure:
-                        for near_y in range(max(y - 1, 0), min(y + 2, height)):
-                            for near_x in range(max(x - 1, 0), min(x + 2, width)):
-                                excess += hu[near_y, near_x] - surface_hu
-                    if excess < 0 and hu[y, x] != padding:
-                        drawn[y, x] = label
+            held |= labels[row, column]
+        if not held:
+            continue
+        for column in range(columns):
+            for x in range(column * fx, width if column == columns - 1 else (column + 1) * fx):
+                wide[np.uintp(x)], sure[np.uintp(x)] = labels[row, column], is_sure[row, column]
+        for y in range(row * fy, height if row == rows - 1 else (row + 1) * fy):
+            above, own, below, out = hu[max(y - 1, 0)], hu[y], hu[min(y + 1, height - 1)], drawn[y]
+            for x in range(width):
+                excess[x + 1] = above[x] + own[x] + below[x] - 3 * surface_hu
+            for x in range(width):
+                is_air = np.int32(excess[x] + excess[x + 1] + excess[x + 2]) < 0
+                out[x] = wide[x] if (is_air | (sure[x] != 0)) & (own[x] != padding) else 0

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.densities import SURFACE_HU
 from steadyct.anatomy.finding.chest import Chest
 from steadyct.anatomy.finding.flood import flood
 from steadyct.anatomy.finding.pockets import lung_pockets
 from steadyct.anatomy.structures import LUNGS
+from steadyct.parallel import map_in_threads, slabs
 from steadyct.progress import Progress
 from steadyct.volume.morphology import ALL_AXES, Mask, dilate, erode
 from steadyct.volume.pieces import Pieces
@@ -33,12 +35,16 @@ def find_lungs(chest: Chest, progress: Progress) -> tuple[NDArray[np.uint8], Mas
 
 def with_vessels(sides: NDArray[np.uint8], taken: Mask) -> NDArray[np.uint8]:
     """Close each lung over its small vessels, except where something else lies."""
-    labels, free = np.zeros_like(sides), sides == 0
-    for side in LUNGS:
-        own = sides == side.value
-        closed = erode(dilate(own > taken, _VESSEL_RADIUS), _VESSEL_RADIUS)
-        closed &= (own | free) > taken
-        np.maximum(labels, closed.view(np.uint8) * np.uint8(side), out=labels)
+    labels = np.zeros_like(sides)
+
+    def close(slab: slice) -> None:
+        free = (sides[slab] == 0) > taken[slab]
+        for side in LUNGS:
+            own = (sides[slab] == side.value) > taken[slab]
+            closed = erode(dilate(own, _VESSEL_RADIUS), _VESSEL_RADIUS) & (own | free)
+            np.maximum(labels[slab], closed.view(np.uint8) * np.uint8(side), out=labels[slab])
+
+    map_in_threads(close, slabs(len(sides)))
     return labels
 
 
@@ -55,18 +61,11 @@ def are_whole_lungs(drawn: NDArray[np.uint8], chest: Chest) -> bool:
     return bool(right.any() and left.any() and astray < 0.005 * (right + left).sum())
 
 
-def _cores(chest: Chest) -> tuple[Pieces, int]:
-    """Return the air without its thin walls and narrow necks, and its usual density."""
-    sample = chest.hu[:, ::3, ::3][chest.air[:, ::3, ::3]]
-    usual_hu = int(np.median(sample)) if sample.size else 0
-    # At this threshold, the diaphragm and most junction lines still part what lies around them.
-    threshold = min(max(usual_hu + 140, -750), -500)
-    return Pieces.of(erode(chest.air & (chest.hu < threshold), 1, ALL_AXES)), usual_hu
-
-
 def _pockets(chest: Chest, progress: Progress) -> Pieces:
-    """Share all the air out among its cores."""
-    cores, usual_hu = _cores(chest)
+    """Share all the air out among its cores, so that thin walls and narrow necks part it."""
+    # At this threshold, the diaphragm and most junction lines still part what lies around them.
+    threshold = min(max(chest.usual_hu + 140, -750), SURFACE_HU)
+    cores = Pieces.of(erode(chest.air & (chest.hu < threshold), 1, ALL_AXES))
     progress.report(0.2)
     largest = np.argsort(-cores.sizes, kind="stable")[:_MAX_POCKETS]
     largest = largest[cores.sizes[largest] >= _MIN_CORE_VOXELS]
@@ -85,7 +84,7 @@ def _pockets(chest: Chest, progress: Progress) -> Pieces:
                 labels *= ~joined
                 for side, number in zip(LUNGS, (numbers[core], np.uint8(count)), strict=True):
                     labels += (sides == side.value) * number
-    flood(labels, chest.hu, chest.air, usual_hu)
+    flood(labels, chest.hu, chest.air, chest.usual_hu)
     return Pieces.labelled(labels, count)
 
 

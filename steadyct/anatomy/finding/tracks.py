@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+
+from steadyct.volume.morphology import dilate
 
 Track = list[tuple[int, int, int]]
 """A slab, a row and a column for each of a run of slabs."""
 
 _DIRECTIONS = 16
+"""Rays are then 5 mm apart at the wall of an aorta."""
 
 
 def ring_steps(radii_mm: NDArray[np.floating], pixel_mm: tuple[float, ...]) -> NDArray[np.intp]:
@@ -25,7 +27,7 @@ def best_track(gains: NDArray[np.floating], reach: int) -> Track:
         return []
     totals = gains.copy()
     for slab in range(1, len(totals)):
-        totals[slab] += ndimage.maximum_filter(totals[slab - 1], 2 * reach + 1).clip(0)
+        totals[slab] += dilate(dilate(totals[slab - 1], reach, (0,)), reach, (1,)).clip(0)
     slab, row, column = map(int, np.unravel_index(totals.argmax(), totals.shape))
     track = []
     while slab >= 0 and totals[slab, row, column] > 0:

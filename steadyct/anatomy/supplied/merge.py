@@ -23,7 +23,7 @@ from steadyct.volume.scan import Scan
 
 _STRAY_SHARE = 0.002
 """Of the lungs. This much pure air adds 0.2 points to LAA-950, less than a rescan changes it."""
-_THICK_SHARE, _RIM_SHARE = 0.02, 0.1
+_THICK_SHARE, _RIM_SHARE = 0.02, 0.06
 """Careful masks of one lung differ by less than these: in parts over 4 mm thick, and in all."""
 
 
@@ -37,7 +37,7 @@ def with_supplied(
     scan, coarse, given = anatomy.scan, anatomy.scan.coarse, supplied.structures
     labels = np.zeros_like(found.labels)
     lobes = np.zeros_like(labels) if supplied.lungs_with_lobes else None
-    stray, stray_ml = _stray_air(scan, supplied.on_coarse_grid(coarse)[1], body, found)
+    stray, stray_ml = _stray_air(scan, supplied.on_coarse_grid[1], body, found)
     sides = np.where(body.frame.leftward_mm(*np.indices(coarse.hu.shape[1:])) < 0, *LUNGS)
     sides = coarse.enlarge(sides.astype(np.uint8)[None], 0)
 

@@ -13,6 +13,7 @@ from steadyct.anatomy.structures import FIVE_LOBES, LUNGS, Lobe
 from steadyct.anatomy.supplied.parts import LabelledVoxels, Part, objection
 from steadyct.anatomy.supplied.schemes import CIP_THIRDS, SCHEMES, Scheme
 from steadyct.errors import InputError
+from steadyct.volume.pieces import Pieces
 from steadyct.volume.scan import Scan
 
 _MAX_LABELS = 1000
@@ -63,18 +64,18 @@ def numbered_parts(scan: Scan, body: Body, layer: NDArray[Any], label_scheme: st
 
 def _regions(scan: Scan, body: Body, layer: NDArray[Any]) -> list[LabelledVoxels]:
     """Return a region for each value, short of those that only a few scattered voxels have."""
-    voxels = np.flatnonzero(layer)
-    held = layer.ravel()[voxels]
-    is_labels = held.dtype.kind != "f" and held.min() > 0 and held.max() < 2**16
-    if not is_labels or np.count_nonzero(sizes := np.bincount(held.astype("u2"))) > _MAX_LABELS:
+    is_labels = layer.dtype.kind != "f" and layer.min() >= 0 and layer.max() < 2**16
+    # A sample shows the many values of a CT, before all its voxels are sorted.
+    if not is_labels or len(np.unique(layer.ravel()[::97])) > _MAX_LABELS:
         raise InputError(
             "The segmentation is not a label image: its values are not a few whole numbers."
         )
-    by_value = np.split(voxels[np.argsort(held.astype("u2"), kind="stable")], sizes.cumsum())
+    pieces = Pieces.labelled(layer, int(layer.max()))
+    is_large = pieces.sizes > _STRAY_SHARE * pieces.sizes.sum()
     return [
-        LabelledVoxels.of(scan, body, 0, int(value), by_value[value])
-        for value in np.flatnonzero(sizes)
-        if sizes[value] > _STRAY_SHARE * len(voxels) or _is_solid(by_value[value], layer.shape[2])
+        LabelledVoxels.of(scan, body, 0, value, pieces, value)
+        for value in np.flatnonzero(pieces.sizes).tolist()
+        if is_large[value] or _is_solid(pieces.voxels(value), layer.shape[2])
     ]
 
 

@@ -14,6 +14,7 @@ from steadyct.anatomy.structures import LUNGS, Lobe, Structure
 from steadyct.anatomy.supplied.schemes import Meaning, Unsided
 from steadyct.anatomy.supplied.vessel import lies_in_an_organ
 from steadyct.volume.padding import PADDING
+from steadyct.volume.pieces import Pieces
 from steadyct.volume.scan import Scan
 
 _ABOVE_AIR_HU: dict[Structure | None, tuple[str, float, float]] = {
@@ -26,8 +27,6 @@ _AERATED_ABOVE_AIR_HU, _CONSOLIDATED_ABOVE_AIR_HU = 800, 1100
 """Just below fat, and the most that collapsed lung reads with contrast."""
 _MAX_SECTION_MM2 = {Structure.TRACHEA: 1500, Structure.AIRWAYS: 3000}
 """Twice the widest trachea, for its wall and the carina; and twice that for all airways."""
-_WHOLE_CHEST_MM = 280
-"""A view this wide holds both lungs of most adults, so its midline can be trusted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +43,11 @@ class LabelledVoxels:
 
     @classmethod
     def of(
-        cls, scan: Scan, body: Body, layer: int, value: int, voxels: NDArray[np.intp]
+        cls, scan: Scan, body: Body, layer: int, value: int, pieces: Pieces, piece: int
     ) -> LabelledVoxels:
-        """Keep a sample of the voxels."""
-        return cls(
-            scan, body, layer, value, len(voxels), voxels[:: 1 + len(voxels) // 50_000].copy()
-        )
+        """Keep a sample of one piece's voxels."""
+        size = int(pieces.sizes[piece])
+        return cls(scan, body, layer, value, size, pieces.voxels(piece, 1 + size // 20_000))
 
     @cached_property
     def hu(self) -> NDArray[np.int16]:
@@ -154,9 +152,8 @@ def _wrong_content(part: Part) -> str | None:
 
 
 def _wrong_place(part: Part) -> str | None:
-    scan, leftward_mm = part.region.scan, part.region.leftward_mm
-    is_wide = scan.hu.shape[2] * scan.pixel_mm[1] > _WHOLE_CHEST_MM
-    if not (is_wide or part.region.body.has_lung_on_both_sides):
+    body, leftward_mm = part.region.body, part.region.leftward_mm
+    if body.is_narrow and not body.has_lung_on_both_sides:
         return None
     if part.structure == Structure.TRACHEA and np.median(np.abs(leftward_mm)) > 3 * MEDIASTINUM_MM:
         return "lies too far from the midline to be a trachea"

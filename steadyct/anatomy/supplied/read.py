@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from steadyct.anatomy.supplied.schemes import Meaning, Unsided, meaning_of_name
 from steadyct.errors import InputError
 from steadyct.progress import Progress
 from steadyct.volume.checks import as_volume
-from steadyct.volume.coarse import Coarse
 from steadyct.volume.metadata import Segment, segments_of
 from steadyct.volume.morphology import Mask
+from steadyct.volume.pieces import Pieces
 from steadyct.volume.scan import Scan, same_grid
 
 _NEARLY_WHOLE = 0.05
@@ -54,8 +55,10 @@ class Supplied:
             if (voxels := self.layers[part.region.layer][index] == part.region.value).any():
                 yield part, voxels
 
-    def on_coarse_grid(self, coarse: Coarse) -> tuple[NDArray[np.uint8], Mask]:
+    @cached_property
+    def on_coarse_grid(self) -> tuple[NDArray[np.uint8], Mask]:
         """Return the `Structure` of each voxel that has one, and all lung, with a side or not."""
+        coarse = self.parts[0].region.scan.coarse
         labels, lungs = np.zeros(coarse.hu.shape, np.uint8), np.zeros(coarse.hu.shape, bool)
         layers = {number: coarse.sample(layer) for number, layer in self.layers.items()}
         for part in self.parts:
@@ -122,9 +125,9 @@ def _named_parts(
         progress.report(0.2)
         if segment.layer not in layers:
             layers[segment.layer] = on_scan_grid(scan, segmentation, segment.layer)
-        voxels = np.flatnonzero(layers[segment.layer] == segment.value)
-        if voxels.size:
-            region = LabelledVoxels.of(scan, body, segment.layer, segment.value, voxels)
+        pieces = Pieces.labelled(layers[segment.layer] == segment.value, 1)
+        if pieces.sizes[1]:
+            region = LabelledVoxels.of(scan, body, segment.layer, segment.value, pieces, 1)
             parts.append(Part(f'The segment "{segment.name}"', meaning, region))
         else:
             absent.append((segment, meaning))

@@ -24,7 +24,7 @@ def lies_in_an_organ(scan: Scan, voxels: NDArray[np.intp]) -> bool:
     coarse = scan.coarse
     chosen = voxels[np.linspace(0, len(voxels) - 1, _PLACES).astype(int)]
     places = np.transpose(np.unravel_index(chosen, scan.hu.shape)) // coarse.factors
-    rows, columns = np.indices(coarse.hu.shape[1:], sparse=True)
+    rows, columns = np.ogrid[: coarse.hu.shape[1], : coarse.hu.shape[2]]
     shares = []
     for index, row, column in np.minimum(places, np.subtract(coarse.hu.shape, 1)):
         plane = ndimage.uniform_filter(coarse.hu[index], 3, output=np.float32)
