@@ -43,20 +43,21 @@ def fill_value(slices: NDArray[Any]) -> float | None:
     rows = slices[:: 1 + len(slices) // 8, ::4].reshape(-1, slices.shape[2])
     dense = (rows[:, 1:] != fill) & (rows[:, 1:] > _AIR_BELOW_HU)
     is_noisy = dense.any() and np.mean((rows[:, 1:] != rows[:, :-1])[dense]) > 0.7
-    return (
-        fill.item()
-        if is_noisy and _ends_in_a_step(np.vstack([rows, rows[:, ::-1]]), fill)
-        else None
-    )
+    return fill.item() if is_noisy and _is_edge_of_view(rows, fill) else None
 
 
-def _ends_in_a_step(rows: NDArray[Any], fill: float) -> bool:
-    """Clipped air, and the background of a drawn phantom, rise into the body as its edge blurs."""
+def _is_edge_of_view(rows: NDArray[Any], fill: float) -> bool:
+    is_wide = np.mean(rows == fill) > 0.25  # more than the corners around a circle
+    rows = np.vstack([rows, rows[:, ::-1]])
     rows = rows[(rows[:, 0] == fill) & (rows != fill).any(axis=1)].astype(np.float64)
     if not len(rows):
         return True
     lines, first = np.arange(len(rows)), (rows != fill).argmax(axis=1)
     edge, beyond = rows[lines, first], rows[lines, np.minimum(first + 2, rows.shape[1] - 1)]
+    # Corners of air that meet only air and the table change nothing.
+    if fill < _AIR_BELOW_HU and not is_wide and np.mean(edge > _AIR_BELOW_HU / 3) < 0.1:
+        return False
+    # Clipped air, and the background of a drawn phantom, rise into the body as its edge blurs.
     return bool(np.median(np.abs(edge - fill)) > abs(np.median(beyond - edge)))
 
 
