@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from steadyct.anatomy.segment import find_anatomy
+from steadyct.progress import Progress
+from steadyct.volume.scan import Scan
 from Testing.chests import image_of
 
 STEP_MM = 1.5
@@ -27,6 +30,14 @@ class LobedChest:
 
 def as_image(values, spacing=(STEP_MM,) * 3):
     return image_of(np.ascontiguousarray(values), spacing)
+
+
+def anatomy_of(hu, spacing=(STEP_MM,) * 3):
+    return find_anatomy(Scan.from_image(as_image(hu, spacing)), None, Progress())
+
+
+def codes(anatomy):
+    return {warning.flag.code for warning in anatomy.warnings}
 
 
 def ellipsoid(centre, radii):

@@ -34,6 +34,8 @@ _DENSE_SHARE = 0.03
 _FULL_BREATH_HU, _FULL_BREATH_MM = -860, 57
 """The medians over the development scans of the lungs' median density, and of the volume of their
 gas divided by the square of their width."""
+_SHALLOW_SHARE = 0.72
+"""Of a full breath's gas. Losing a third of the lungs' volume, as in an expiration, leaves less."""
 
 
 def checked_whole(anatomy: Anatomy, body: Body, chest: NDArray[np.uint8]) -> tuple[Notice, ...]:
@@ -164,10 +166,11 @@ def _breath(
     by_density = median / max(median - AIR_HU, 1) / (_FULL_BREATH_HU / (_FULL_BREATH_HU - AIR_HU))
     gas_mm3 = 1000 * _chest_ml(anatomy, by_lung) * hu.mean() / AIR_HU
     by_size = gas_mm3 / max(width_mm, 1) ** 2 / anatomy.scan.coarse.scale / _FULL_BREATH_MM
-    # At rest, lungs hold about half the gas of a full breath. Small lungs of a usual density are
-    # a matter of build or surgery, and the size of a part of the lungs tells nothing.
+    # Small lungs of a usual density are a matter of build or surgery, and the size of a part of
+    # the lungs tells nothing. Density alone must show the half of a full breath that rest leaves.
     is_whole = not anatomy.incomplete and all(each.size for each in by_lung.values())
-    if by_density < 0.5 or (is_whole and by_density < 0.8 and by_size < 0.62):
+    is_small = is_whole and by_density < 0.8 and by_density * by_size < _SHALLOW_SHARE**2
+    if is_small or by_density < 0.5:
         yield AnatomyFlag.SHALLOW_BREATH.notice(
             f"The lungs are poorly inflated, with a median of about {round(median, -1):.0f} HU, as "
             "in a shallow breath or an expiration. That hides emphysema, so the scores are too low."

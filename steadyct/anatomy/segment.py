@@ -61,7 +61,7 @@ def find_anatomy(
     drawn = np.zeros(coarse.hu.shape, np.uint8)
     if segmentation is not None:
         supplied = read_supplied(scan, body, segmentation, label_scheme, progress.part(0.25, 0.35))
-        given, (drawn, _) = supplied.structures, supplied.on_coarse_grid(coarse)
+        given, (drawn, _) = supplied.structures, supplied.on_coarse_grid
     doubts = doubted_orientation(scan, turned_axes(coarse, body), given)
     found = find(scan, body, given, drawn, progress.part(0.35, 0.85))
     anatomy = Anatomy(

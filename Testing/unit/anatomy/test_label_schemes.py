@@ -1,4 +1,5 @@
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -6,11 +7,22 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from steadyct import InputError
+from steadyct.anatomy.finding import automatic
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.progress import Progress
 from steadyct.volume.metadata import Segment, name_segments
 from steadyct.volume.scan import Scan
-from Testing.lobed_chest import STEP_MM, Z, a_lobed_chest, as_image, ellipsoid
+from Testing.lobed_chest import (
+    SHAPE,
+    STEP_MM,
+    Y,
+    Z,
+    a_lobed_chest,
+    as_image,
+    codes,
+    ellipsoid,
+    with_air,
+)
 
 SPACING = (STEP_MM, STEP_MM, 3 * STEP_MM)
 
@@ -126,9 +138,16 @@ def test_a_named_scheme_is_still_checked(lungs):
         anatomy_with(lungs, label_scheme="mine")
 
 
-def test_a_named_scheme_gives_meaning_to_segments_with_default_names(lungs):
-    mask = name_segments(as_image(lungs, SPACING), [Segment(f"Segment_{n}", n) for n in (1, 2)])
-    assert_only_lungs(anatomy_with(mask, label_scheme="steadyct"), lungs)
+@pytest.mark.parametrize(("name", "scheme"), [("Segment_", "auto"), ("tissue ", "steadyct")])
+def test_segments_that_lost_their_names_are_read_by_number(lungs, name, scheme):
+    mask = name_segments(as_image(lungs, SPACING), [Segment(f"{name}{n}", n) for n in (1, 2)])
+    assert_only_lungs(anatomy_with(mask, label_scheme=scheme), lungs)
+
+
+@pytest.mark.parametrize("trachea", [58, 38 << 8, 58 + (2 << 8)])
+def test_cips_trachea_and_descending_aorta_are_read(labels, trachea):
+    mask = np.array([0, 2, 3, trachea, 47, 39 << 8], np.uint16)[labels]
+    assert np.array_equal(anatomy_with(mask).labels, labels)
 
 
 @pytest.mark.parametrize("factor", [1.00002, 0.9961])
@@ -153,3 +172,47 @@ def test_a_mask_that_does_not_match_the_scan_is_flagged(lungs):
     warnings = anatomy_with(np.roll(lungs, 20, 1)).warnings
     assert "mask_disagrees" in [warning.flag.code for warning in warnings]
     assert anatomy_with(lungs).warnings == ()
+
+
+def disagreement(anatomy):
+    return " ".join(text for text in anatomy.warnings if text.flag.code == "mask_disagrees")
+
+
+@pytest.mark.parametrize("cut", [Z > 55, Z < -70, Y > 55], ids=["top", "bottom", "back"])
+def test_a_mask_that_is_cut_flat_is_flagged_with_what_it_leaves_out(lungs, cut):
+    lost = (lungs > 0) & np.broadcast_to(cut, SHAPE)[::3]
+    text = disagreement(anatomy_with(lungs * ~lost))
+    named_ml = int(re.search(r"leave out (\d+) mL", text)[1])
+    assert named_ml == pytest.approx(lost.sum() * np.prod(SPACING) / 1000, rel=0.2)
+
+
+@pytest.mark.parametrize("air", ["trachea", "room"])
+def test_air_that_is_surely_not_lung_is_left_out_of_a_mask(labels, lungs, air):
+    extra = labels == 3 if air == "trachea" else ellipsoid((0, -95, -130), (60, 15, 20))[::3]
+    anatomy = anatomy_with(np.where(extra, 1, lungs))
+    assert anatomy.lungs(slice(None))[extra].mean() < 0.03
+    assert anatomy.lungs(slice(None))[lungs > 0].mean() > 0.999
+    assert "left out of the scores" in disagreement(anatomy)
+
+
+def test_gas_or_tissue_in_a_mask_is_named(lungs):
+    gas = ellipsoid((-100, -10, 70), (15, 25, 25))[::3]
+    hu = with_air(chest()[0], gas)
+    assert "bowel gas" in disagreement(anatomy_with(np.where(gas, 2, lungs), hu))
+    assert anatomy_with(lungs, hu).warnings == ()
+    heart = ellipsoid((-40, -35, 30), (35, 30, 35))[::3]
+    anatomy = anatomy_with(np.where(heart, 2, lungs))
+    assert "other tissue" in disagreement(anatomy)
+    assert anatomy.dense_lung_ml == pytest.approx(heart.sum() * np.prod(SPACING) / 1000, rel=0.25)
+
+
+def test_what_is_supplied_is_not_searched_for(labels, monkeypatch):
+    for search in ("find_lungs", "find_aorta", "find_trachea", "grow_airways"):
+        monkeypatch.delattr(automatic, search)
+    anatomy = anatomy_with(labels)
+    assert np.array_equal(anatomy.labels, labels)
+    assert anatomy.warnings == ()
+
+
+def test_supplied_lungs_turn_a_doubt_of_the_orientation_into_a_warning(lungs):
+    assert "orientation_in_doubt" in codes(anatomy_with(lungs[::-1], chest()[0][::-1]))

@@ -66,6 +66,15 @@ def test_a_totalsegmentator_folder_gives_scores_by_lobe(a_chest, lobes, tmp_path
         ("Lung_LLL", Lobe.LEFT_LOWER),
         ("Lungs-GTV", None),
         ("AORTA", Structure.AORTA),
+        ("A_Aorta_Dsc", Structure.AORTA),
+        ("Descending thoracic aorta", Structure.AORTA),
+        ("Trachea lumen", Structure.TRACHEA),
+        ("Bronchus_Main_L", Structure.AIRWAYS),
+        *(
+            (name, None)
+            for name in ("Aorta calcification", "Ascending aorta", "Aorta 钙化", "Aorta+5")
+        ),
+        *((name, None) for name in ("Trachea wall", "Trachea_PRV", "Airway stent", "Lungs + 3")),
         ("lung_vessels", None),
         ("left lobe of liver", None),
         ("lung_trachea_bronchia", Structure.AIRWAYS),

@@ -8,12 +8,21 @@ from scipy import ndimage
 
 import steadyct
 from steadyct import InputError
-from steadyct.anatomy.segment import find_anatomy
 from steadyct.anatomy.structures import Structure
-from steadyct.progress import Progress
-from steadyct.volume.scan import Scan
 from Testing.chests import dice
-from Testing.lobed_chest import STEP_MM, X, Y, Z, a_lobed_chest, as_image, ellipsoid, rod, with_air
+from Testing.lobed_chest import (
+    STEP_MM,
+    X,
+    Y,
+    Z,
+    a_lobed_chest,
+    anatomy_of,
+    as_image,
+    codes,
+    ellipsoid,
+    rod,
+    with_air,
+)
 
 VOXEL_ML = STEP_MM**3 / 1000
 MIDDLE = np.s_[80:81]
@@ -24,19 +33,11 @@ def chest():
     return a_lobed_chest()
 
 
-def anatomy_of(hu, spacing=(STEP_MM,) * 3):
-    return find_anatomy(Scan.from_image(as_image(hu, spacing)), None, Progress())
-
-
 def lungs_in(hu):
     anatomy = anatomy_of(hu)
     lungs = np.zeros(hu.shape, bool)
     lungs[anatomy.scan.box] = anatomy.lungs(slice(None))
     return lungs, anatomy
-
-
-def codes(anatomy):
-    return {warning.flag.code for warning in anatomy.warnings}
 
 
 def test_a_plain_chest_has_every_structure_and_no_warning(chest):

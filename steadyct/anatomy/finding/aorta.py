@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.finding.body import Body
-from steadyct.anatomy.finding.spine import find_canal, usual_canal_row
+from steadyct.anatomy.finding.spine import find_canal
 from steadyct.anatomy.finding.tracks import Track, best_track, ring_steps
 from steadyct.compiled import kernel
 from steadyct.parallel import map_in_threads
@@ -18,53 +18,61 @@ from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
 from steadyct.volume.morphology import Mask, dilate
 
 _RINGS_MM = np.arange(3.5, 23.1, 1.5)
-_FIRST_RADIUS = 3
+"""Around a centre. They allow discs of 16 to 40 mm, from a young woman's aorta to an aneurysm."""
 _STEP_MM = 5.0
-_ACROSS_MM = 70
+"""Slices are averaged over this, in which the aorta moves sideways by less than a pixel or two."""
 _ARCH_BELOW_APEX_MM = 25
+"""The arch is at least 36 mm below the apex of the lungs in the development scans."""
+_CANAL_AHEAD_MM, _VERTEBRA_AHEAD_MM = 8, 21
+"""From the back of the lungs to the middle of the canal, and on to that of the vertebral body."""
+_VERTEBRA_MM, _NEAR_VERTEBRA_MM = 14, 42
+"""From the vertebra's middle: its own radius, and that with an aorta's diameter added."""
+_REACH_MM = 95
+"""From the midline to the far side of the most tortuous aorta."""
 _BLOOD_HU = (-25, 700)
-_EVEN_HU = 25.0
-_NOISE_SLACK = 3
-_EDGE_HU = 50
-_BONE_HU = 60
-_BONE_SHARE = 0.35
-_MIN_SCORE = 0.42
-_MIN_GAIN = 0.15
-_MIN_BRIGHT_GAIN = 0.35
+"""From blood blurred with fat to the densest enhancement."""
 _BRIGHT_HU = 80
-_FOREIGN_HU = 80
+"""Blood is no denser without contrast."""
+_EVEN_HU = 25.0
+"""Blood varies by less than this across the aorta and along it, apart from noise."""
+_EDGE_HU = 50
+"""A third of the step from blood to fat, which blur always leaves."""
+_MIN_SCORE, _MIN_GAIN, _CLEAR_GAIN = 0.42, 0.15, 0.35
+"""A disc scores up to 1, and gains what is over the first of these. In the development scans, an
+aorta gains 0.2 to 0.6 in each slab, and bone or the oesophagus under 0.35."""
 _CORE = 0.62
-_VERTEBRA_AHEAD_MM = 21
-_VERTEBRA_MM = 14
-_NEAR_VERTEBRA_MM = 42
-_RIGHT_SIDE_COST = 0.15
-_MAX_SWING_HU = 25
+"""Of the radius. It leaves 3 mm to the wall of the narrowest aorta."""
 
 
 def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
     """Return the core of the descending aorta, clear of its wall; empty if there is none."""
     aorta = np.zeros_like(body.inner_air)
     dz, dy, dx = coarse.adult_mm
-    levels, by_row, midline = body.lung_levels, body.footprint.sum(axis=1), body.frame.column
+    levels, midline = body.lung_levels, body.frame.column
     if not levels.size:
         return aorta
     step = max(round(_STEP_MM / dz), 1)
     has_apex = levels[-1] < len(aorta) - 1 and np.ptp(levels) * dz > _ARCH_BELOW_APEX_MM
     firsts = range(levels[0], levels[-1] + 1 - has_apex * int(_ARCH_BELOW_APEX_MM / dz), step)
-    left, right = (max(round(midline + k * (_ACROSS_MM + 25) / dx), 0) for k in (-1, 1))
+    left, right = (max(round(midline + k * _REACH_MM / dx), 0) for k in (-1, 1))
+
+    top = max(round(body.back_row - 2 * _REACH_MM / dy), 0)
+    near = np.s_[..., top : round(body.back_row + _REACH_MM / 2 / dy), left : right + 1]
 
     def averaged(first: int) -> tuple[Floats, Floats]:
-        planes = body.frame.upright(coarse.levelled[first : first + step])[..., left : right + 1]
+        planes = body.frame.upright(coarse.levelled[first : first + step])[near]
         slab = block_means(planes, (len(planes), 1, 1))[0].clip(-200, 1000)
         return slab, _smoothed(slab, 0.7)
 
     slabs, fine = map(np.array, zip(*map_in_threads(averaged, firsts), strict=True))
-    canal = find_canal(fine, (dy, dx), by_row, midline - left)
+    canal = find_canal(fine, (dy, dx), body.back_row - top, midline - left)
     if canal is None:
         # Between two lungs the spine's place is known well enough; beside one, it is not.
         if not body.has_lung_on_both_sides:
             return aorta
-        canal = np.tile((usual_canal_row(by_row, dy), midline - left), (len(slabs), 1))
+        canal = np.tile(
+            (body.back_row - top - _CANAL_AHEAD_MM / dy, midline - left), (len(slabs), 1)
+        )
     rings = ring_steps(_RINGS_MM, (dy, dx))
 
     def score(index: int) -> tuple[Floats, Floats, Floats]:
@@ -73,14 +81,16 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
         radii = np.zeros_like(gains)
         soft = (blood > _BLOOD_HU[0]) & (blood < _BRIGHT_HU)
         noise = float(np.median(np.abs(fine[index] - blood)[soft])) if soft.any() else 0.0
-        slack = max(_EVEN_HU, _NOISE_SLACK * noise)
+        slack = max(_EVEN_HU, 3 * noise)
         _add_disc_scores(fine[index], blood, rings, slack, gains, radii)
         return gains, radii, blood
 
     scored = map_in_threads(score, range(len(slabs)), progress)
     gains, radii, blood = map(np.array, zip(*scored, strict=True))
     track = best_track(gains, max(round(0.5 * step * dz / dx), 1))
-    if len(track) < min(max(3, len(slabs) // 6), len(slabs)) or not _is_blood(track, gains, blood):
+    if len(track) < min(max(3, len(slabs) // 6), len(slabs)) or not _is_blood(
+        track, gains, radii, blood
+    ):
         return aorta
     track = _up_to_the_arch(track, gains, radii)
     y, x = np.ogrid[: fine.shape[1], : fine.shape[2]]
@@ -90,12 +100,12 @@ def find_aorta(coarse: Coarse, body: Body, progress: Progress) -> Mask:
         # Above the arch, a track can run on into a vertebra.
         if abs(blood[slab, row, column] - usual) > _EVEN_HU + abs(usual) / 3:
             continue
-        distance = np.hypot((y - row) * dy, (x - column) * dx)
+        squared_mm2 = ((y - row) * dy) ** 2 + ((x - column) * dx) ** 2
         level = blood[slab, row, column]
         # Plaque, bone and streaks are not blood.
-        foreign = dilate(np.abs(fine[slab] - level) > _FOREIGN_HU + level / 4, 1, (0, 1))
-        core = (distance < _CORE * size) & ~foreign
-        aorta[firsts[slab] : firsts[slab] + step, :, left : right + 1] = core
+        foreign = dilate(np.abs(fine[slab] - level) > _BRIGHT_HU + level / 4, 1, (0, 1))
+        core = (squared_mm2 < (_CORE * size) ** 2) & ~foreign
+        aorta[firsts[slab] : firsts[slab] + step][near] = core
     return body.frame.as_scanned(aorta)
 
 
@@ -106,12 +116,13 @@ def _smoothed(plane: Floats, sigma: float) -> Floats:
 
 def _place_gains(shape: tuple[int, ...], canal: Floats, dy: float, dx: float) -> Floats:
     """Favour the vertebra's left front. The vertebra itself is as round, and often as bright."""
-    ahead = (canal[0] - np.arange(shape[0])[:, None]) * dy - _VERTEBRA_AHEAD_MM
-    leftward = (np.arange(shape[1]) - canal[1]) * dx
-    away = (np.hypot(ahead, leftward) - _NEAR_VERTEBRA_MM).clip(0)
-    gains = -_MIN_SCORE - away / 40 - _RIGHT_SIDE_COST * (-leftward / 15).clip(0, 1)
-    in_spine = (np.hypot(ahead.clip(0), leftward) < _VERTEBRA_MM) | (ahead < -_VERTEBRA_MM)
-    return np.where(in_spine, -1, gains).astype(np.float32)
+    row, column = canal.tolist()
+    ahead = (row - np.arange(shape[0], dtype=np.float32)[:, None]) * dy - _VERTEBRA_AHEAD_MM
+    leftward = (np.arange(shape[1], dtype=np.float32) - column) * dx
+    away = (np.sqrt(ahead**2 + leftward**2) - _NEAR_VERTEBRA_MM).clip(0)
+    gains = -_MIN_SCORE - away / 40 - _MIN_GAIN * (-leftward / 15).clip(0, 1)
+    gains[(ahead.clip(0) ** 2 + leftward**2 < _VERTEBRA_MM**2) | (ahead < -_VERTEBRA_MM)] = -1
+    return np.asarray(gains, np.float32)
 
 
 def _up_to_the_arch(track: Track, gains: Floats, radii: Floats) -> Track:
@@ -121,16 +132,23 @@ def _up_to_the_arch(track: Track, gains: Floats, radii: Floats) -> Track:
     """
     gain, radius = (np.array([values[place] for place in track]) for values in (gains, radii))
     support = np.where(radius > 0.8 * np.median(radius), gain - _MIN_GAIN / 2, -_MIN_GAIN)
-    return track[: int(support.cumsum().argmax()) + 1]
+    # The arch is at most 80 mm below the apex. Lower down, a faint stretch is lung that is dense.
+    kept = max(len(track) - round((80 - _ARCH_BELOW_APEX_MM) / _STEP_MM), 0)
+    return track[: kept + int(support[kept:].cumsum().argmax()) + 1]
 
 
-def _is_blood(track: Track, gains: Floats, blood: Floats) -> bool:
+def _is_blood(track: Track, gains: Floats, radii: Floats, blood: Floats) -> bool:
     """Blood is alike from level to level, whereas discs interrupt the vertebrae."""
     along = np.array([blood[place] for place in track])
     swing = np.mean(np.abs(along - ndimage.median_filter(along, 7, mode="mirror")))
-    # Contrast makes an aorta plain to see, so a faint bright disc is bone.
-    least = _MIN_GAIN if np.median(along) < _BRIGHT_HU else _MIN_BRIGHT_GAIN
-    return bool(sum(gains[place] for place in track) > least and swing < _MAX_SWING_HU)
+    # Contrast makes an aorta plain to see, so a faint bright disc is bone. A narrow one that is
+    # seen in a few slices only may be the oesophagus.
+    is_narrow = np.median([radii[place] for place in track]) <= _RINGS_MM[3]
+    gain = sum(gains[place] for place in track)
+    least = _MIN_GAIN if np.median(along) < _BRIGHT_HU else _CLEAR_GAIN
+    if is_narrow and len(track) * _STEP_MM < _ARCH_BELOW_APEX_MM:
+        least = _CLEAR_GAIN * len(track)
+    return bool(gain > least and swing < _EVEN_HU)
 
 
 @kernel
@@ -165,10 +183,10 @@ def _add_disc_scores(
                     drop = min(samples[ring - 1, k], centre) - outside
                     edge += min(max(drop / _EDGE_HU, 0), 1)
                     brightest[k] = max(brightest[k], samples[ring, k], samples[ring + 2, k])
-                    bone += brightest[k] > centre + _BONE_HU + tolerance
-                # The aorta rests against the spine, so bone on one side is an edge too.
-                edge += min(0.5 * bone, 2 * (_BONE_SHARE * directions - bone))
+                    bone += brightest[k] > centre + 60 + tolerance
+                # The aorta rests against the spine, so bone is an edge too, on up to a third of it.
+                edge += min(0.5 * bone, 2 * (0.35 * directions - bone))
                 score = (edge - 0.5 * unevenness / (ring - 1)) / directions
-                if ring >= _FIRST_RADIUS and score > best:
+                if ring > 2 and score > best:
                     best, radii[y, x] = score, _RINGS_MM[ring]
             gains[y, x] += best

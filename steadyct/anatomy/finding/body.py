@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,16 @@ from steadyct.volume.pieces import Pieces
 LUNG_SECTION_MM2 = 1000
 """The apex of a lung exceeds this within a centimetre, and no airway or oesophagus does."""
 
+_CHEST_WIDTH_MM, _LUNGS_WIDTH_MM = 300, 260
+"""Of a usual adult. A view that is narrower than the lungs is made for the heart or one lung."""
 _EMPHYSEMA_HU = -965
 """The mean of one section of a lung, even in severe emphysema, is above this."""
 _MIN_ENCLOSED = np.array([[0.5, 0.15], [0.85, 0.4]])
 """The share of a piece of air that must have body on both sides: by whether the piece reaches the
 rim of the view (row), and whether it is as dense as lung. Chosen on the development scans, cropped.
 """
-_HALF_WIDTH_MM = 150
-"""Of an adult's chest."""
+_BACK_MM = 55
+"""From the skin of the back to the lungs, in a heavy adult."""
 _WALL_MM = 17
 """Skin, fat and muscle are at least this thick over most of an adult's lungs."""
 
@@ -47,6 +50,10 @@ class Body:
     footprint: NDArray[np.int32]
     """The same air summed over the slices, and turned upright."""
     frame: Frame
+    back_row: float
+    """In the upright slices, where the pleural cavities end at the back."""
+    is_narrow: bool
+    """Whether the field of view is too narrow for two whole lungs."""
 
     @property
     def lung_levels(self) -> NDArray[np.intp]:
@@ -70,14 +77,18 @@ class Body:
 def find_body(coarse: Coarse, progress: Progress) -> Body:
     """Find the air that the body encloses, also where the field of view cuts a lung open."""
     inner, outer, like_lung, under_skin = np.empty((4, *coarse.hu.shape), bool)
-    parts = slabs(len(inner))
+    parts, least_enclosed = slabs(len(inner)), _MIN_ENCLOSED.copy()
+    is_narrow = coarse.hu.shape[2] * coarse.adult_mm[2] < _LUNGS_WIDTH_MM
+    if is_narrow:
+        # Such a view leaves out the wall beside a lung.
+        least_enclosed[1, 1] = least_enclosed[0, 1]
 
     def split(slab: slice) -> NDArray[np.int32]:
         hu, rim = coarse.levelled[slab], dilate(coarse.padded[slab])
         rim[:, [0, -1]] = rim[:, :, [0, -1]] = True
         tissue = hu >= AERATED_BELOW_HU
         air = ~(tissue | coarse.padded[slab])
-        inner[slab], like_lung[slab] = _enclosed_air(hu, air, tissue, rim)
+        inner[slab], like_lung[slab] = _enclosed_air(hu, air, tissue, rim, least_enclosed)
         np.greater(air, inner[slab], out=outer[slab])
         within = tissue | inner[slab]
         return np.array([_summed(within), _summed(within & rim), _summed(rim & (air | tissue))])
@@ -99,7 +110,28 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
         _roll(coarse, footprint, shadow, cut.sum() / max(rim.sum(), 1)),
     )
     frame = frame.moved_left(_midline_mm(frame, *frame.upright(np.array([footprint, shadow, cut]))))
-    return Body(inner, outer, like_lung, under_skin, sections, frame.upright(footprint), frame)
+    footprint = frame.upright(footprint)
+    back_row = _back_of_cavities(frame, footprint, frame.upright(shadow))
+    return Body(
+        inner, outer, like_lung, under_skin, sections, footprint, frame, back_row, is_narrow
+    )
+
+
+def last_row(air_by_row: NDArray[Any]) -> int:
+    """Return where the lungs end, short of stray air."""
+    return int(np.flatnonzero(air_by_row >= 0.2 * air_by_row.max())[-1])
+
+
+def _back_of_cavities(frame: Frame, air: NDArray[np.int32], shadow: NDArray[np.int32]) -> float:
+    """Lungs end at the back of the cavities, unless they are dense there. Then the skin tells."""
+    row, column = (
+        int(np.clip(at, 0, n - 1))
+        for at, n in zip((frame.row, frame.column), air.shape, strict=True)
+    )
+    is_body = np.append(shadow[row:, column] > shadow.max() / 2, False)
+    return max(
+        last_row(air.sum(axis=1)), row + int(is_body.argmin()) - _BACK_MM / frame.pixel_mm[0]
+    )
 
 
 def _summed(mask: Mask) -> NDArray[np.int32]:
@@ -107,7 +139,9 @@ def _summed(mask: Mask) -> NDArray[np.int32]:
     return np.asarray(mask.view(np.uint8).sum(axis=0, dtype=np.uint8), np.int32)
 
 
-def _enclosed_air(hu: NDArray[np.int16], air: Mask, tissue: Mask, rim: Mask) -> tuple[Mask, Mask]:
+def _enclosed_air(
+    hu: NDArray[np.int16], air: Mask, tissue: Mask, rim: Mask, least_enclosed: NDArray[np.float64]
+) -> tuple[Mask, Mask]:
     """Return the air that each slice shows to be inside, and the air that is as dense as lung."""
     # Clothes are too thin to survive erosion, and the table leaves only small pieces.
     thick = Pieces.of(erode(tissue, 2)[:, ::2, ::2])
@@ -117,7 +151,7 @@ def _enclosed_air(hu: NDArray[np.int16], air: Mask, tissue: Mask, rim: Mask) -> 
     density = pieces.mean(hu, erode(air, 2))
     is_aerated = density < PARENCHYMA_HU[1]
     is_parenchyma = is_aerated & (density > PARENCHYMA_HU[0])
-    least = _MIN_ENCLOSED[1 * (pieces.sum(rim) > 0), 1 * is_parenchyma]
+    least = least_enclosed[1 * (pieces.sum(rim) > 0), 1 * is_parenchyma]
     return pieces.paint(pieces.mean(spanned) > least), pieces.paint(
         is_aerated & (density > _EMPHYSEMA_HU)
     )
@@ -125,14 +159,13 @@ def _enclosed_air(hu: NDArray[np.int16], air: Mask, tissue: Mask, rim: Mask) -> 
 
 def _follow_open_lung(coarse: Coarse, inner: Mask, outer: Mask, like_lung: Mask) -> None:
     """Where little wall is in view, lung is known by going on from lung in the next slice."""
-    unsure = like_lung & outer
     contact = dilate(like_lung & inner, 1, (0,))
-    contact &= unsure
+    contact &= outer
     if np.count_nonzero(contact) * coarse.pixel_mm2 > LUNG_SECTION_MM2:
-        pieces = Pieces.of(unsure)
-        touches = pieces.sum(contact) * coarse.pixel_mm2 > LUNG_SECTION_MM2
-        # Over many slices, lung is denser than its darkest section.
-        lung = pieces.paint(touches & (pieces.mean(coarse.levelled, erode(unsure, 2)) > -950))
+        pieces = Pieces.of(outer)
+        # The room's air meets a fold of clothing with only a small part of its section.
+        least = np.maximum(pieces.areas().max(axis=1) / 3, LUNG_SECTION_MM2 / coarse.pixel_mm2)
+        lung = pieces.paint(pieces.sum(contact) > least)
         inner |= lung
         outer &= ~lung
 
@@ -179,7 +212,7 @@ def _towards_cut(
     right, left = cut[: int(centre)].sum(), cut[int(centre) :].sum()
     if max(right, left) <= 0.6 * shadow.max() or min(right, left) > 0.8 * max(right, left):
         return centre
-    held, half = np.flatnonzero(shadow > 0.2 * shadow.max()), _HALF_WIDTH_MM / pixel_mm
+    held, half = np.flatnonzero(shadow > 0.2 * shadow.max()), _CHEST_WIDTH_MM / 2 / pixel_mm
     moved = max(centre, held[0] + half) if left > right else min(centre, held[-1] - half)
     return float(np.clip(moved, 0, len(shadow) - 1))
 
@@ -188,7 +221,7 @@ def _spine_gap(air: NDArray[np.int32], centre: float, pixel_mm: float) -> float 
     """Return the column of the gap that the spine makes between the lungs, if one is near."""
     behind = air.sum(axis=1).cumsum() > 0.6 * air.sum()
     across = ndimage.gaussian_filter1d(air[behind].sum(axis=0, dtype=float), 12 / pixel_mm)
-    reach = max(_HALF_WIDTH_MM / 3 / pixel_mm, 1)
+    reach = max(_CHEST_WIDTH_MM / 6 / pixel_mm, 1)
     near = np.flatnonzero(np.abs(np.arange(len(across)) - centre) <= reach)
     gap = near[across[near].argmin()]
     is_gap = across[gap] < 0.5 * min(across[: gap + 1].max(), across[gap:].max())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.densities import AERATED_BELOW_HU
-from steadyct.anatomy.finding.body import LUNG_SECTION_MM2, Body
+from steadyct.anatomy.finding.body import LUNG_SECTION_MM2, Body, last_row
 from steadyct.anatomy.finding.spine import canal_evidence
 from steadyct.anatomy.finding.trachea import find_trachea
 from steadyct.anatomy.structures import LUNGS, Structure
@@ -17,15 +17,21 @@ from steadyct.parallel import spread_over
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.morphology import Mask
 
+# Limits without a reason of their own were chosen on the development scans, turned and flipped.
 _CHEST_AREA_MM2 = 7000
-_SAMPLED_SLICES = 12
+"""Less air than this in every slice is not two lungs."""
 _DEEP_GAP, _NO_GAP = 0.45, 0.8
-_CLEAR_CANAL = 0.3
-_CANAL_LEAD = 0.45
+"""The air in the mediastinum, as a share of that in the lung beside it, and in a single lung."""
 _SLAB_MM, _WHOLE_MM = 40, 130
+"""The least height that shows the chest's taper, and that can hold whole lungs."""
 _SLAB_TAPER, _WHOLE_TAPER = 1.04, 1.12
+"""How much wider the lungs are towards the head when upside down, with a trachea or without."""
 _TRACHEA_MM = 15
-_OFF_CENTRE_MM = 4
+"""No bronchus or loop of bowel runs straight and alone for longer."""
+_CLEAR_CANAL = 0.3
+"""In `canal_evidence`. The sternum and the heart never give as much."""
+_ON_THE_RIGHT_MM = 8
+"""In 125 slabs of the development scans, the aorta lay a median of 20 mm left of the canal."""
 
 
 def turned_axes(coarse: Coarse, body: Body) -> str | None:
@@ -70,16 +76,29 @@ def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
         return False
     dz, _, dx = coarse.adult_mm
     labels = body.frame.upright(labels)
-    in_aorta = labels == Structure.AORTA.value
-    columns = np.flatnonzero(in_aorta) % labels.shape[2]
-    aorta_mm = (np.mean(columns) - body.frame.column) * dx if columns.size else 0
     heart_mm = _heart_offset(labels) * dx
-    # Either can be on the right in a chest that is not mirrored, and in a few slices both can.
-    nearest = _OFF_CENTRE_MM if len(labels) * dz > _SLAB_MM else -2 * _OFF_CENTRE_MM
-    together = aorta_mm + heart_mm < -2 * _OFF_CENTRE_MM
-    # A heart can lie in the middle, and then the aorta's whole course decides.
-    all_along = aorta_mm < -_OFF_CENTRE_MM and in_aorta.any(axis=(1, 2)).sum() * dz > _WHOLE_MM / 2
-    return bool(max(aorta_mm, heart_mm) < nearest and (together or all_along))
+    # A supplied aorta may include the ascending one, which lies in front and on the right.
+    first_row = max(int(body.frame.row - _SLAB_MM / 2 / dx), 0)
+    levels, _, columns = np.nonzero(labels[:, first_row::2] == Structure.AORTA.value)
+    aorta_mm = (columns.mean() - body.frame.column) * dx if columns.size else 0
+    if body.lung_levels.size * dz > _WHOLE_MM and not body.is_narrow:
+        # Either can be on the right in a chest that is not mirrored, and either can be central.
+        is_clear = min(aorta_mm + heart_mm, 2 * aorta_mm) < -_ON_THE_RIGHT_MM
+        return bool(is_clear and max(aorta_mm, heart_mm) < _ON_THE_RIGHT_MM / 2)
+    if aorta_mm >= 0:
+        return False
+    # In a part of the chest, the heart's side changes from level to level, and the gap between
+    # the lungs is drawn towards the aorta. The aorta's side of the spinal canal is the surer sign.
+    planes = _sampled(coarse, body, np.unique(levels))
+    evidence, canal = canal_evidence(planes, coarse.adult_mm[1:], body.back_row, body.frame.column)
+    from_canal_mm = (columns.mean() - canal) * dx
+    is_right = max(from_canal_mm, from_canal_mm + heart_mm / 2) < -_ON_THE_RIGHT_MM / 2
+    return bool(evidence > _CLEAR_CANAL / 3 and is_right)
+
+
+def _sampled(coarse: Coarse, body: Body, levels: NDArray[np.intp]) -> NDArray[np.float32]:
+    planes = coarse.levelled[levels[spread_over(len(levels), 12)]]
+    return body.frame.upright(planes).astype(np.float32)
 
 
 def _gap(profile: NDArray[Any], step_mm: float) -> float:
@@ -92,14 +111,15 @@ def _gap(profile: NDArray[Any], step_mm: float) -> float:
 
 
 def _is_back_to_front(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.intp]) -> bool:
-    sample = levels[spread_over(len(levels), _SAMPLED_SLICES)]
-    planes = body.frame.upright(coarse.levelled[sample]).astype(np.float32)
-    by_row = lungs[sample].sum(axis=(0, 2))
-    behind, ahead = (
-        canal_evidence(planes[:, ::way], coarse.adult_mm[1:], by_row[::way], body.frame.column)
-        for way in (1, -1)
-    )
-    return ahead > max(_CLEAR_CANAL, behind + _CANAL_LEAD / np.sqrt(len(sample)))
+    planes = _sampled(coarse, body, levels)
+    by_row = lungs[levels[spread_over(len(levels), len(planes))]].sum(axis=(0, 2))
+    pixel_mm, midline = coarse.adult_mm[1:], body.frame.column
+    ahead, _ = canal_evidence(planes[:, ::-1], pixel_mm, last_row(by_row[::-1]), midline)
+    if ahead <= _CLEAR_CANAL:
+        return False
+    behind, _ = canal_evidence(planes, pixel_mm, body.back_row, midline)
+    # One slice can show a ring by chance, which averages out over several.
+    return bool(ahead > behind + 0.45 / np.sqrt(len(planes)))
 
 
 def _is_upside_down(coarse: Coarse, body: Body, lungs: Mask, levels: NDArray[np.intp]) -> bool:

@@ -59,14 +59,17 @@ def find_pleural_air(chest: Chest, sides: NDArray[np.uint8]) -> Mask:
         cores = Pieces.of(erode(dark & lung))
         sections_mm2 = cores.areas().max(axis=1) * chest.pixel_mm2
         is_open = False
-        # The hilum and the heart can part the air in one pleural cavity.
+        # The hilum and the heart can part the air in one cavity. Once the largest part is beyond
+        # doubt, the others need only differ from the bullae that may have caused it.
         for label in np.argsort(-sections_mm2)[:3]:
             if sections_mm2[label] > _MIN_SECTION_MM2 / 2:
                 core = cores.only(label)
                 box = bounding_box(core, _HORN_STEPS + 2)
                 space = _Space(dilate(core[box]), chest, box, lung[box])
                 is_air = space.step_hu(lung_hu) > _MIN_STEP_HU and space.is_bare
-                if is_air and (is_open or space.spares_lung) and space.spreads:
+                if is_air and (
+                    not space.is_round if is_open else space.spares_lung and space.spreads
+                ):
                     pleural[box] |= space.with_edges(air_hu + _MIN_STEP_HU)
                     is_open = True
     return pleural
@@ -124,21 +127,28 @@ class _Space:
         solid = erode(self.lung > self.around)
         return bool(np.mean((between(solid, 1) | between(solid, 2))[self.dark]) < _MAX_INDENTING)
 
+    @cached_property
+    def sections(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+        """Its area in each slice, in some of the widest, and the largest disc's radius in those."""
+        filled, pixel_mm = erode(self.around, 2), self.chest.spacing_mm[1:]
+        areas = np.count_nonzero(filled, axis=(1, 2)) * self.chest.pixel_mm2
+        widest = np.argsort(-areas)[: max(np.count_nonzero(areas) // 2, 1)][::3]
+        planes = np.pad(filled[widest], ((0, 0), (1, 1), (1, 1)))
+        radii = np.array([ndimage.distance_transform_edt(z, pixel_mm).max() for z in planes])
+        return areas, areas[widest], radii
+
     @property
     def spreads(self) -> bool:
-        filled = erode(self.around, 2)
-        areas = np.count_nonzero(filled, axis=(1, 2)) * self.chest.pixel_mm2
-        if areas.max() < _MIN_SECTION_MM2:
-            return False
-        widest = np.argsort(-areas)[: max(np.count_nonzero(areas) // 2, 1)][::3]
-        planes, pixel_mm = (
-            np.pad(filled[widest], ((0, 0), (1, 1), (1, 1))),
-            self.chest.spacing_mm[1:],
-        )
-        depths = np.array([ndimage.distance_transform_edt(z, pixel_mm).max() for z in planes])
-        is_crescent = np.median(areas[widest] / (np.pi * depths**2)) > _CRESCENT
-        height_mm = np.count_nonzero(areas) * self.chest.spacing_mm[0]
-        return bool((is_crescent and self.lung_beside.size) or height_mm > _APEX_TO_BASE_MM)
+        areas, widest, radii = self.sections
+        is_crescent = self.lung_beside.size and np.median(widest / (np.pi * radii**2)) > _CRESCENT
+        is_tall = np.count_nonzero(areas) * self.chest.spacing_mm[0] > _APEX_TO_BASE_MM
+        return bool(areas.max() > _MIN_SECTION_MM2 and (is_crescent or is_tall))
+
+    @property
+    def is_round(self) -> bool:
+        areas, _, radii = self.sections
+        ball_mm3 = 4 / 3 * np.pi * radii.max() ** 3
+        return bool(areas.sum() * self.chest.spacing_mm[0] < _CRESCENT * ball_mm3)
 
     def with_edges(self, dark_hu: int) -> Mask:
         """Follow the crescent's horns along the chest wall, and take in its blurred rim."""

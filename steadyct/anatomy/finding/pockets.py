@@ -53,7 +53,8 @@ def lung_pockets(pockets: Pieces, chest: Chest) -> Mask:
         ribs_mm = along_mm[is_lung[pockets.owners]].max() + _GUTTER_MM
         in_cavity &= pockets.mean_of_runs(along_mm) < ribs_mm
     in_cavity &= np.isin(chest.sides(pockets), chest.sides(pockets)[is_lung])
-    return _with_bordering(is_lung | (in_cavity & (has_tissue | above)), pockets, chest)
+    is_apex = above & ((back_mm > 0) | ~is_large)
+    return _with_bordering(is_lung | (in_cavity & (has_tissue | is_apex)), pockets, chest)
 
 
 def _has_tissue(pockets: Pieces, chest: Chest) -> Mask:
