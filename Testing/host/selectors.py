@@ -72,23 +72,20 @@ class qMRMLNodeComboBox(_Selector):
             self.emit_signal("currentNodeChanged(vtkMRMLNode*)", node)
 
     def _offered(self):
-        def fits(node, kind):
-            return node.IsA(kind) if self.showChildNodeTypes else node.GetClassName() == kind
-
-        nodes = list(self._scene.GetNodes()) if self._scene else []
+        kinds, hidden = self.nodeTypes if self._scene else (), self._model.hiddenNodeIDs
         return [
-            n
-            for n in nodes
-            if not n.GetHideFromEditors()
-            and n.GetID() not in self._model.hiddenNodeIDs
-            and any(fits(n, kind) for kind in self.nodeTypes)
+            node
+            for kind in kinds
+            for node in slicer.util.getNodesByClass(kind, self._scene)
+            if not (node.GetHideFromEditors() or node.GetID() in hidden)
+            and (self.showChildNodeTypes or node.GetClassName() == kind)
         ]
 
     def _follow_scene(self, *_):
-        offered = self._offered()
         # When the current node goes, a combo box moves on to its neighbour.
-        if self._node not in offered and (self._node is not None or not self.noneEnabled):
-            self.setCurrentNode(offered[-1] if offered else None)
+        is_allowed = self._scene.IsNodePresent(self._node) if self._node else self.noneEnabled
+        if not is_allowed:
+            self.setCurrentNode(next(reversed(self._offered()), None))
 
 
 class qMRMLSegmentSelectorWidget(_Selector):
