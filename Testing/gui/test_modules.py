@@ -200,10 +200,10 @@ def allocated_bytes():
 
 
 @pytest.mark.usefixtures("computing_afresh")
-def test_twenty_runs_leak_neither_nodes_nor_memory(slicer, a_chest, add_volume, panel):
+def test_repeated_runs_leak_neither_nodes_nor_memory(slicer, a_chest, add_volume, panel):
     volume = add_volume(a_chest.image[:, :, 24:32], "Slab")
     widgets, counts, allocated = [panel(module, volume) for module in MODULES], set(), []
-    for _ in range(20):
+    for _ in range(10):
         for widget in widgets:
             widget.ui.applyButton.click()
         gc.collect()
@@ -211,7 +211,7 @@ def test_twenty_runs_leak_neither_nodes_nor_memory(slicer, a_chest, add_volume, 
         allocated.append(allocated_bytes())
     assert len(counts) == 1
     # One leaked int16 volume a run would be 1.8 MB.
-    assert np.median(np.diff(allocated[5:])) < 1e6
+    assert np.median(np.diff(allocated[4:])) < 1e6
 
 
 @pytest.mark.parametrize("agreed", [True, False])

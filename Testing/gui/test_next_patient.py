@@ -2,6 +2,7 @@
 
 import pytest
 
+from steadyct.options import ANALYSIS_OPTIONS, checked
 from Testing.chests import a_small_chest
 from Testing.gui.scenes import add_segments, file_under, in_3d, layers, text_of
 
@@ -26,7 +27,7 @@ def test_each_scan_starts_at_the_defaults_and_gets_its_own_settings_back(
     scored.ui.inputSelector.setCurrentNode(other)
     assert (scored.optionValues(), scored.ui.overlayBox.checked) == (defaults, True)
     scored.ui.applyButton.click()
-    assert record_of(output("scores"))["options"].items() >= defaults.items()
+    assert record_of(output("scores"))["options"] == checked(ANALYSIS_OPTIONS, {})
     scored.ui.inputSelector.setCurrentNode(a_volume_node)
     assert scored.optionValues() == {**defaults, "significance": 0.001}
 
