@@ -14,6 +14,15 @@ def marks_of(analysis):
     return analysis.emphysema.steps >= analysis.emphysema.critical_steps[0]
 
 
+def marked_around(analysis, place, reach_mm=5):
+    """Return the percentage of the lung near a voxel (x, y, z) that is marked, and paraseptal."""
+    (x, y, z), reach = place, round(reach_mm / analysis.anatomy.scan.pixel_mm[0])
+    box = np.s_[x - reach : x + reach + 1, y - reach : y + reach + 1, z]
+    lung = np.isin(array(analysis.anatomy.image[box]), (1, 2))
+    subtypes = array(analysis.emphysema.subtypes[box])[lung]
+    return 100 * np.mean(subtypes > 0), 100 * np.mean(subtypes == 1)
+
+
 def percent_with_p_under(analysis, limit):
     lungs = np.isin(array(analysis.anatomy.image), (1, 2))
     return 100 * np.mean(array(analysis.emphysema.p_value)[lungs] < limit)

@@ -25,11 +25,20 @@ CHEST_SCANS = list(LANDMARKS)
 PAIRS = [("pair-ge-soft", "pair-ge-sharp"), ("pair-philips-soft", "pair-philips-sharp")]
 # Which scans show emphysema is model-labelled.
 DISEASED = ["emphysema-siemens-contrast", "moderate-siemens", "moderate-ge", "apical-siemens"]
-NULL_SCANS = [
-    "chest-ge-standard", "pair-philips-soft", "lidc-0001", "lidc-0004", "lidc-0009", "lidc-0293",
-    "lidc-0306",
+HEALTHY = [
+    "chest-ge-standard", "pair-philips-soft", "pair-philips-sharp", "pair-ge-soft", "pair-ge-sharp",
+    "lidc-0001", "lidc-0003", "lidc-0004", "lidc-0005", "lidc-0009", "lidc-0293", "lidc-0306",
+    "lungx-CT004", "qin-LSC-0028", "qin-LUNG-01-0007", "ricord-1012",
 ]  # fmt: skip
-HEALTHY = [*NULL_SCANS, "pair-philips-sharp", "pair-ge-soft", "pair-ge-sharp", "lungx-CT004"]
+PLACES = {
+    "lidc-0350": {(88, 299, 226): "A small cyst", (93, 320, 226): "A small cyst"},
+    "radiogenomics-R01-001": {},
+    "qin-LSC-0064": {(165, 55, 47): "Well-inflated lung"},
+    "qin-LUNG-01-0007": {(185, 160, 58): "Well-inflated lung"},
+    "rider-1225316081": {(333, 150, 97): "Well-inflated lung"},
+    "qin-LSC-0055": {(130, 270, 43): "Evenly lucent lung"},
+    "lidc-0003": {(330, 261, 108): "A streak"},
+}
 APICAL_LESION = (212, 312, 93)
 
 

@@ -1,71 +1,139 @@
-"""The emphysema map on whole scans: healthy ones, planted holes and the generated chest."""
+"""The emphysema map and its grade. Arguments choose among `PARTS`; `grades` takes the longest."""
 
-from collections import defaultdict
+import sys
 
 import numpy as np
 
 import steadyct
 from Testing import measures
 from Testing.benchmarks.common import begin
-from Testing.chests import array, dice, scores
-from Testing.real_data import DISEASED, HEALTHY, NULL_SCANS, at_hand, real_scan
+from Testing.benchmarks.stability import CHANGES
+from Testing.chests import array, like, scores
+from Testing.fitting import planted
+from Testing.real_data import DISEASED, HEALTHY, PAIRS, PLACES, at_hand, real_scan
+from Testing.scanner import Scanner, drawn_chest
 
-KEYS = ("harmonized_laa950_percent", "harmonized_perc15_hu", "affected_percent")
-
-
-def healthy(table):
-    rows, shares = [], defaultdict(list)
-    for name in at_hand(HEALTHY):
-        analysis = steadyct.analyze(real_scan(name))
-        p_percent = measures.percent_with_p_under(analysis, 0.05)
-        rows.append([name, *(scores(analysis)[key] for key in KEYS), p_percent])
-        for kind, share in measures.planted_holes(analysis) if name in NULL_SCANS else ():
-            shares[kind].append(share)
-    rows.append(["Mean", *np.mean([row[1:] for row in rows], axis=0)])
-    table("Scans without emphysema", ["Scan", *KEYS, "p < 0.05, %"], rows)
-    shares["All", ""] = np.concatenate(list(shares.values()))
-    table(
-        "Planted holes",
-        ["Diameter, mm", "HU", "Holes", "With any mark, %", "With a quarter marked, %"],
-        [
-            [*kind, len(each), *(100 * np.mean(np.greater(each, least)) for least in (0, 0.25))]
-            for kind, each in shares.items()
-        ],
-    )
+KEYS = ("harmonized_laa950_percent", "harmonized_perc15_hu", "affected_percent", "lucent_percent")
+PROTOCOLS = {
+    "1.25 mm": {},
+    "Sharp kernel": {"kernel": "sharp"},
+    "25 mAs": {"mas": 25},
+    "2.5 mm": {"thickness_mm": 2.5},
+    "5 mm": {"thickness_mm": 5},
+}
 
 
-def diseased(table):
-    rows = []
-    for name in DISEASED:
-        analysis = steadyct.analyze(real_scan(name))
+def analysis_of(name):
+    return steadyct.analyze(real_scan.__wrapped__(name))
+
+
+def grade_of(analysis):
+    return ", ".join(analysis.results["grade"].values())
+
+
+def scans(table):
+    rows, places = [], []
+    for name in at_hand(dict.fromkeys([*HEALTHY, *PLACES, *DISEASED])):
+        analysis = analysis_of(name)
+        holes = analysis.record.holes
         rows.append(
             [
                 name,
-                *(scores(analysis)[key] for key in ("original_laa950_percent", *KEYS)),
-                measures.dense_percent_of_marks(analysis),
-                measures.changes_along_z_over_x(analysis),
-                *measures.lower_half_alone_and_within(analysis),
+                *(scores(analysis)[key] for key in KEYS),
+                grade_of(analysis),
+                holes.worst_third_percent,
+                holes.cyst_count,
+                holes.smallest_visible_mm,
             ]
         )
-    halves = [f"Lower half: {way}" for way in ("as a mask", "as a scan", "within the whole")]
-    headings = ["Scan", "As scanned", *KEYS, "Marks over -700 HU, %", "Changes, z over x", *halves]
-    table("Scans with emphysema", headings, rows)
+        for place, shown in PLACES.get(name, {}).items():
+            places.append([name, place, shown, *measures.marked_around(analysis, place)])
+    headings = ["Scan", *KEYS, "Grade", "Worst third, %", "Cysts", "Smallest hole, mm"]
+    table("Whole scans", headings, rows)
+    headings = ["Scan", "Voxel", "What is there", "Marked within 5 mm, %", "As paraseptal, %"]
+    table("Model-labelled places", headings, places)
 
 
-def generated(table):
+def single_slices(table):
     rows = []
-    for noise in (10, 25, 70):
-        chest = steadyct.generate_chest(noise=noise)
-        truth, test = array(chest.emphysema) > 0, steadyct.detect_emphysema(chest.image)
-        true_percent = 100 * truth.sum() / np.isin(array(chest.anatomy), (1, 2)).sum()
-        rows.append(
-            [noise, dice(array(test.image) > 0, truth), test.affected_percent, true_percent]
-        )
-    table("The generated chest", ["Noise, HU", "Dice", "Extent, %", "True extent, %"], rows)
+    for name in at_hand(["pair-ge-sharp", "lidc-0306", "lidc-0293", "lidc-0007", "moderate-ge"]):
+        whole = analysis_of(name)
+        lungs = np.isin(array(whole.anatomy.image), (1, 2)).sum(axis=(1, 2))
+        levels = np.searchsorted(lungs.cumsum(), np.linspace(0.05, 0.95, 12) * lungs.sum())
+        within = 100 * (array(whole.emphysema.image)[levels] > 0).sum(axis=(1, 2)) / lungs[levels]
+        image = whole.anatomy.scan.source
+        slices = (image[:, :, z : z + 1] for z in levels.tolist())
+        alone = np.array([steadyct.detect_emphysema(own).affected_percent for own in slices])
+        rows.append([name, within.mean(), alone.mean(), sum(within > 1), sum(alone > 1)])
+    headings = ["Scan", "Within the scan, %", "Alone, %", "Over 1% within", "Over 1% alone"]
+    table("Twelve slices, each as a scan of its own", headings, rows)
 
+
+def lesions(table):
+    chest, real = drawn_chest(destroyed=0, height_mm=40), real_scan("pair-ge-soft")[:, :, 10:50]
+    drawn_lungs, real_lungs = planted.lungs_of(chest), array(steadyct.segment(real).image)
+    rows = []
+    for kind, sizes in (("Holes", [3, 4, 5] * 30), ("Cysts", [15, 12, 8, 6, 5, 4] * 8)):
+        cysts = kind == "Cysts"
+        patient, known = planted.with_lesions(chest, drawn_lungs, sizes, cysts=cysts)
+        cases = {"Projected": (Scanner(patient).scan(), patient, known)}
+        patient, known = planted.with_lesions(
+            real, np.isin(real_lungs, (1, 2)), sizes, cysts=cysts, blur_mm=0.5, noise_hu=17
+        )
+        cases["Real lung"] = like(patient, np.rint(array(patient)).astype(np.int16)), patient, known
+        for name, case in cases.items():
+            size, share, paraseptal, by_threshold = np.transpose(planted.judged(*case))
+            for label, own in {
+                "All": size > 0,
+                **{d: size == d for d in sorted(set(sizes))},
+            }.items():
+                found = share[own] > 0, share[own] > 0.25, paraseptal[own], by_threshold[own] > 0.25
+                rows.append([kind, name, label, own.sum(), *100 * np.mean(found, axis=1)])
+    headings = ["Kind", "Chest", "mm", "Planted", "Found, %", "A quarter marked, %"]
+    table("Planted lesions", [*headings, "Paraseptal, %", "A quarter below -950 HU, %"], rows)
+
+
+def extent(table):
+    rows = []
+    for destroyed in (0.03, 0.1, 0.35):
+        patient = drawn_chest(destroyed=destroyed, height_mm=30)
+        scanner, truth = Scanner(patient), planted.destroyed_percent(patient)
+        found = [scores(steadyct.analyze(scanner.scan(**own))) for own in PROTOCOLS.values()]
+        rows += [[truth, key, *(own[key] / truth for own in found)] for key in KEYS[2::-2]]
+    table("Extent over its truth, in the projection domain", ["Truth, %", "", *PROTOCOLS], rows)
+
+
+def coherence(table):
+    rows = [
+        [
+            name,
+            measures.dense_percent_of_marks(analysis),
+            measures.changes_along_z_over_x(analysis),
+            *measures.lower_half_alone_and_within(analysis),
+        ]
+        for name in DISEASED
+        for analysis in [analysis_of(name)]
+    ]
+    halves = [f"Lower half: {way}" for way in ("as a mask", "as a scan", "within the whole")]
+    table("Coherence", ["Scan", "Marks over -700 HU, %", "Changes, z over x", *halves], rows)
+
+
+def grades(table):
+    def cell(analysis):
+        return f"{analysis.emphysema.affected_percent:.1f}%, {grade_of(analysis)}"
+
+    rows = [
+        [label, *(cell(steadyct.analyze(change(real_scan(name)))) for name in DISEASED)]
+        for label, change in {"None": lambda image: image, **CHANGES}.items()
+    ]
+    table("Extent and grade under simulated changes", ["Change", *DISEASED], rows)
+    rows = [[pair[0], *(cell(analysis_of(name)) for name in pair)] for pair in PAIRS]
+    table("The same for real kernels", ["Pair", "Soft", "Sharp"], rows)
+
+
+PARTS = {part.__name__: part for part in (scans, single_slices, lesions, extent, coherence, grades)}
 
 if __name__ == "__main__":
     add_table = begin("emphysema")
-    generated(add_table)
-    diseased(add_table)
-    healthy(add_table)
+    for chosen in sys.argv[1:] or PARTS:
+        PARTS[chosen](add_table)

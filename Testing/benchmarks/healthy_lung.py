@@ -4,6 +4,7 @@ Then fit them four more times, to judge each lung and each fold of patches witho
 argument `quick`, that is left out.
 """
 
+import json
 import sys
 
 import numpy as np
@@ -14,6 +15,7 @@ from steadyct.emphysema.legend import SUBTYPES, level_p_values
 from steadyct.emphysema.network import NETWORK_FILE
 from steadyct.emphysema.null import NULL_FILE
 from Testing.benchmarks.common import begin
+from Testing.fitting.fingerprint import FINGERPRINT_FILE, fingerprint
 from Testing.fitting.training import FITTED_SCANS, Material
 from Testing.real_data import real_patches, real_scan
 
@@ -60,7 +62,8 @@ def refit(material):
     network, null = material.fit()
     NETWORK_FILE.write_text(network.to_json(), encoding="utf-8")
     NULL_FILE.write_text(null.to_json(), encoding="utf-8")
-    print(f"Rewrote both. A mark needs log odds of {null.critical_evidence(MARKED):.2f}.")
+    FINGERPRINT_FILE.write_text(json.dumps(fingerprint(network)) + "\n", encoding="utf-8")
+    print(f"Rewrote the fit. A mark needs log odds of {null.critical_evidence(MARKED):.2f}.")
 
 
 if __name__ == "__main__":

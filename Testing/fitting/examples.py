@@ -45,7 +45,7 @@ def denoised(hu, random):
 
 def rescanned(hu, random, noisy):
     """Return a slice at another dose and offset, blurred as its noise calls for, and its blur."""
-    hu = hu + np.float32(random.normal(0, 3))
+    hu = hu + np.float32(random.normal(0, 4.5))
     if not noisy:
         return hu, FINEST_BLUR_MM
     if random.random() < 0.2:

@@ -7,7 +7,6 @@ from scipy import ndimage
 import steadyct
 from Testing.chests import array, like
 
-FINE_MM = 0.25
 PARASEPTAL = 1
 
 
@@ -71,17 +70,29 @@ def with_lesions(image, lungs, diameters_mm, *, cysts=False, blur_mm=0.0, noise_
 
 
 def judged(scan, patient, lesions):
-    """Return for each lesion its diameter, the share that is marked, and whether as paraseptal."""
-    subtypes = steadyct.analyze(scan).emphysema.subtypes
+    """Return each lesion's diameter, marked share, whether paraseptal, and share below -950 HU."""
+    analysis = steadyct.analyze(scan)
     # Both grids are centred on the scanner's axis.
     extents = [np.multiply(np.subtract(i.GetSize(), 1), i.GetSpacing()) for i in (patient, scan)]
-    subtypes.SetOrigin(np.add(patient.GetOrigin(), (extents[0] - extents[1]) / 2).tolist())
-    marks = array(sitk.Resample(subtypes, patient, interpolator=sitk.sitkNearestNeighbor))
-    return [
-        (diameter, marked / air.sum(), np.sum(air * (marks[box] == PARASEPTAL)) > marked / 2)
-        for diameter, box, air in lesions
-        for marked in [np.sum(air * (marks[box] > 0))]
-    ]
+
+    def on_patient(image):
+        image.SetOrigin(np.add(patient.GetOrigin(), (extents[0] - extents[1]) / 2).tolist())
+        return array(sitk.Resample(image, patient, interpolator=sitk.sitkNearestNeighbor))
+
+    marks, hu = map(on_patient, (analysis.emphysema.subtypes, analysis.harmonization.image))
+    rows = []
+    for diameter, box, air in lesions:
+        marked, paraseptal, dark = (
+            np.average(each, weights=air)
+            for each in (marks[box] > 0, marks[box] == PARASEPTAL, hu[box] < -950)
+        )
+        rows.append((diameter, marked, paraseptal > marked / 2, dark))
+    return rows
+
+
+def destroyed_percent(patient):
+    """Return the share of a drawn chest's lungs that lies in holes."""
+    return 100 * np.mean(array(patient)[lungs_of(patient)] < -936)
 
 
 def lungs_of(patient):

@@ -11,8 +11,8 @@ from steadyct.emphysema.evidence import EVIDENCE, Evidence, with_company
 from steadyct.emphysema.fine import FINEST_BLUR_MM
 from steadyct.emphysema.network import HoleNetwork
 from steadyct.emphysema.null import HealthyLung
-from steadyct.parallel import spread_over
 from Testing.fitting import examples
+from Testing.fitting.fingerprint import STEPS, evidence_in_slices
 
 FITTED_SCANS = {
     "chest-ge-standard": 0, "lidc-0001": 1, "lidc-0003": 2, "lidc-0004": 3, "lidc-0005": 0,
@@ -23,7 +23,6 @@ FITTED_SCANS = {
 
 # Its lower third is evenly lucent. It teaches what is no hole, but is not healthy.
 LUCENT_SCAN = "qin-LSC-0055"
-STEPS = np.arange(len(EVIDENCE), dtype=np.int16)
 
 
 class Material:
@@ -60,15 +59,7 @@ class Material:
 
     def evidence_in_lung(self, name, network):
         """Return the evidence at the lung's pixels, for each of some slices."""
-        fine = self.scans[name]
-        grid = [
-            np.arange(n) + first for n, first in zip(fine.hu.shape[1:], fine.first[1:], strict=True)
-        ]
-        return [
-            EVIDENCE[Evidence.in_scan(fine, z, network).drawn(*grid, lung, STEPS)[0][lung]]
-            for z in spread_over(len(fine.hu), 48)
-            for lung in [fine.lung[z]]
-        ]
+        return evidence_in_slices(self.scans[name], network, 48)
 
     def evidence_in_patches(self, network):
         """Return it for each patch, as if that lay midway in a lung and far from the heart."""

@@ -34,8 +34,8 @@ _INFLATED_LUNG_HU = -905
 _WALL_HU = np.float32(-760)
 # Lung that is too dense to hold a candidate has less evidence than nearly any that does.
 _NO_CANDIDATE = -16.0
-# One hole counts in each part of a lobule, over the two or three lobules around it. The weight
-# best parts the scans with mild emphysema from those without.
+# One hole counts in each part of a lobule, over the two or three lobules around it. With this
+# weight, the faint holes of established disease are marked, and healthy lungs have no more marks.
 _GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
 # These two keep the extent of the diseased scans as it is when noise is added to them.
 _WEIGHT_FOR_BLUR, _BLURRED_VESSELS_HU_PER_MM = 1.3, 6
