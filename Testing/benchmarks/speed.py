@@ -1,6 +1,7 @@
 """Every feature's time and peak memory, beside SimpleITK's median filter. Linux only.
 
-With SLICER_EXECUTABLE set and a display, the modules are timed in that application too.
+Name any of headline, features and large to run only those. Run nothing else meanwhile. With
+SLICER_EXECUTABLE set and a display, the modules are timed in that application too.
 """
 
 import json
@@ -8,151 +9,147 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+import steadyct
 from steadyct.parallel import thread_count
 from Testing.benchmarks.common import begin
-from Testing.benchmarks.timing import REPEATS
 from Testing.chests import array
 from Testing.dicom_files import write_series
+from Testing.pairs.expiration import breathe_out
 from Testing.real_data import DATA, at_hand, real_scan, scan_path
 
-USUAL = "chest-ge-standard"
-SCREENING = "lidc-0306"
-COMMANDS = {
-    "stabilize": "out.nrrd",
-    "segment": "out.nrrd",
-    "harmonize": "out.nrrd",
-    "analyze": "out",
-}
-CASES = 8
+USUAL, NOISY = "chest-ge-standard", "lidc-0350"
+CASES = 4
 
 
-def timed(feature, path):
+def measured(kind, repeats, *arguments, **environment):
     output = subprocess.check_output(
-        [sys.executable, "-m", "Testing.benchmarks.timing", feature, path]
+        [sys.executable, "-m", "Testing.benchmarks.timing", kind, *map(str, (repeats, *arguments))],
+        env={**os.environ, **environment},
     )
     return json.loads(output.splitlines()[-1])
 
 
-def command(*arguments, **environment):
-    start = time.perf_counter()
-    subprocess.check_call(
-        [sys.executable, "-m", "steadyct", *arguments],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={**os.environ, **environment},
-    )
-    return time.perf_counter() - start
+def in_memory(feature, *paths, repeats=2):
+    return measured("in_memory", 0 if feature == "median" else repeats, feature, *paths)
 
 
-def best_command(*arguments):
-    return min(command(*arguments) for _ in range(REPEATS))
+def command(*arguments, repeats=2, cores=None, **environment):
+    return measured("command", repeats, cores or thread_count(), *arguments, **environment)
 
 
-def write_large(path):
-    """Repeat each slice ten times, at a tenth of the spacing."""
-    usual = real_scan(USUAL)
-    large = sitk.GetImageFromArray(array(usual).repeat(10, axis=0))
-    large.SetSpacing(np.divide(usual.GetSpacing(), (1, 1, 10)))
-    sitk.WriteImage(large, path)
+def usual_dicom(folder):
+    """Return the usual scan as one flat folder of DICOM files."""
+    flat, usual = folder / "dicom", real_scan(USUAL)
+    if not flat.exists():
+        write_series(folder / "nested", array(usual), usual.GetSpacing())
+        flat.mkdir()
+        for number, file in enumerate(filter(Path.is_file, sorted(folder.glob("nested/**/*")))):
+            file.rename(flat / str(number))
+    return flat
 
 
-def features(table, inputs, folder):
-    """Return the seconds and megabytes by input, then by feature and interface."""
-    found = {}
-    for name, path in inputs.items():
-        own = found[name] = {("median", "in memory"): timed("median", path)}
-        for feature, output in COMMANDS.items():
-            own[feature, "in memory"] = timed(feature, path)
-            own[feature, "command"] = {
-                "seconds": best_command(feature, path, "-o", folder / output)
+def headline(table, folder):
+    scans = {USUAL: usual_dicom(folder)} | {name: scan_path(name) for name in at_hand([NOISY])}
+    columns = []
+    for name, path in scans.items():
+        median, cores = in_memory("median", path)["seconds"], thread_count()
+        whole, alone = (
+            command("analyze", path, "-o", folder / "out", repeats=repeats, cores=count)
+            for count, repeats in ((cores, 3), (1, 2))
+        )
+        timed = {
+            "stabilize, in memory": in_memory("stabilize", path),
+            "analyze, in memory": in_memory("analyze", path),
+            "analyze command": whole,
+        }
+        # Karp and Flatt, "Measuring parallel processor performance", 1990.
+        serial = (cores * whole["seconds"] / alone["seconds"] - 1) / max(cores - 1, 1)
+        columns.append(
+            {
+                "Median filter, s": median,
+                **{f"{key}, s": run["seconds"] for key, run in timed.items()},
+                **{f"{key}, times as fast": median / run["seconds"] for key, run in timed.items()},
+                "The command on one core, s": alone["seconds"],
+                "Its serial share": serial,
+                "Its peak, bytes a voxel": whole["mb"] * 2**20 / array(real_scan(name)).size,
             }
-    rows = [[*key, *(own[key]["seconds"] for own in found.values())] for key in found["DICOM"]]
-    table(f"Seconds, {thread_count()} threads", ["Feature", "Through", *inputs], rows)
-    return found
+        )
+    rows = [[key, *(column[key] for column in columns)] for key in columns[0]]
+    table(f"Beside the median filter, on {thread_count()} cores", ["Measure", *scans], rows)
+
+
+def features(table, folder):
+    dicom, usual, out = usual_dicom(folder), real_scan(USUAL), folder / "out"
+    one_slice, expiration = folder / "slice.nrrd", folder / "expiration.nrrd"
+    sitk.WriteImage(usual[:, :, 170:171], one_slice)
+    anatomy = steadyct.segment(usual)
+    breathed_out = breathe_out(anatomy.scan, anatomy.lungs(slice(None))).image
+    sitk.WriteImage(breathed_out, expiration)
+    single = {"stabilize": "a.nrrd", "segment": "b.nrrd", "harmonize": "c.nrrd", "analyze": "out"}
+    jobs = [(f, USUAL, [dicom], output) for f, output in single.items()]
+    jobs += [(f, "One slice", [one_slice], output) for f, output in single.items()]
+    jobs += [("follow_up", USUAL, [dicom, dicom], "change")]
+    jobs += [("air_trapping", USUAL, [scan_path(USUAL), expiration], "trapping")]
+    rows, commands = [], {}
+    for feature, name, paths, output in jobs:
+        own = commands[feature, name] = command(
+            feature.replace("_", "-"), *paths, "-o", folder / output
+        )
+        package = in_memory(feature, *paths, repeats=1)
+        rows.append([feature, name, package["seconds"], own["seconds"], round(own["mb"])])
+    table("Each feature", ["Feature", "Scan", "In memory, s", "Command, s", "Command, MB"], rows)
+
+    whole = commands["analyze", USUAL]["seconds"]
+    readers = {"plain": dicom, "JPEG-LS": DATA / "series/moderate-ge"}
+    readers = {kind: measured("reading", 2, path) for kind, path in readers.items()}
+    cold = command("analyze", dicom, "-o", out, repeats=1, NUMBA_CACHE_DIR=str(folder / "cache"))
+    with_dicom = command("analyze", dicom, "-o", out, "--dicom")
+    others = {
+        **{
+            f"Reading {kind} DICOM, over SimpleITK": times["ours"] / times["SimpleITK"]
+            for kind, times in readers.items()
+        },
+        "Each further case of a cohort, s": cohort_seconds(dicom, folder),
+        "--dicom, over the analyze command": with_dicom["seconds"] / whole,
+        "steadyct --help, s": command("--help")["seconds"],
+        "First compilation, s": cold["seconds"] - whole,
+    }
+    table(f"On {USUAL}", ["Measure", "Value"], others.items())
 
 
 def cohort_seconds(scan, folder):
     """Return what each further case takes, on all cores together."""
     taken = []
     for count in (thread_count(), thread_count() + CASES):
-        listing = folder / f"{count}.csv"
+        listing, output = folder / f"{count}.csv", folder / f"cohort{count}"
         listing.write_text("id,scan\n" + "".join(f"{case},{scan}\n" for case in range(count)))
-        taken.append(command("cohort", listing, "-o", folder / f"cohort{count}", "--scores-only"))
-    return (taken[1] - taken[0]) / CASES
+        taken.append(command("cohort", listing, "-o", output, "--scores-only", repeats=1))
+    return (taken[1]["seconds"] - taken[0]["seconds"]) / CASES
 
 
-def main(folder):
-    table, usual = begin("speed"), real_scan(USUAL)
-    dicom, one_slice, large = folder / "dicom", folder / "slice.nrrd", folder / "large.nrrd"
-    write_series(dicom, array(usual), usual.GetSpacing())
-    flat = folder / "flat"
-    flat.mkdir()
-    for number, file in enumerate(filter(Path.is_file, sorted(dicom.rglob("*")))):
-        (flat / str(number)).hardlink_to(file)
-    sitk.WriteImage(usual[:, :, 170:171], one_slice)
-    inputs = {"DICOM": dicom, "One slice": one_slice}
-    inputs.update({name: scan_path(name) for name in at_hand([SCREENING])})
-    own = features(table, inputs, folder)["DICOM"]
-    taken = {key: run["seconds"] for key, run in own.items()}
-    median, analyze = taken["median", "in memory"], own["analyze", "in memory"]
-    whole = taken["analyze", "command"]
-    write_large(large)
-    tenfold = timed("analyze", large)
-    readers = {"plain": timed("read", flat), "JPEG-LS": timed("read", DATA / "series/moderate-ge")}
-    cold, warm = (
-        command("analyze", dicom, "-o", folder / "out", NUMBA_CACHE_DIR=str(folder / "cache"))
-        for _ in range(2)
-    )
-    ratios = {
-        **{
-            f"{' '.join(key)}, times as fast as the median": median / taken[key]
-            for key in (
-                ("stabilize", "in memory"),
-                ("analyze", "in memory"),
-                ("analyze", "command"),
-            )
-        },
-        "analyze command from NRRD, s": best_command(
-            "analyze", scan_path(USUAL), "-o", folder / "out"
-        ),
-        **{
-            f"Reading {kind} DICOM, over SimpleITK": times["ours"] / times["SimpleITK"]
-            for kind, times in readers.items()
-        },
-        "A cohort's case, over analyze in memory": cohort_seconds(dicom, folder)
-        / analyze["seconds"],
-        "follow-up, over the analyze command": best_command(
-            "follow-up", dicom, dicom, "-o", folder / "change"
-        )
-        / whole,
-        "--dicom, over the analyze command": best_command(
-            "analyze", dicom, "-o", folder / "out", "--dicom"
-        )
-        / whole,
-        "analyze, peak bytes a voxel": analyze["mb"] * 2**20 / usual.GetNumberOfPixels(),
-        **{
-            f"Ten times the voxels, times the {k}": tenfold[k] / analyze[k]
-            for k in ("seconds", "mb")
-        },
-        "steadyct --help, s": best_command("--help"),
-        "First compilation, s": cold - warm,
-    }
-    table(f"On {USUAL}", ["Measure", "Value"], ratios.items())
-    slab, sharp = scan_path("pair-ge-soft"), scan_path("pair-ge-sharp")
-    tools = {"emphysema": [slab], "noise": [slab], "compare": [slab, sharp], "demo": []}
-    rows = [[name, command(name, *scans, "-o", folder / name)] for name, scans in tools.items()]
-    rows.append(["simulate", command("simulate", slab, "-o", folder / "out.nrrd")])
-    table("The other commands, on the 64-slice GE pair", ["Command", "Seconds"], rows)
-    if os.environ.get("SLICER_EXECUTABLE"):
-        subprocess.check_call([sys.executable, "-m", "Testing.desktop.speed"])
+def large(table, folder):
+    """Repeat each slice ten times, at a tenth of the spacing."""
+    usual, runs = real_scan(USUAL), []
+    for times in (1, 10):
+        image = sitk.GetImageFromArray(array(usual).repeat(times, axis=0))
+        image.SetSpacing(np.divide(usual.GetSpacing(), (1, 1, times)))
+        sitk.WriteImage(image, path := folder / "repeated.nrrd")
+        del image
+        runs.append(command("analyze", path, "-o", folder / "out", repeats=1 if times > 1 else 2))
+    rows = [[key, runs[0][key], runs[1][key], runs[1][key] / runs[0][key]] for key in runs[0]]
+    table("The analyze command on ten times the voxels", ["", "Usual", "Tenfold", "Ratio"], rows)
 
 
 if __name__ == "__main__":
+    add_table = begin("speed")
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+        for part in (headline, features, large):
+            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+                part(add_table, Path(temporary))
+    if os.environ.get("SLICER_EXECUTABLE"):
+        subprocess.check_call([sys.executable, "-m", "Testing.desktop.speed"])

@@ -1,7 +1,9 @@
 """One measurement in a process of its own, so that its peak memory is its own too."""
 
 import json
+import os
 import resource
+import subprocess
 import sys
 import time
 
@@ -9,11 +11,9 @@ import SimpleITK as sitk
 
 import steadyct
 
-# The quickest run counts, since other work on a computer can only slow one down.
-REPEATS = 3
 
-
-def seconds(work, repeats=1):
+def seconds(work, repeats):
+    """The quickest run counts, since other work on a computer can only slow one down."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -22,36 +22,44 @@ def seconds(work, repeats=1):
     return min(times)
 
 
-def in_memory(feature, image):
-    def run(part):
+def megabytes(whose):
+    return resource.getrusage(whose).ru_maxrss / 1024
+
+
+def in_memory(repeats, feature, *paths):
+    images = list(map(steadyct.read_ct, paths))
+
+    def run():
         if feature == "median":
-            return sitk.Median(part)
-        result = getattr(steadyct, feature)(*[part] * (2 if feature == "follow_up" else 1))
+            return sitk.Median(*images)
+        result = getattr(steadyct, feature)(*images)
         return getattr(result, "image", result)
 
-    # A first call loads the compiled kernels.
-    middle = image.GetSize()[2] // 2
-    run(image[:, :, middle : middle + 1])
-    repeats = 0 if feature == "median" or image.GetNumberOfPixels() > 1e8 else REPEATS
-    first, mb = (
-        seconds(lambda: run(image)),
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-    )
-    return {
-        "seconds": min([first, *(seconds(lambda: run(image)) for _ in range(repeats))]),
-        "mb": mb,
-    }
+    # The first run also loads the compiled kernels.
+    first, mb = seconds(run, 1), megabytes(resource.RUSAGE_SELF)
+    return {"seconds": min(first, seconds(run, repeats)) if repeats else first, "mb": mb}
 
 
-def reading(folder):
+def command(repeats, cores, *arguments):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+
+    def run():
+        subprocess.run(
+            [sys.executable, "-m", "steadyct", *arguments], capture_output=True, check=True
+        )
+
+    return {"seconds": seconds(run, repeats), "mb": megabytes(resource.RUSAGE_CHILDREN)}
+
+
+def reading(repeats, folder):
     def with_simpleitk():
         return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder))
 
     readers = {"ours": lambda: steadyct.read_ct(folder), "SimpleITK": with_simpleitk}
-    return {name: seconds(read, REPEATS) for name, read in readers.items()}
+    return {name: seconds(read, repeats) for name, read in readers.items()}
 
 
 if __name__ == "__main__":
-    feature, path = sys.argv[1:]
-    measured = reading(path) if feature == "read" else in_memory(feature, steadyct.read_ct(path))
-    print(json.dumps(measured))
+    kind, repeats, *rest = sys.argv[1:]
+    measure = {each.__name__: each for each in (in_memory, command, reading)}[kind]
+    print(json.dumps(measure(int(repeats), *rest)))
