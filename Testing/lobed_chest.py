@@ -104,3 +104,15 @@ def a_lobed_chest(degrees=50, lift=0, lines=("oblique", "horizontal"), line_hu=1
     labels[bronchi], labels[trachea] = 5, 3
     hu = ndimage.gaussian_filter(hu, 0.55) + 15 * random.standard_normal(SHAPE, np.float32)
     return LobedChest(np.rint(hu).astype(np.int16), labels, lobes)
+
+
+def clicks_on(fissure):
+    """Return five LPS positions spread over one of the chest's true borders."""
+    lobes = a_lobed_chest().lobes
+    meeting = np.isin(lobes[1:], fissure.above) & (lobes[:-1] == fissure.below)
+    points = (np.argwhere(meeting) + np.array([0.5, 0, 0])) * STEP_MM
+    middle = points.mean(axis=0)
+    _, _, (first, second, _) = np.linalg.svd(points - middle, full_matrices=False)
+    reach = 1.3 * ((points - middle) @ np.transpose([first, second])).std(axis=0)
+    wanted = middle + np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) * reach @ [first, second]
+    return points[np.linalg.norm(points[:, None] - wanted, axis=2).argmin(axis=0), ::-1]

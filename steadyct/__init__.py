@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from steadyct.analysis.air_trapping import air_trapping
     from steadyct.analysis.analyze import analyze
     from steadyct.analysis.follow_up import follow_up
+    from steadyct.analysis.mend import mend_lobes
     from steadyct.analysis.steps import detect_emphysema, harmonize
     from steadyct.anatomy.segment import segment
     from steadyct.cohort.run import run_cohort
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from steadyct.evaluation.noise_analysis import analyze_noise
     from steadyct.evaluation.simulate import simulate
     from steadyct.export.save import save_dicom
+    from steadyct.io.markups import read_markups
     from steadyct.io.read import read_ct, read_segmentation
     from steadyct.io.write import write_image
     from steadyct.noise.stabilize import stabilize
@@ -47,7 +49,9 @@ __all__ = [
     "follow_up",
     "generate_chest",
     "harmonize",
+    "mend_lobes",
     "read_ct",
+    "read_markups",
     "read_segmentation",
     "register",
     "run_cohort",
@@ -73,6 +77,8 @@ _HOMES = {
     "follow_up": "analysis.follow_up",
     "generate_chest": "evaluation.chest",
     "harmonize": "analysis.steps",
+    "mend_lobes": "analysis.mend",
+    "read_markups": "io.markups",
     "read_ct": "io.read",
     "read_segmentation": "io.read",
     "register": "registration.register",

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import steadyct
 from steadyct.cli.main import app
 from steadyct.io.visit import Visit
-from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
+from steadyct.report.files import ANALYSIS_FILES, FISSURES_FILE, LOBE_PAGE_FILE, LOBES_FILE
 from steadyct.report.save import save_report
 from steadyct.volume.metadata import segments_of
 from steadyct.volume.scan import same_grid
@@ -30,7 +30,11 @@ def test_analyze_writes_every_file_and_equals_the_package(
     a_chest, a_chest_file, an_analysis, tmp_path
 ):
     assert run("analyze", a_chest_file, "-o", tmp_path).exit_code == 0
-    absent = {LOBES_FILE} if an_analysis.anatomy.lobes_image is None else set()
+    absent = (
+        {LOBES_FILE, FISSURES_FILE, LOBE_PAGE_FILE}
+        if an_analysis.anatomy.lobes_image is None
+        else set()
+    )
     assert {file.name for file in tmp_path.glob("[!.]*")} == set(ANALYSIS_FILES) - absent
     assert json.loads((tmp_path / "results.json").read_text()) == an_analysis.results
     for volume in tmp_path.glob("*.nrrd"):

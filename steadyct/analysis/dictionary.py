@@ -33,7 +33,7 @@ SCAN_VALUES = {
     **{
         f"lobe_differences_{difference_key(upper, lower)}_{key}": (
             unit,
-            f"{upper.label} less {lower.label.lower()}, harmonized: {meaning}",
+            f"{upper.label} less {lower.label.lower()}: {meaning}",
         )
         for upper, lower in NEIGHBOURS
         for key, (unit, meaning) in meanings(LobeDifference).items()

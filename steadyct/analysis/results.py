@@ -36,11 +36,13 @@ class RegionScores:
 
 @dataclass(frozen=True)
 class LobeDifference:
-    """The harmonized scores of one lobe less those of the lobe below it."""
+    """The scores of one lobe less those of the lobe below it."""
 
-    laa950_percent: Annotated[float, "points", "Share below -950 HU"]
-    laa910_percent: Annotated[float, "points", "Share below -910 HU"]
-    perc15_hu: Annotated[float, "HU", "15th percentile"]
+    laa950_percent: Annotated[float, "points", "Share below -950 HU, harmonized"]
+    laa910_percent: Annotated[float, "points", "Share below -910 HU, harmonized"]
+    perc15_hu: Annotated[float, "HU", "15th percentile, harmonized"]
+    original_laa950_percent: Annotated[float, "points", "Share below -950 HU, as scanned"]
+    original_laa910_percent: Annotated[float, "points", "Share below -910 HU, as scanned"]
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,8 @@ def between_neighbours(regions: Mapping[Region, RegionScores]) -> dict[str, Lobe
             first.harmonized.laa950_percent - second.harmonized.laa950_percent,
             first.harmonized.laa910_percent - second.harmonized.laa910_percent,
             first.harmonized.perc15_hu - second.harmonized.perc15_hu,
+            first.original.laa950_percent - second.original.laa950_percent,
+            first.original.laa910_percent - second.original.laa910_percent,
         )
         for upper, lower in NEIGHBOURS
         if (first := regions.get(Region.of(upper))) and (second := regions.get(Region.of(lower)))

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from steadyct.anatomy.structures import Fissure, Lobe
 from steadyct.volume.filters import Floats
 from steadyct.volume.maps import VoxelMap
 from steadyct.volume.metadata import Segment
-from steadyct.volume.scan import Scan
+from steadyct.volume.scan import Place, Scan
 
 
 class Integrity(IntEnum):
@@ -74,25 +74,49 @@ def boundary_shares(borders: Mapping[Fissure, Border], lobe: Lobe) -> dict[Integ
 
 def fissure_map(scan: Scan, borders: Mapping[Fissure, Border]) -> VoxelMap:
     """Return the voxels that the borders pass through, named by fissure and `Integrity`."""
-    voxels, segments = np.zeros(scan.hu.shape, np.uint8), []
-    for fissure, border in borders.items():
-        first = list(Fissure).index(fissure) * len(Integrity)
-        steps = [np.linalg.norm(np.diff(border.points, axis=axis), axis=2) for axis in (0, 1)]
-        fine = 1.5 * max(np.percentile(each, 95) for each in steps) / min(scan.spacing_mm)
-        held = ndimage.zoom(border.integrity, fine, order=0)
-        points = [
-            ndimage.zoom(border.points[..., axis], fine, order=1)[held > 0] for axis in range(3)
-        ]
-        index = (np.transpose(points) / scan.spacing_mm).astype(int)
-        voxels.put(
-            np.ravel_multi_index(tuple(index.T), voxels.shape, "clip"), first + held[held > 0]
-        )
-        segments += [
-            Segment(f"{fissure.label}: {kind.label.lower()}", first + kind, kind.colour)
-            for kind in Integrity
-            if (held == kind).any()
-        ]
-    return VoxelMap.of_labels(scan, voxels.__getitem__, segments)
+
+    @functools.cache
+    def drawn() -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
+        parts = [_voxels_of(scan, fissure, border) for fissure, border in borders.items()]
+        return np.hstack([index for index, _ in parts]), np.hstack([value for _, value in parts])
+
+    def values_in(place: Place) -> NDArray[np.uint8]:
+        index, values = drawn()
+        parts = [*np.index_exp[place], slice(None), slice(None)][:3]
+        kept = [axis for axis, part in enumerate(parts) if isinstance(part, slice)]
+        for axis in {0, 1, 2} - {*kept}:
+            here = np.flatnonzero(index[axis] == parts[axis])
+            index, values = index[:, here], values[here]
+        plane = np.zeros([scan.hu.shape[axis] for axis in kept], np.uint8)
+        plane[*index[kept]] = values
+        return np.asarray(plane[*(parts[axis] for axis in kept)])
+
+    segments = [
+        Segment(f"{fissure.label}: {kind.label.lower()}", _first_value(fissure) + kind, kind.colour)
+        for fissure, border in borders.items()
+        for kind in Integrity
+        if (border.integrity == kind.value).any()
+    ]
+    return VoxelMap.of_labels(scan, values_in, segments)
+
+
+def _first_value(fissure: Fissure) -> int:
+    return list(Fissure).index(fissure) * len(Integrity)
+
+
+def _voxels_of(
+    scan: Scan, fissure: Fissure, border: Border
+) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
+    """Return indices as three rows, and their values, from samples closer together than voxels."""
+    step_mm = np.sqrt(np.percentile(border.area_mm2[border.integrity > 0], 95))
+    count = int(np.ceil(np.sqrt(2) * step_mm / min(scan.spacing_mm)))
+    samples = np.argwhere(border.integrity)
+    shifts = (np.indices((count, count)).reshape(2, -1) + 0.5) / count - 0.5
+    slopes = np.stack(np.gradient(border.points, axis=(0, 1)), axis=-1)[*samples.T]
+    points = border.points[*samples.T][..., None] + slopes @ shifts
+    index = (points.transpose(1, 0, 2).reshape(3, -1).T / scan.spacing_mm).astype(np.int16)
+    values = border.integrity[*samples.T].repeat(count**2) + np.uint8(_first_value(fissure))
+    return index.clip(0, np.array(scan.hu.shape, np.int16) - 1).T.copy(), values
 
 
 def patient_affine(scan: Scan) -> Floats:

@@ -74,8 +74,9 @@ class Lobe(IntEnum):
         return Structure.LEFT_LUNG if self.name.startswith("LEFT") else Structure.RIGHT_LUNG
 
 
+# The same, with a violet, because its two blues look alike as faint overlays.
 _LOBE_COLOURS = (
-    (0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.45, 0.7), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65),
+    (0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.4, 0.25, 0.8), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65),
     (0.94, 0.89, 0.26),
 )  # fmt: skip
 

@@ -10,6 +10,7 @@ import typer
 
 import steadyct
 from steadyct.cli.common import (
+    MarkupsFile,
     OutputFolder,
     ScanArgument,
     Segmentation,
@@ -35,6 +36,7 @@ def analyze(
     scan: ScanArgument,
     output: OutputFolder,
     segmentation: Segmentation = None,
+    fissure_points: MarkupsFile = None,
     series: SeriesChoice = None,
     dicom: Annotated[
         bool,
@@ -43,6 +45,8 @@ def analyze(
     **options: Any,
 ) -> None:
     """Harmonize a chest CT, test it for emphysema, and write scores and a report."""
+    if fissure_points:
+        options["fissure_points"] = steadyct.read_markups(fissure_points)
     _run(scan, output, segmentation, series, ANALYSIS_FILES, options, dicom=dicom)
 
 
@@ -105,7 +109,12 @@ def _run(
     # Of earlier DICOM results that are now the segmentation, only the SEG stays.
     inputs = given(scan, segmentation, segmentation and segmentation / SEG_FILE)
     check_folder(output, [*files, f"{DICOM_FOLDER}/{SEG_FILE}"] if dicom else files, inputs)
-    writers = ["steadyct.report.page", "matplotlib.backends.backend_pdf"] * ("report.pdf" in files)
+    writers = [
+        "steadyct.report.page",
+        "steadyct.report.lobe_page",
+        "matplotlib.backends.backend_pdf",
+    ]
+    writers *= "report.pdf" in files
     writers += ["steadyct.export.measurements", "steadyct.export.segmentation"] * dicom
     with showing_progress() as progress:
         source, labels = read_inputs(scan, series, segmentation, progress.part(0, 0.1))

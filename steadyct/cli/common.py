@@ -49,6 +49,13 @@ Segmentation = Annotated[
         metavar="FILE",
     ),
 ]
+MarkupsFile = Annotated[
+    Path | None,
+    typer.Option(
+        help="Points on fissures, as a Slicer markups file. Lobes' borders are fitted to them.",
+        metavar="FILE",
+    ),
+]
 SeriesChoice = Annotated[
     str | None,
     typer.Option(help="Which DICOM series: its number, description, kernel or UID; or auto."),

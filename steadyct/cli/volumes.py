@@ -12,6 +12,7 @@ import typer
 import steadyct
 from steadyct.cli.analysis import print_quality
 from steadyct.cli.common import (
+    MarkupsFile,
     OutputFile,
     ScanArgument,
     Segmentation,
@@ -62,10 +63,13 @@ def segment(
         typer.Option(help=f"Where the lobes go; by default, {LOBES_FILE} beside.", metavar="FILE"),
     ] = None,
     segmentation: Segmentation = None,
+    fissure_points: MarkupsFile = None,
     series: SeriesChoice = None,
     **options: Any,
 ) -> None:
     """Label the lungs (1 right, 2 left), trachea (3), aorta (4) and airways (5), and the lobes."""
+    if fissure_points:
+        options["fissure_points"] = steadyct.read_markups(fissure_points)
     outputs = {"image": output, "lobes_image": lobes}
     anatomy = write_volumes(steadyct.segment, scan, outputs, series, segmentation, options)
     print_warnings(anatomy.warnings)

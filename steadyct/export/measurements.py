@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pydicom
@@ -14,6 +14,9 @@ from pydicom.sr.coding import Code
 
 import steadyct
 from steadyct.analysis.results import Results
+from steadyct.anatomy.fissures import Border
+from steadyct.anatomy.structures import Fissure
+from steadyct.export.lobe_values import Percentage, lobe_percentages
 from steadyct.export.references import Reference, files_of, item_of
 from steadyct.export.segments import DicomSegment
 from steadyct.export.study import ALWAYS_THERE, MAKER, Study, new_uid
@@ -58,6 +61,7 @@ def report_of(
     seg: pydicom.Dataset,
     segments: list[DicomSegment],
     results: Results,
+    borders: Mapping[Fissure, Border],
 ) -> pydicom.Dataset:
     """Return a group for each segment of the SEG, which lies on these slices."""
     affected = {"volume_ml": results.lungs.volume_ml * results.lungs.affected_percent / 100}
@@ -75,7 +79,8 @@ def report_of(
                 )
             ],
             measurements=_measurements(
-                flattened(results.regions[segment.region]) if segment.region else affected
+                flattened(results.regions[segment.region]) if segment.region else affected,
+                lobe_percentages(segment.region, results, borders) if segment.region else (),
             ),
         )
         for number, segment in enumerate(segments, 1)
@@ -109,13 +114,14 @@ def report_of(
     return study.sign(report, 3, "measurements")
 
 
-def _measurements(scores: Mapping[str, Any]) -> list[sr.Measurement]:
+def _measurements(scores: Mapping[str, Any], more: Iterable[Percentage]) -> list[sr.Measurement]:
     """Slicer fills a table's columns by position, so every group has its scores in one order."""
     algorithm = sr.AlgorithmIdentification(MAKER, steadyct.__version__)
+    values = [(name, scores[key], unit) for key, (name, unit) in _SCORES.items() if key in scores]
+    values += [(Code(code, _SCHEME, name), percent, _PERCENT) for code, name, percent in more]
     return [
-        sr.Measurement(name, round(float(scores[key]), 6), unit, algorithm_id=algorithm)
-        for key, (name, unit) in _SCORES.items()
-        if key in scores
+        sr.Measurement(name, round(float(value), 6), unit, algorithm_id=algorithm)
+        for name, value, unit in values
     ]
 
 

@@ -87,7 +87,7 @@ def write_dicom(analysis: Findings, source: Source, stage: Path, progress: Progr
         slices = study.sources if on_source else derived
         seg = segmentation_of(study, scan, slices, segments, supplied=bool(anatomy.supplied))
         write_file(seg, folder / SEG_FILE)
-        report = report_of(study, slices, seg, segments, analysis.record)
+        report = report_of(study, slices, seg, segments, analysis.record, anatomy.fissures)
         write_file(report, folder / "measurements.dcm")
 
     def write_page() -> None:

@@ -2,14 +2,16 @@
 
 RESULTS_FILE = "results.json"
 LOBES_FILE = "lobes.seg.nrrd"
-"""Written only if the scan has lobes."""
+FISSURES_FILE = "fissures.seg.nrrd"
+LOBE_PAGE_FILE = "lobes.pdf"
+"""These three are written only if the scan has lobes."""
 DICOM_FOLDER = "dicom"
 SEG_FILE = "segmentation.dcm"
 """In `DICOM_FOLDER`."""
 TABLE_FILES = (RESULTS_FILE, "results.csv")
 ANALYSIS_FILES = (
-    "report.pdf", "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd", "emphysema.nrrd",
-    "subtypes.nrrd", LOBES_FILE, *TABLE_FILES,
+    "report.pdf", LOBE_PAGE_FILE, "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd",
+    "emphysema.nrrd", "subtypes.nrrd", LOBES_FILE, FISSURES_FILE, *TABLE_FILES,
 )  # fmt: skip
 TEST_FILES = (
     "statistic.nrrd",

@@ -94,8 +94,8 @@ def _overlays(page: PdfPage, findings: Findings) -> None:
     for view, left in zip(choose_views(findings), (LEFT, 0.505), strict=True):
         axes = page.figure.add_axes((left, 0.577, 0.425, 0.18))
         view.draw(axes, findings.standard_hu, labels_in, segments, lobes, outlined=True)
-        origin = "front" if view.coronal else "feet"
-        borders = "; fissures in green" if view.coronal and lobes is not None else ""
+        origin = "front" if view.plane == "coronal" else "feet"
+        borders = "; fissures in green" if view.plane == "coronal" and lobes is not None else ""
         caption = f"{view.caption} from the {origin}, harmonized{borders}"
         page.text(left + 0.2125, 0.567, caption, 6, MUTED, ha="center")
     x = LEFT

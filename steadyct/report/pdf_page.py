@@ -101,13 +101,15 @@ class PdfPage:
         edges: Sequence[float],
         headings: Sequence[str],
         rows: Mapping[str, Sequence[str]],
+        *,
+        first_in_bold: bool = True,
     ) -> float:
-        """Write named rows, the first in bold, whose cells end at `edges`. Return the bottom."""
+        """Write named rows, whose cells end at `edges`. Return the bottom."""
         for edge, heading in zip(edges, headings, strict=True):
             self.text(edge, top - 0.021, heading.replace(" ", "\n", 1), 6.5, MUTED, ha="right")
         y = top - 0.023
         for row, (name, cells) in enumerate(rows.items()):
-            y, weight = y - _ROW, "normal" if row else "bold"
+            y, weight = y - _ROW, "bold" if first_in_bold and not row else "normal"
             if row % 2 == 0:
                 self.shade(LEFT, y - 0.0043, RIGHT - LEFT, _ROW)
             self.text(LEFT + 0.005, y, name, 7.5, weight=weight)

@@ -14,12 +14,13 @@ import SimpleITK as sitk
 
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
+from steadyct.errors import InputError
 from steadyct.io.folders.staging import staged_file, staged_folder
 from steadyct.io.nrrd import write_map
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
-from steadyct.report.files import ANALYSIS_FILES, LOBES_FILE
+from steadyct.report.files import ANALYSIS_FILES, FISSURES_FILE, LOBE_PAGE_FILE, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
 from steadyct.volume.maps import VoxelMap
 
@@ -40,6 +41,7 @@ def _maps(analysis: Findings) -> dict[str, VoxelMap | None]:
         "harmonized.nrrd": harmonized_map(analysis),
         "anatomy.seg.nrrd": analysis.anatomy.map,
         LOBES_FILE: analysis.anatomy.lobe_map,
+        FISSURES_FILE: analysis.anatomy.fissure_map,
         **{f"{name}.nrrd": volume for name, volume in analysis.emphysema.maps.items()},
     }
 
@@ -86,6 +88,14 @@ def save_report(analysis: Findings, path: str | os.PathLike[str], *, title: str 
         _write_report(analysis, staged, title)
 
 
+def save_lobe_page(analysis: Findings, path: str | os.PathLike[str], *, title: str = "") -> None:
+    """Write only the page of lobes and fissures, completely or not at all."""
+    if analysis.anatomy.lobes is None:
+        raise InputError("This scan has no lobes. Its warnings say why.")
+    with staged_file(path) as staged:
+        _write_lobe_page(analysis, staged, title)
+
+
 def _identity(analysis: Findings) -> str:
     """The same for the same scan, grid, options and scores, whose files may stand together."""
     scan = analysis.anatomy.scan
@@ -109,8 +119,17 @@ def _write_file(analysis: Findings, path: Path, title: str) -> None:
         from steadyct.report.overview import write_overview
 
         write_overview(analysis, path)
+    elif path.name == LOBE_PAGE_FILE:
+        if analysis.anatomy.lobes is not None:
+            _write_lobe_page(analysis, path, title)
     else:
         _write_report(analysis, path, title)
+
+
+def _write_lobe_page(findings: Findings, path: Path, title: str) -> None:
+    from steadyct.report.lobe_page import write_lobe_page
+
+    write_lobe_page(findings, path, title)
 
 
 def _write_report(findings: Findings, path: Path, title: str) -> None:

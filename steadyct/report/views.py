@@ -1,4 +1,4 @@
-"""Coronal and axial views of the lungs with an overlay, in radiological orientation."""
+"""Views of the lungs with an overlay, in radiological orientation."""
 
 from __future__ import annotations
 
@@ -37,11 +37,12 @@ _BORDER_COLOUR = (90, 235, 170)
 
 @dataclass(frozen=True)
 class View:
-    """A plane of the scan. Its first row is the lowest (coronal) or the frontmost (axial)."""
+    """A plane of the scan. Its first row is the frontmost if it is axial, and else the lowest."""
 
     cut: Place
     pixel_mm: tuple[float, float]
-    coronal: bool
+    plane: str
+    """One of "axial", "coronal" and "sagittal"."""
     number: int
     count: int
 
@@ -53,6 +54,7 @@ class View:
         lobes: NDArray[np.uint8] | None = None,
         *,
         outlined: bool = False,
+        opacity: float = _OPACITY,
     ) -> NDArray[np.uint8]:
         """Return the plane in a lung window as RGB, top row first, with square pixels.
 
@@ -75,15 +77,15 @@ class View:
         if outlined:
             labels = dilate(labels, 1, (0, 1)) * (labels == 0)
         for segment in segments:
-            own, opacity = labels == segment.value, 1 if outlined else _OPACITY
+            own, share = labels == segment.value, 1 if outlined else opacity
             colour = 255 * np.array(segment.colour)
-            picture[own] = np.rint(opacity * colour + (1 - opacity) * picture[own])
-        return picture[::-1] if self.coronal else picture
+            picture[own] = np.rint(share * colour + (1 - share) * picture[own])
+        return picture if self.plane == "axial" else picture[::-1]
 
     @property
     def caption(self) -> str:
         """Which plane this is. Axial slices count from the feet, coronal ones from the front."""
-        return f"{'Coronal' if self.coronal else 'Axial'} slice {self.number} of {self.count}"
+        return f"{self.plane.capitalize()} slice {self.number} of {self.count}"
 
     def draw(
         self,
@@ -94,12 +96,13 @@ class View:
         lobes: NDArray[np.uint8] | None = None,
         *,
         outlined: bool = False,
+        opacity: float = _OPACITY,
     ) -> None:
         """Show `picture` on matplotlib axes, true to scale, with sides and lobar borders marked."""
-        picture = self.picture(hu, labels_in, segments, lobes, outlined=outlined)
+        picture = self.picture(hu, labels_in, segments, lobes, outlined=outlined, opacity=opacity)
         axes.imshow(picture, interpolation="none")
         axes.set_axis_off()
-        for x, side in ((0.03, "R"), (0.97, "L")):
+        for x, side in zip((0.03, 0.97), "AP" if self.plane == "sagittal" else "RL", strict=True):
             box = {"facecolor": "black", "alpha": 0.6, "pad": 1.5, "linewidth": 0}
             axes.text(
                 x, 0.5, side, transform=axes.transAxes, color="white", size=7, ha="center", bbox=box
@@ -126,12 +129,17 @@ class Views:
     def axial(self, level: int) -> View:
         """Return one axial slice."""
         cut = (level, self._rows, self._columns)
-        return View(cut, self._scan.pixel_mm, False, *self._number(0, level))
+        return View(cut, self._scan.pixel_mm, "axial", *self._number(0, level))
 
     def coronal(self, row: int) -> View:
         """Return one coronal plane."""
         cut = (self._heights, row, self._columns)
-        return View(cut, self._scan.spacing_mm[::2], True, *self._number(1, row))
+        return View(cut, self._scan.spacing_mm[::2], "coronal", *self._number(1, row))
+
+    def sagittal(self, column: int) -> View:
+        """Return one sagittal plane."""
+        cut = (self._heights, self._rows, column)
+        return View(cut, self._scan.spacing_mm[:2], "sagittal", *self._number(2, column))
 
     def _number(self, axis: int, index: int) -> tuple[int, int]:
         return self._scan.box[axis].start + index + 1, self._shape[axis]

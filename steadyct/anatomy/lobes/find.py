@@ -79,10 +79,11 @@ def with_lobes(
 def with_borders_mended(
     anatomy: Anatomy, fissure_points: FissurePoints, progress: Progress
 ) -> Anatomy:
-    """Divide again each lung that holds any of these points. The other keeps its lobes."""
+    """Divide again each lung that holds any of these points, or was fitted to others."""
     chest = _Chest.of(anatomy)
     marks = sort_marks(fissure_points, chest.lungs)
-    marked = [side for side, own in marks.items() if own]
+    before = {fissure.lung for fissure, border in anatomy.fissures.items() if border.marks}
+    marked = [side for side, own in marks.items() if own or side in before]
     return _with_lungs_divided(chest, marks, marked, progress.part(0, 1, "Mending the borders"))
 
 
