@@ -25,11 +25,14 @@ if (Path(__file__).parents[1] / "steadyct").is_dir():
     sys.path.append(str(Path(__file__).parents[1]))
 
 import steadyct
+from steadyct.anatomy.structures import Fissure
 from steadyct.errors import InputError
 from steadyct.mrml.analysis.run import Run
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.dependencies import ensure_libraries
 from steadyct.mrml.inputs.references import picked_for
+from steadyct.mrml.lobes.controls import FISSURE_LAYER, LOBE_BUTTONS
+from steadyct.mrml.lobes.points import point_list
 from steadyct.mrml.pairs.views import CHANGE_MAP, go_to_loss, show_visits
 from steadyct.mrml.panel.base import Panel
 from steadyct.mrml.panel.declarations import Button, Input, Layer, SavedFile, Table
@@ -71,6 +74,7 @@ LAYERS = (
     Layer(_("Emphysema by subtype"), "subtypes", ("lung surface",), in_3d=True),
     Layer(_("Density mask (below -950 HU)"), "density mask", ("lung surface",), in_3d=True),
     Layer(_("Lungs and lobes"), "anatomy map", in_3d=True),
+    FISSURE_LAYER,
     Layer(_("Test statistic"), "statistic", _EMPHYSEMA_IN_3D),
     Layer(_("Harmonized scan"), "harmonized scan", _EMPHYSEMA_IN_3D),
 )
@@ -125,6 +129,7 @@ BUTTONS = (
         _("Write segments, measurements, report and harmonized series. They name the patient."),
         lambda widget, progress: widget.saveDicom(progress),
     ),
+    *LOBE_BUTTONS,
 )
 
 
@@ -224,6 +229,26 @@ class EmphysemaTestLogic(ScriptedLoadableModuleLogic):
 
         # Once begun, the file is written, so this part does not pretend to be cancellable.
         run_in_background(lambda _part: save_report(findings, path, title=title), None)
+
+    def fissurePoints(self, fissure: str) -> Node:
+        """Return the scan's point list. Points that are added next mark this fissure."""
+        return point_list(self.run.scan, Fissure(fissure))
+
+    def mendLobes(self, *, progress: Progress | None = None) -> None:
+        """Fit the run's lobes to the scan's `fissurePoints`, and score them again."""
+        ensure_libraries()
+        from steadyct.mrml.lobes.mend import mend_run
+
+        mend_run(self.run, progress)
+
+    def writeLobePage(
+        self, path: str, *, title: str = "", progress: Progress | None = None
+    ) -> None:
+        """Write the run's one-page PDF of lobes and fissures."""
+        findings = self.run.findings(progress)
+        from steadyct.report.save import save_lobe_page
+
+        run_in_background(lambda _part: save_lobe_page(findings, path, title=title), None)
 
     def writeChangeReport(
         self, path: str, *, title: str = "", progress: Progress | None = None

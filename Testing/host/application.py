@@ -32,6 +32,7 @@ _LOGICS = {
     "tables": "vtkSlicerTablesLogic",
     "plots": "vtkSlicerPlotsLogic",
     "models": "vtkSlicerModelsLogic",
+    "markups": "vtkSlicerMarkupsLogic",
 }
 
 

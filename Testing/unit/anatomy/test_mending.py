@@ -119,9 +119,7 @@ def test_both_of_slicers_formats_are_read_and_other_files_refused(tmp_path):
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAI", "PIR"])
 def test_positions_are_the_patients_however_the_scan_is_stored(orientation):
-    image = sitk.DICOMOrient(
-        as_image(a_lobed_chest().hu[::3, ::2], (1.5, 3, 4.5)), orientation
-    )
+    image = sitk.DICOMOrient(as_image(a_lobed_chest().hu[::3, ::2], (1.5, 3, 4.5)), orientation)
     scan, voxel = Scan.from_image(image), (20, 15, 9)
     position = patient_affine(scan) @ [*(np.add(voxel, 0.5) * scan.spacing_mm), 1]
     assert position[:3] == pytest.approx(np.multiply(voxel, scan.spacing_mm)[::-1])

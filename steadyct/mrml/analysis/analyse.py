@@ -13,6 +13,7 @@ from steadyct.mrml.background import run_in_background
 from steadyct.mrml.inputs.references import references_of
 from steadyct.mrml.inputs.scan import read_scan
 from steadyct.mrml.inputs.segments import anatomy_with_references
+from steadyct.mrml.lobes.points import fissure_points
 from steadyct.mrml.scene.fingerprints import depend_on
 from steadyct.mrml.scene.nodes import (
     SEGMENTS,
@@ -48,9 +49,10 @@ def analyse(
 def analysis_of(
     scan: Node, segmentation: Node, options: Mapping[str, Any], progress: Progress
 ) -> Analysis:
-    """Analyse a scan of the scene, with its segments and references."""
+    """Analyse a scan of the scene, with its segments, references and fissure points."""
     image = read_scan(scan, progress)
     labels = anatomy_with_references(segmentation, scan, image)
+    options = {"fissure_points": fissure_points(scan) or None, **options}
     return run_in_background(
         lambda part: steadyct.analyze(image, segmentation=labels, progress=part, **options),
         progress,

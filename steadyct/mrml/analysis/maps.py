@@ -22,6 +22,7 @@ from steadyct.mrml.analysis.saved import keep
 from steadyct.mrml.analysis.scores import fill_scores
 from steadyct.mrml.analysis.sketch import LungSketch
 from steadyct.mrml.background import run_in_background
+from steadyct.mrml.lobes.surface import add_fissures
 from steadyct.mrml.scene.images import Voxels
 from steadyct.mrml.scene.legends import add_legend, name_colours
 from steadyct.mrml.scene.nodes import RECORD, record_of, remove_node
@@ -37,7 +38,7 @@ Node = Any
 # From what normal lung reads to what is surely emphysema: normal scores, and HU.
 _STATISTIC_WINDOWS = {"adaptive": (0, 6), "published": (-975, -945)}
 # Enough for the lungs' smooth outside, and quick, as the user waits for it.
-_COARSE_MM = 5.0
+COARSE_MM = 5.0
 _LUNG_COLOUR = (1.0, 0.95, 0.9)
 
 
@@ -47,7 +48,7 @@ def add_overlay(outputs: Outputs, analysis: Analysis, progress: Progress) -> Non
 
     def draw(_part: Progress) -> tuple[Voxels, Voxels, list[Segment], LungSketch]:
         levels, (anatomy, segments) = _painted(test, test.levels_in), draw_anatomy(analysis.anatomy)
-        return levels, anatomy, segments, LungSketch.of(anatomy, levels, _COARSE_MM)
+        return levels, anatomy, segments, LungSketch.of(anatomy, levels, COARSE_MM)
 
     levels, anatomy, segments, sketch = run_in_background(draw, progress)
     certainty = level_segments(test.significance, test.null_model)
@@ -91,6 +92,7 @@ def add_other_layers(outputs: Outputs, analysis: Analysis, progress: Progress) -
     outputs.volume("harmonized scan", harmonized, LUNG_WINDOW)
     surest = level_segments(test.significance, test.null_model)[-1]
     outputs.model("emphysema surface", surface, surest.colour, 1)
+    add_fissures(outputs, analysis.anatomy, outputs.nodes["anatomy map"])
     keep(outputs.nodes["scores"], kept)
 
 
@@ -106,7 +108,7 @@ def redraw(nodes: Mapping[str, Node], analysis: Findings) -> None:
         level_segments(test.significance, test.null_model),
     )
     anatomy, levels = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
-    coarse, fine = (LungSketch.of(anatomy, levels, mm) for mm in (_COARSE_MM, FINE_MM))
+    coarse, fine = (LungSketch.of(anatomy, levels, mm) for mm in (COARSE_MM, FINE_MM))
     if "emphysema surface" in nodes:
         nodes["emphysema surface"].SetAndObservePolyData(fine.emphysema_surface())
     for node in nodes.values():

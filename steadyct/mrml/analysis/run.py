@@ -66,6 +66,10 @@ class Run:
         """If not, `findings` takes some seconds."""
         return self._findings is not None
 
+    def remember(self, findings: Findings) -> None:
+        """Take these as its findings, which its outputs are about to show."""
+        self._findings = findings
+
     def obstacle(self) -> str:
         """Say why there are no `findings` to be had, or return ""."""
         if version := other_version(self.scores):

@@ -107,6 +107,14 @@ class Outputs:
             segment.SetTag(segment.GetTerminologyEntryTagName(), terminology_of(segment.GetName()))
         return node
 
+    def points(self, role: str) -> Node:
+        """Add an empty list of points. Users fill it, so no later run replaces it."""
+        node = self._add("vtkMRMLMarkupsFiducialNode", role)
+        node.RemoveAttribute(GIVEN_NAME)
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetPointLabelsVisibility(False)
+        return node
+
     def model(self, role: str, surface: Any, colour: Sequence[float], opacity: float) -> Node:
         """Add a surface for the 3D view. It is hidden, as another patient may be on view."""
         node = self._add("vtkMRMLModelNode", role)

@@ -52,9 +52,10 @@ def style_overlay(opacity: float, outline: bool) -> None:
 
 def hide_other_scans(scan: Node) -> None:
     """Hide the surfaces and outlines made from other scans, which could pass for this one's."""
-    for node in (*our_displayed("vtkMRMLModelNode"), *our_displayed("vtkMRMLSegmentationNode")):
-        if root_of(node) is not root_of(scan):
-            node.SetDisplayVisibility(False)
+    for kind in ("vtkMRMLModelNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode"):
+        for node in our_displayed(kind):
+            if root_of(node) is not root_of(scan):
+                node.SetDisplayVisibility(False)
 
 
 def drop_foreign_overlay(layers: Node) -> None:

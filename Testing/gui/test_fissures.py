@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from vtk.util.numpy_support import vtk_to_numpy
+
+from steadyct.anatomy.structures import Fissure
+from Testing.chests import dice
+from Testing.gui.scenes import cells, in_3d, text_of, translate
+from Testing.lobed_chest import STEP_MM, a_lobed_chest, as_image, clicks_on
+
+
+@pytest.fixture
+def lobed(add_volume, panel):
+    """After Apply on a chest whose horizontal fissure does not show."""
+    volume = add_volume(as_image(a_lobed_chest(lines=("oblique",)).hu), "Chest")
+    widget = panel("EmphysemaTest", volume)
+    widget.ui.applyButton.click()
+    return widget
+
+
+def test_the_fissures_lie_on_the_borders_in_3d_and_have_their_page(
+    lobed, slicer, output, save_with
+):
+    lobed.layers.choose("fissures")
+    assert in_3d(slicer) == {"lung surface", "fissures"}
+    points = vtk_to_numpy(output("fissures").GetPolyData().GetPoints().GetData())
+    z, y, x = np.rint(points * (-1, -1, 1) / STEP_MM).astype(int).T[::-1]
+    over, under = (a_lobed_chest().lobes[z + step, y, x] for step in (3, -3))
+    assert np.mean((over != under)[(over > 0) & (under > 0)]) > 0.98
+    assert "Right upper and middle lobes" in text_of(save_with(lobed.ui.lobePageButton))
+
+
+def test_clicks_refit_a_border_and_outlast_a_new_run(lobed, slicer, output, voxels, monkeypatch):
+    offset = (20, -10, 5)
+    translate(slicer, lobed.scan(), offset)
+    monkeypatch.setattr(
+        "steadyct.mrml.lobes.controls.ask_for_fissure", lambda: Fissure.RIGHT_HORIZONTAL
+    )
+    lobed.ui.markButton.click()
+    for point in clicks_on(Fissure.RIGHT_HORIZONTAL):
+        output("fissure points").AddControlPointWorld(*(point * (-1, -1, 1) + offset))
+    assert "Middle lobe" not in str(cells(lobed))
+    lobed.ui.refitButton.click()
+    assert "Middle lobe" in str(cells(lobed))
+    assert dice(voxels("anatomy map") == 7, a_lobed_chest().lobes == 2) > 0.9
+    assert lobed.logic.analysis.results["lobes"]["border_points"]["right_horizontal"] == 5
+
+    from steadyct.mrml.analysis.analyse import analysis_of
+
+    given = {}
+    monkeypatch.setattr("steadyct.analyze", lambda _image, **options: given.update(options))
+    analysis_of(lobed.scan(), None, {}, None)
+    assert np.vstack(list(given["fissure_points"].values())) == pytest.approx(
+        clicks_on(Fissure.RIGHT_HORIZONTAL)
+    )
