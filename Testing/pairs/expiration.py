@@ -13,8 +13,10 @@ from scipy import ndimage, optimize
 
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
+from Testing import changes
 from Testing.chests import a_small_chest, array, image_of
 from Testing.pairs.landmarks import Pair
+from Testing.real_data import real_analysis
 
 NODE_MM = 4.0
 RIPPLES, RIPPLE_MM, RIPPLE_LENGTHS_MM = 12, 2.0, (70, 200)
@@ -64,10 +66,11 @@ class Expiration:
         expired = np.random.default_rng(0).choice(voxels, count) * self.inspiration.spacing_mm
         return self.breath.inspired(expired), expired
 
-    def pair(self):
+    def pair(self, noise_hu=0):
+        image = changes.with_noise(self.image, noise_hu) if noise_hu else self.image
         placement = self.inspiration.placement
         points = (part @ placement[:, :3].T + placement[:, 3] for part in self.points(2000))
-        return Pair(self.inspiration.source, self.image, *points)
+        return Pair(self.inspiration.source, image, *points)
 
     def trapped_percent(self, standard_hu):
         """Return the true share of air trapping, from the inspiration's standard scan."""
@@ -86,7 +89,15 @@ def an_expiration():
     )
 
 
-def breathe_out(scan, lungs, lost=0.35, *, trapped=3, seed=0):
+def a_real_expiration(name, lost):
+    analysis = real_analysis(name)
+    anatomy, lungs = analysis.anatomy, analysis.record.lungs
+    # The scanner's offset and scatter are no mass, and must not be squeezed with it.
+    air_hu = lungs.original.median_hu - lungs.harmonized.median_hu - 1000
+    return breathe_out(anatomy.scan, anatomy.lungs(slice(None)), lost, air_hu=air_hu)
+
+
+def breathe_out(scan, lungs, lost=0.35, *, trapped=3, seed=0, air_hu=-1000):
     """Return the expiration of a `Scan` whose `lungs` lose this share of their volume."""
     spacing = np.array(scan.spacing_mm)
     counts = np.ceil(spacing * scan.hu.shape / NODE_MM).astype(int) + 1
@@ -120,7 +131,7 @@ def breathe_out(scan, lungs, lost=0.35, *, trapped=3, seed=0):
     expansion = array(sitk.Resample(expansion, image_of(zone, spacing[::-1])))
     expired, lung = np.where((zone > 0) | (under_wall > 0), moved, wall), zone == 2
     # Only air leaves, so no voxel gets denser than blood.
-    denser = (moved[lung] + 1000) * expansion[lung] - 1000
+    denser = (moved[lung] - air_hu) * expansion[lung] + air_hu
     expired[lung] = np.minimum(denser, moved[lung].clip(50)).round()
     return Expiration(scan, scan.to_image(expired, fill=-1000), breath, lung)
 

@@ -70,7 +70,7 @@ def matching_slices(
     for segment in overlay.segments if overlay else ():
         page.text(x, 0.543, "■", 8, segment.colour)
         page.text(x + 0.016, 0.543, segment.name, 7)
-        x += 0.035 + 0.0062 * len(segment.name)
+        x += 0.05 + 0.007 * len(segment.name)
 
 
 def picture_columns(
