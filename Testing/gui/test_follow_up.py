@@ -75,6 +75,7 @@ def test_both_visits_are_shown_side_by_side_on_the_standard_scale(slicer, a_ches
         (output("earlier visit").GetID(), None),
         (output("later visit registered").GetID(), output("change map").GetID()),
     ]
+    assert slicer.app.layoutManager().views[PAIR[1]].legend_titles() == ["Change"]
     lost = slicer.util.arrayFromVolume(output("change map")) > 0
     right, left = (lost[array(a_chest.anatomy) == side].mean() for side in (1, 2))
     assert (right > 0.9, left) == (True, 0)

@@ -21,6 +21,7 @@ from steadyct.analysis.comparability import check_standard
 from steadyct.analysis.findings import Findings
 from steadyct.analysis.same_tissue import DIFFERENT_CHESTS, SameTissue
 from steadyct.analysis.steps import scorable_scan
+from steadyct.anatomy.flags import AnatomyFlag
 from steadyct.anatomy.regions import Region, main_regions
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.errors import InputError, about
@@ -47,6 +48,7 @@ LEAST_BREATH = 0.1
 _WEAK_BREATH = 0.2
 # Slices classed in one piece of work: a few hundredths of a second.
 _SLAB = 16
+_USUAL_IN_EXPIRATION = (AnatomyFlag.SHALLOW_BREATH, AnatomyFlag.DENSE_LUNG)
 
 
 class LungClass(IntEnum):
@@ -104,6 +106,8 @@ class TrappingRecord:
     expiration: Measurements
     flags: list[str]
     warnings: list[str]
+    scan_warnings: list[str]
+    """What limits either scan on its own."""
 
     @property
     def lungs(self) -> RegionTrapping:
@@ -198,6 +202,8 @@ def map_air_trapping(
         expired.measurements,
         [notice.flag.code for notice in warnings],
         list(map(str, warnings)),
+        [f"Inspiration: {notice}" for notice in inspiration.warnings]
+        + [f"Expiration: {n}" for n in expired.warnings if n.flag not in _USUAL_IN_EXPIRATION],
     )
     return AirTrapping(inspiration, tissue, classes, record, warnings)
 

@@ -121,7 +121,7 @@ def air_trapping(
 
     _print_regions(trapping_table(result.record))
     print(trapping_headline(result.record))
-    print_warnings(result.warnings)
+    print_warnings((*result.record.scan_warnings, *result.warnings))
     print(f"Results are in {output}.")
 
 

@@ -107,7 +107,7 @@ def _fill(table: Node, trapping: AirTrapping, scores: Node) -> None:
             (_("Density"), f"{lungs.mean_density_ratio:.2f}", _("mean HU,\nout over in")),
         ],
         finding=trapping_headline(record),
-        limits=limits_of(trapping.warnings),
+        limits=limits_of([*trapping.warnings, *record.scan_warnings]),
         columns=[
             ("Region", "", ""),
             *((shown[k][0], h, shown[k][1]) for k, h in _HEADINGS.items()),

@@ -28,10 +28,13 @@ def show_visits(outputs: Mapping[str, Node]) -> None:
     if not outputs.keys() >= {EARLIER, LATER}:
         show_scan(root_of(outputs[CHANGE_MAP]))
         return
+    had_views = slicer.mrmlScene.GetSingletonNode(PAIR[1], "vtkMRMLSliceCompositeNode")
     show_side_by_side(outputs[EARLIER], outputs[LATER])
     if shows_pair():
         layers = slicer.mrmlScene.GetSingletonNode(PAIR[1], "vtkMRMLSliceCompositeNode")
         layers.SetLabelVolumeID(outputs[CHANGE_MAP].GetID())
+        if not had_views:
+            _renew_legend(outputs[CHANGE_MAP])
         refresh_legends()
 
 
@@ -44,3 +47,11 @@ def go_to_loss(outputs: Mapping[str, Node], row: int) -> None:
             slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode").JumpSliceByOffsetting(
                 *world
             )
+
+
+def _renew_legend(labelmap: Node) -> None:
+    """A view draws only the legends that joined the scene after it was made."""
+    if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(labelmap):
+        slicer.mrmlScene.RemoveNode(legend)
+        labelmap.AddAndObserveDisplayNodeID(slicer.mrmlScene.AddNode(legend).GetID())
+        legend.SetAndObservePrimaryDisplayNode(labelmap.GetDisplayNode())

@@ -34,6 +34,6 @@ def write_trapping_page(trapping: AirTrapping, path: Path, title: str = "") -> N
     page.histograms((LEFT, 0.215, 0.39, 0.098), dict(zip(scans, histograms, strict=True)))
     page_parts.protocols(page, scans, {})
     page.rule(0.18)
-    notes = [f"Note: {warning}" for warning in record.warnings]
+    notes = [f"Note: {warning}" for warning in (*record.warnings, *record.scan_warnings)]
     page.paragraphs(0.178, BOTTOM, [*notes, f"Methods: {TRAPPING_METHOD}"], 6.5, MUTED)
     page.save(path)
