@@ -136,7 +136,11 @@ def _pull(
                 k = _mix(row[0, x0], row[0, x1], dx)
                 j = _mix(row[1, x0], row[1, x1], dx)
                 i = _mix(row[2, x0], row[2, x1], dx)
-                if min(k, j, i) < -half or max(k - last_z, j - last_y, i - last_x) >= half:
+                if not (
+                    -half <= k < last_z + half
+                    and -half <= j < last_y + half
+                    and -half <= i < last_x + half
+                ):
                     continue
                 if nearest:
                     out[z, y, x] = values[int(k + half), int(j + half), int(i + half)]

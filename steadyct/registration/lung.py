@@ -71,7 +71,8 @@ def _starts(fixed: Pattern, moving: Pattern, turn: NDArray[np.float64]) -> tuple
     The first is right for a lung that is cut off or has lost a lobe, the second for a deep breath.
     """
     nodes = fixed.lattice.with_step(4 * fixed.lattice.step[0])
-    first, second = (part.lattice.points()[:, part.inside] for part in (fixed, moving))
+    # A speck of lung fills no cube, and then its whole box stands for it.
+    first, second = (p.lattice.points()[:, p.inside | ~p.inside.any()] for p in (fixed, moving))
     centred = np.einsum("ij,j...->...i", turn, nodes.points()) - turn @ first.mean(axis=1)
     step_mm = fixed.lattice.step[0]
     stretch = (second.std(axis=1) + step_mm) / (

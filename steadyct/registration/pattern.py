@@ -83,7 +83,9 @@ class LungImage:
         padded = dilate(means < PADDING_BELOW_HU, 1, ALL_AXES)
         # An end slice has one neighbour, so it is blurred unlike the rest. A thin slab needs it.
         heights, top = lattice.axes[0], voxels.axes[0][-1]
-        padded[np.minimum(heights, top - heights) < min(FINEST_MM, top / 10 - FINEST_MM)] = True
+        padded[
+            np.minimum(heights, top - heights).clip(0) < min(FINEST_MM, top / 10 - FINEST_MM)
+        ] = True
         core &= ~padded
         means.clip(*_DENSITIES_HU, out=means)
         means *= core

@@ -8,6 +8,8 @@ from scipy import ndimage
 import steadyct
 from steadyct.registration.field import Field
 from steadyct.registration.lattice import Lattice, resample
+from steadyct.registration.lung import match_lung
+from steadyct.registration.pattern import LungImage
 from steadyct.volume.scan import Scan
 from Testing.chests import array, like
 from Testing.pairs.expiration import an_expiration
@@ -99,6 +101,18 @@ def test_values_are_pulled_as_scipy_interpolates_them(step, seed):
     expected = ndimage.map_coordinates(values, indices, order=1, mode="nearest")
     expected[(np.abs(indices - 4) > 4.5).any(axis=0)] = np.nan
     np.testing.assert_allclose(field.pull(values, source, target.axes), expected, atol=1e-4)
+
+
+@given(steps, st.lists(st.tuples(*[st.integers(1, 12)] * 3), min_size=2, max_size=2))
+def test_specks_and_single_slices_give_a_finite_field(step, shapes):
+    def image_of(shape):
+        hu = np.random.default_rng(0).integers(-1000, -700, shape, np.int16)
+        voxels, box = Lattice(np.zeros(3), step, shape), tuple(slice(0, n) for n in shape)
+        return LungImage.of(hu, (hu < -900).view(np.uint8), 1, box, voxels)
+
+    match = match_lung(*map(image_of, shapes), np.eye(3), steadyct.Progress())
+    assert np.isfinite(match.field.places).all()
+    assert -1 <= match.likeness() <= 1
 
 
 @given(st.integers(0, 99))

@@ -27,8 +27,8 @@ LIMITS_OF_A_CHANGE = (
     "scanner, and not for lobes, harmonized scores or the map."
 )
 
-# Less is within what two scans of one day show; see docs/figures.md.
-_NOTABLE_HOLES_ML = 1.0
+# Above what noise and thicker slices alone gave in a lung with moderate emphysema.
+_NOTABLE_NEW_ML, _NOTABLE_GROWTH_ML = 0.5, 3.0
 _PROTOCOL_WORDS = {
     "noise_hu": "noise", "edge_width_mm": "sharpness", "slice_thickness_mm": "slice thickness",
     "kvp": "voltage", "energy_kev": "energy",
@@ -53,7 +53,7 @@ def change_headline(change: Change) -> str:
         f"{lungs.adjusted_perc15_hu:+z.1f} HU, against a limit of {change.limit_hu:.0f} HU.",
         others and f"But in the {'; '.join(others)}.",
         left_out and f"Left out, as missing or collapsed in one scan: the {left_out}.",
-        new_ml + grown_ml >= _NOTABLE_HOLES_ML
+        (new_ml >= _NOTABLE_NEW_ML or grown_ml >= _NOTABLE_GROWTH_ML)
         and f"New holes fill {new_ml:.1f} mL, and older ones have grown by {grown_ml:.1f} mL.",
     )
     return " ".join(sentence for sentence in sentences if sentence)
