@@ -38,17 +38,17 @@ from steadyct.mrml.panel.base import Panel
 from steadyct.mrml.panel.declarations import Button, Input, Layer, SavedFile, Table
 from steadyct.mrml.panel.file_dialogs import FileDialogs
 from steadyct.mrml.panel.layer_choice import LayerChoice
-from steadyct.mrml.scene.fingerprints import depend_on, inputs_of, scan_code, why_outdated
+from steadyct.mrml.panel.second_scans import SecondScans
+from steadyct.mrml.scene.fingerprints import depend_on, inputs_of, why_outdated
 from steadyct.mrml.scene.nodes import (
-    COMPARED,
     ROLE,
     SEGMENTS,
     newest_output,
     original_of,
     record_of,
     root_of,
-    run_of,
 )
+from steadyct.mrml.scene.panel_text import PanelText
 from steadyct.mrml.selftest import column, output, panel_with_chest
 from steadyct.mrml.startup import start_up
 from steadyct.mrml.views.framing import frame_all, go_to
@@ -63,13 +63,21 @@ from steadyct.progress import Progress
 
 Node = Any
 
+_NORMAL_AND_UNCLASSIFIED = (1, 4)
 _EMPHYSEMA_IN_3D = ("lung surface", "emphysema surface")
 
 LAYERS = (
     Layer(
         _("Change, side by side"), CHANGE_MAP, table="change", show=show_visits, go_to=go_to_loss
     ),
-    Layer(_("Air trapping"), "air trapping map", ("lung surface",), table="air trapping"),
+    Layer(
+        _("Air trapping"),
+        "air trapping map",
+        ("lung surface",),
+        in_3d=True,
+        not_in_3d=_NORMAL_AND_UNCLASSIFIED,
+        table="air trapping",
+    ),
     Layer(_("Emphysema by certainty"), "emphysema", _EMPHYSEMA_IN_3D),
     Layer(_("Emphysema by subtype"), "subtypes", ("lung surface",), in_3d=True),
     Layer(_("Density mask (below -950 HU)"), "density mask", ("lung surface",), in_3d=True),
@@ -81,31 +89,35 @@ LAYERS = (
 
 INPUTS = (
     Input(
-        "earlier",
-        _("Earlier scan"),
-        _("An earlier scan of the same patient, to measure the change since then."),
-    ),
-    Input(
-        "expiration",
-        _("Expiration"),
-        _("The same patient after a breath out, to map air trapping."),
-    ),
-    Input(
         "segmentation",
         _("Anatomy"),
         _("Your own lungs, lobes, trachea or aorta, known by their names."),
-        "vtkMRMLSegmentationNode",
         _("Found at each run"),
+        "vtkMRMLSegmentationNode",
     ),
 )
 
 TABLES = (
     Table("scores", ("lung histogram",), SavedFile("report.pdf", "writeReport")),
-    Table("change", report=SavedFile("change.pdf", "writeChangeReport"), input="earlier"),
+    Table(
+        "change",
+        report=SavedFile("change.pdf", "writeChangeReport"),
+        second_scan=Input(
+            "earlier",
+            _("Earlier scan"),
+            _("An earlier scan of the same patient, to measure the change since then."),
+            _("No earlier scan"),
+        ),
+    ),
     Table(
         "air trapping",
         report=SavedFile("air-trapping.pdf", "writeAirTrappingReport"),
-        input="expiration",
+        second_scan=Input(
+            "expiration",
+            _("Expiration"),
+            _("The same patient after a breath out, to map air trapping."),
+            _("No expiration"),
+        ),
     ),
 )
 
@@ -325,20 +337,20 @@ class EmphysemaTestWidget(Panel):
     options, inputs, tables = (*ANALYSIS_OPTIONS, SAME_PATIENT), INPUTS, TABLES
 
     def setupModule(self) -> None:
-        self.dialogs, self.layers = FileDialogs(self.parent), LayerChoice(self.ui, LAYERS)
+        self.dialogs, self.layers = FileDialogs(self.parent, self.ui), LayerChoice(self.ui, LAYERS)
+        self.secondScans = SecondScans(self.ui.inputs.layout(), TABLES)
+        self.addSelectors(self.secondScans.controls)
         self.controls.update(self.layers.controls)
         self.results.addAboveTable(self.ui.resultControls)
         self.results.addBelowTable(self.ui.resultButtons)
-        self.ui.patient.layout().addWidget(self.ui.printPatientBox)
         self.ui.significance.connect("valueChanged(double)", self.changeSignificance)
         for signal in ("cellClicked(int,int)", "cellActivated(int,int)"):
             self.ui.table.connect(signal, self.goToRegion)
         self.addAction(self.ui.reportButton, self.saveReport, self.whyNoReport)
         for place, declared in enumerate(BUTTONS):
             self.addButton(declared, *divmod(place, 2))
-        for name in self.secondScans():
-            control = self.controls[name]
-            control.widget.connect(control.signal, partial(self.chooseSecondScan, name))
+        for control in self.secondScans.controls.values():
+            control.widget.connect(control.signal, self.doubtSamePatient)
 
     def addButton(self, declared: Button, row: int, column: int) -> None:
         button, action = qt.QPushButton(declared.text), declared.action
@@ -351,15 +363,10 @@ class EmphysemaTestWidget(Panel):
             partial(declared.obstacle, self) if declared.obstacle else self.whyNoReport,
         )
 
-    def secondScans(self) -> dict[str, str]:
-        """Return the roles of the comparisons' tables, by the name of their input."""
-        return {table.input: table.role for table in TABLES if table.input}
-
-    def chooseSecondScan(self, name: str, scan: Node) -> None:
-        """A run makes one comparison at a time."""
-        if scan is not None and self.settings.takesChanges:
-            for other in self.secondScans().keys() - {name}:
-                self.controls[other].set(None)
+    def doubtSamePatient(self, *_signal: object) -> None:
+        """The user vouched for one pair of scans, not for the next."""
+        if self.settings.takesChanges:
+            self.controls[SAME_PATIENT.name].set(SAME_PATIENT.default)
 
     def scan(self) -> Node:
         return root_of(self.value("input"))
@@ -367,19 +374,7 @@ class EmphysemaTestWidget(Panel):
     def tableToShow(self) -> Node:
         """Return the comparison with the second scan that is chosen, or else the scores."""
         scores = newest_output(["scores"], self.scan())
-        for name, (table, other) in self.comparisons(scores).items():
-            if other is root_of(self.value(name)):
-                return table
-        return scores
-
-    def comparisons(self, scores: Node) -> dict[str, tuple[Node, Node]]:
-        """Return a run's comparisons, by the name of their input: the table and the other scan."""
-        nodes = run_of(scores) if scores else {}
-        return {
-            name: (nodes[role], other)
-            for name, role in self.secondScans().items()
-            if role in nodes and (other := root_of(nodes[role].GetNodeReference(COMPARED)))
-        }
+        return scores and (self.secondScans.comparison(scores) or scores)
 
     def resumeScan(self) -> None:
         super().resumeScan()
@@ -389,8 +384,7 @@ class EmphysemaTestWidget(Panel):
             corrected = [n for n in corrected if n is not picked_for(self.scan())]
             given = scores.GetNodeReference(SEGMENTS)
             self.controls["segmentation"].set(given or next(reversed(corrected), None))
-            for name, (_table, other) in self.comparisons(scores).items():
-                self.controls[name].set(other)
+            self.secondScans.resume(scores)
 
     def refreshResults(self, *_event: object) -> None:
         before = self.results.table, self.outputs.keys()
@@ -410,6 +404,7 @@ class EmphysemaTestWidget(Panel):
     def refresh(self) -> None:
         self.logic.recall(self.outputs.get("scores"))
         super().refresh()
+        self.secondScans.refresh()
         self.ui.resultControls.enabled = self.ui.inputs.enabled
 
     def showThreshold(self) -> None:
@@ -425,12 +420,13 @@ class EmphysemaTestWidget(Panel):
         return str(self.logic.run.obstacle() or why_outdated(self.results.table))
 
     def apply(self, progress: Progress) -> None:
+        names = [*(declared.name for declared in INPUTS), *self.secondScans.controls]
         try:
             self.logic.process(
                 self.value("input"),
                 progress=progress,
                 onOverlay=self.showResults,
-                **{declared.name: self.value(declared.name) for declared in INPUTS},
+                **{name: self.value(name) for name in names},
                 **self.optionValues(),
             )
         finally:
@@ -449,6 +445,10 @@ class EmphysemaTestWidget(Panel):
         self.layers.show()
         if "lung surface" in self.outputs:
             frame_all(self.outputs["lung surface"])
+        # A layer with views of its own leaves the usual ones to these scores.
+        places = PanelText.of(self.outputs["scores"]).places
+        if places and places[0] and "emphysema" in self.outputs:
+            go_to(self.outputs["emphysema"], places[0])
         self.goToRegion(0)
 
     def goToRegion(self, row: int, _column: int = 0) -> None:
@@ -473,17 +473,9 @@ class EmphysemaTestWidget(Panel):
             self.layers.show()
         refresh_legends()
 
-    def patientToPrint(self) -> str:
-        return str(self.ui.patientLabel.text) if self.ui.printPatientBox.checked else ""
-
-    def askWhereToSave(self, ending: str) -> Path | None:
-        """Suggest a name that tells cases apart, and names the patient only if the report does."""
-        case = self.patientToPrint() or self.scan().GetName()
-        return self.dialogs.askForFile(case, f"{scan_code(self.scan())} {ending}")
-
     def save(self, file: SavedFile, progress: Progress) -> None:
-        if path := self.askWhereToSave(file.name):
-            title = {"title": self.patientToPrint()} if path.suffix.lower() == ".pdf" else {}
+        if path := self.dialogs.askForFile(self.scan(), file.name):
+            title = {"title": self.dialogs.patientToPrint} if path.suffix.lower() == ".pdf" else {}
             getattr(self.logic, file.write)(str(path), progress=progress, **title)
             self.results.say(_("Saved {path}.").format(path=path))
 
@@ -493,7 +485,7 @@ class EmphysemaTestWidget(Panel):
 
     def saveTable(self) -> None:
         role = self.results.table.GetAttribute(ROLE)
-        if path := self.askWhereToSave(f"{role}.csv"):
+        if path := self.dialogs.askForFile(self.scan(), f"{role}.csv"):
             self.logic.writeTable(str(path), role)
             self.results.say(_("Saved {path}.").format(path=path))
 

@@ -149,3 +149,12 @@ def test_no_selector_moves_on_to_another_patient_when_its_node_is_deleted(
         widget.controls[name].set(node)
         slicer.mrmlScene.RemoveNode(node)
         assert widget.value(name) is None
+
+
+def test_vouching_for_one_pair_of_scans_does_not_cover_the_next(a_volume_node, other, panel):
+    widget = panel("EmphysemaTest", a_volume_node)
+    widget.ui.earlierSelector.setCurrentNode(other)
+    widget.ui.same_patient.checked = True
+    assert not widget.ui.expirationSelector.visible
+    widget.ui.expirationSelector.setCurrentNode(other)
+    assert (widget.value("earlier"), widget.value("same_patient")) == (None, False)

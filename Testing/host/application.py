@@ -138,7 +138,10 @@ def start(folder=None):
         "QCheckBox",
         "QComboBox",
         "QDoubleSpinBox",
+        "QHBoxLayout",
+        "QLabel",
         "QPushButton",
+        "QWidget",
         "QSpinBox",
         "QTableWidgetItem",
     )

@@ -53,7 +53,6 @@ Node = Any
 
 # As wide as Slicer's panel starts out, in any font.
 _WIDTH_IN_DIGITS = 38
-_SCAN = "vtkMRMLScalarVolumeNode"
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -64,7 +63,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     optionForms: ClassVar[Mapping[str, str]] = {}
     """The widget that holds an option, for those that are not at the top of Advanced."""
     inputs: ClassVar[tuple[Input, ...]] = ()
-    """Selectors beside those in the .ui file."""
+    """Selectors to add under Advanced."""
     tables: ClassVar[tuple[Table, ...]]
     """The first is that of Apply."""
 
@@ -93,9 +92,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.controls[option.name] = option_control(option, form, row)
             setattr(self.ui, option.name, self.controls[option.name].widget)
         for declared in self.inputs:
-            holder = self.ui.inputs if declared.kind == _SCAN else self.ui.advanced
-            self.controls[declared.name] = input_control(declared, holder.layout())
-            setattr(self.ui, f"{declared.name}Selector", self.controls[declared.name].widget)
+            self.addSelectors({declared.name: input_control(declared)})
+            selector = self.controls[declared.name].widget
+            self.ui.advanced.layout().addRow(f"{declared.label}:", selector)
         self.addAction(self.ui.applyButton, self.apply)
         self.setupModule()
         for control in self.controls.values():
@@ -174,6 +173,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         selector.visible = label.visible = self.value("segmentation") is not None
         for ownLabel in slicer.util.findChildren(selector, name="label_Segment"):
             ownLabel.maximumWidth = 0
+
+    def addSelectors(self, controls: Mapping[str, Control]) -> None:
+        """Take in selectors that are not in the .ui file."""
+        self.controls.update(controls)
+        vars(self.ui).update({f"{name}Selector": each.widget for name, each in controls.items()})
 
     def addAction(
         self,
@@ -272,15 +276,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         return [control for control in self.controls.values() if control.holds_node]
 
     def _offerScans(self) -> None:
-        """List no maps as scans, and ask for a second scan only if the scene has one."""
-        volumes = [node for node in all_nodes() if node.GetClassName() == _SCAN]
+        """List none of our maps as a scan."""
+        volumes = [node for node in all_nodes() if node.GetClassName() == "vtkMRMLScalarVolumeNode"]
         maps = [node.GetID() for node in volumes if not is_scan(node)]
         for selector in (control.widget for control in self._selectors()):
             if list(selector.sortFilterProxyModel().hiddenNodeIDs) != maps:
                 selector.sortFilterProxyModel().hiddenNodeIDs = maps
-        several = sum(is_scan(node) and not node.GetAttribute(ROLE) for node in volumes) > 1
-        for selector in (self.controls[i.name].widget for i in self.inputs if i.kind == _SCAN):
-            selector.visible = self.ui.inputs.layout().labelForField(selector).visible = several
 
     def _loadForms(self) -> None:
         self.form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
@@ -315,7 +316,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             table = self.results.table
             if table is not None and bool(why_outdated(table)) != self.results.isOutdated:
                 self.refreshResults()
-            self._offerScans()
+            else:
+                self.refresh()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
     def _nodeLeaving(self, scene: Node, _event: str, node: Node) -> None:

@@ -39,8 +39,8 @@ def node_control(selector: Any) -> Control:
     )
 
 
-def input_control(declared: Input, form: Any) -> Control:
-    """Make the selector that a declaration calls for, as a new row of a form layout."""
+def input_control(declared: Input) -> Control:
+    """Make the selector that a declaration calls for."""
     selector = slicer.qMRMLNodeComboBox()
     selector.objectName, selector.toolTip = f"{declared.name}Selector", declared.help
     selector.nodeTypes, selector.noneDisplay = [declared.kind], declared.none
@@ -50,7 +50,6 @@ def input_control(declared: Input, form: Any) -> Control:
     # A long name must not widen the panel.
     selector.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
     selector.setMRMLScene(slicer.mrmlScene)
-    form.addRow(f"{declared.label}:", selector)
     return node_control(selector)
 
 

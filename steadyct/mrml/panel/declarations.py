@@ -21,6 +21,8 @@ class Layer:
     in_3d: bool = False
     """Whether the 3D view shows the labelmap too, in its colours. That model is drawn when it is
     first needed, with the role "ROLE surface"."""
+    not_in_3d: tuple[int, ...] = ()
+    """The labelmap's values that this model leaves out, because they would hide the rest."""
     table: str = ""
     """The role of a table. The layer is chosen when that comes on show, and offered only then."""
     show: Callable[[Mapping[str, Node]], object] | None = None
@@ -36,9 +38,9 @@ class Input:
     name: str
     label: str
     help: str
+    none: str
+    """What it says while nothing is chosen."""
     kind: str = "vtkMRMLScalarVolumeNode"
-    """A second scan is offered below the first, once the scene has one. Others are in Advanced."""
-    none: str = "None"
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Table:
     plots: tuple[str, ...] = ()
     report: SavedFile | None = None
     """What Save report writes while this table is on show."""
-    input: str = ""
-    """A second scan's `Input`. The table is on show while the scan that its `COMPARED` reference
-    leads to is chosen there."""
+    second_scan: Input | None = None
+    """For a comparison. The table is on show while the scan that its `COMPARED` reference leads to
+    is chosen there."""
 
 
 @dataclass(frozen=True)

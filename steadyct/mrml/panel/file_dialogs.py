@@ -1,4 +1,4 @@
-"""Asking where to save."""
+"""Asking where to save, and whether a report names the patient."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from steadyct.mrml.scene.fingerprints import scan_code
+
 # File systems allow 255 bytes, and a letter may take four.
 _LONGEST_STEM = 55
 
@@ -18,16 +20,23 @@ _LONGEST_STEM = 55
 class FileDialogs:
     """Each dialog starts in the folder that the last one ended in."""
 
-    def __init__(self, parent: Any) -> None:
-        self._parent, self._folder = parent, Path(slicer.app.defaultScenePath)
+    def __init__(self, parent: Any, ui: Any) -> None:
+        self._parent, self._ui, self._folder = parent, ui, Path(slicer.app.defaultScenePath)
+        ui.patient.layout().addWidget(ui.printPatientBox)
 
-    def askForFile(self, case: str, ending: str) -> Path | None:
-        """Suggest a name made of `case` and `ending`, such as "report.pdf". None is a cancel."""
-        suffix, stem = Path(ending).suffix, re.sub(r"[^\w-]+", " ", case).strip()
+    @property
+    def patientToPrint(self) -> str:
+        """The panel's line about the patient, if the user has asked for it on the report."""
+        return str(self._ui.patientLabel.text) if self._ui.printPatientBox.checked else ""
+
+    def askForFile(self, scan: Any, ending: str) -> Path | None:
+        """Suggest a name that tells cases apart, and ends as in "report.pdf". None is a cancel."""
+        stem = re.sub(r"[^\w-]+", " ", self.patientToPrint or scan.GetName()).strip()
+        suffix = Path(ending).suffix
         typed = qt.QFileDialog.getSaveFileName(
             self._parent,
             _("Save"),
-            str(self._folder / f"{stem[-_LONGEST_STEM:]} {ending}"),
+            str(self._folder / f"{stem[:_LONGEST_STEM]} {scan_code(scan)} {ending}"),
             f"{suffix[1:].upper()} (*{suffix})",
         )
         if not typed:

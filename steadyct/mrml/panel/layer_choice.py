@@ -97,5 +97,5 @@ def _surfaces(layer: Layer, outputs: dict[str, Node]) -> list[Node]:
         if own not in outputs:
             from steadyct.mrml.scene.surfaces import add_labelmap_surface
 
-            outputs[own] = add_labelmap_surface(own, outputs[layer.role])
+            outputs[own] = add_labelmap_surface(own, outputs[layer.role], layer.not_in_3d)
     return [outputs[role] for role in roles if role in outputs]

@@ -63,13 +63,13 @@ def surface_of(mask: NDArray[np.bool_], to_ras: NDArray[np.float64]) -> Any:
     return outward.GetOutput()
 
 
-def add_labelmap_surface(role: str, labelmap: Node) -> Node:
+def add_labelmap_surface(role: str, labelmap: Node, omitted: tuple[int, ...]) -> Node:
     """Add a labelmap's values to its run as one model, in the labelmap's colours."""
     grid, pieces = grid_of(labelmap), vtk.vtkAppendPolyData()
     steps = sampling_steps(grid, FINE_MM)
     labels = slicer.util.arrayFromVolume(labelmap)[tuple(slice(None, None, n) for n in steps)]
     pieces.AddInputData(vtk.vtkPolyData())
-    for value in np.unique(labels[labels > 0]):
+    for value in np.setdiff1d(labels[labels > 0], omitted):
         piece = surface_of(labels == value, grid @ np.diag([*steps[::-1], 1.0]))
         values = numpy_support.numpy_to_vtk(np.full(piece.GetNumberOfPoints(), value, "i2"), True)
         values.SetName("Label")
