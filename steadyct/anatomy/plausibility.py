@@ -18,7 +18,7 @@ from steadyct.flags import Notice
 from steadyct.volume.first_look import AIR_HU
 
 _POSSIBLE_ML, _POSSIBLE_MM = 13000, 460
-"""Half as much again as the largest lungs in the development scans, 7.9 L and 320 mm."""
+"""About half as much again as the largest lungs in the development scans, 7.9 L and 320 mm."""
 _USUAL_ML = (1000, 10000)
 """From a small adult's residual volume to a tall man's lungs in severe emphysema."""
 _USUAL_WIDTH_MM = (185, 380)

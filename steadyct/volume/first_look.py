@@ -13,6 +13,8 @@ from steadyct.volume.padding import PADDING
 
 AIR_HU = -1000
 """By the definition of the Hounsfield scale."""
+LUNGS_WIDTH_MM = 260
+"""Of a usual adult. A narrower view is made for the heart, one lung or a child."""
 
 _SLICES = 9
 """Enough to meet the widest part of the chest."""
@@ -42,18 +44,19 @@ def air_and_size(scan_hu: NDArray[np.int16], pixel_mm: tuple[float, ...]) -> tup
     cell = max(min(round(_CELL_MM / max(pixel_mm)), *scan_hu.shape[1:]), 1)
     hu = np.floor(block_means(scan_hu[spread_over(len(scan_hu), _SLICES)], (1, cell, cell)))
     scanned = hu != PADDING
-    air_hu = _air_level(hu, scanned)
+    air_hu = _air_level(hu, scanned, is_narrow=scan_hu.shape[2] * pixel_mm[1] < LUNGS_WIDTH_MM)
     tissue = scanned & (hu > air_hu + _TISSUE_ABOVE_AIR_HU)
     return air_hu, _scale(tissue, scanned, cell**2 * float(np.prod(pixel_mm)))
 
 
-def _air_level(hu: NDArray[np.float32], scanned: NDArray[np.bool_]) -> int:
+def _air_level(hu: NDArray[np.float32], scanned: NDArray[np.bool_], *, is_narrow: bool) -> int:
     """Return the middle of the lowest peak. The corners may hold anything, so they are left out."""
     y, x = np.ix_(*((np.arange(n) + 0.5) / n - 0.5 for n in hu.shape[1:]))
     values = hu[scanned & (np.hypot(y, x) < 0.49)]
     if not values.size:
         return AIR_HU
-    lowest = np.percentile(values, 0.5, method="lower")
+    # A narrow view may hold no air but that of the bronchi.
+    lowest = np.percentile(values, 0.03 if is_narrow else 0.5, method="lower")
     level = int(np.percentile(values[values <= lowest + _AIR_PEAK_HU], 50, method="lower"))
     # A view with no air in it has lung for its lowest peak, but tissue shows where air would be.
     spread = ndimage.maximum_filter(hu, (1, 3, 3)) - ndimage.minimum_filter(hu, (1, 3, 3))

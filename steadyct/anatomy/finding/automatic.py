@@ -25,7 +25,7 @@ from steadyct.volume.morphology import ALL_AXES, Mask, bounding_box, dilate, ero
 from steadyct.volume.scan import Scan
 
 _EXPIRED_ABOVE_HU = -770
-"""The median of the lungs is below this in every inspiration among the development scans."""
+"""Halfway between healthy lung in a full breath, about -850 HU, and at rest, about -690 HU."""
 _FOAM_HU = 60
 """A trachea this much denser than the lungs holds no air, but a phantom's foam."""
 

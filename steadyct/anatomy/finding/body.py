@@ -15,14 +15,15 @@ from steadyct.parallel import map_in_threads, slabs, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.blocks import block_means
 from steadyct.volume.coarse import Coarse
+from steadyct.volume.first_look import LUNGS_WIDTH_MM
 from steadyct.volume.morphology import Mask, between, dilate, erode
 from steadyct.volume.pieces import Pieces
 
 LUNG_SECTION_MM2 = 1000
 """The apex of a lung exceeds this within a centimetre, and no airway or oesophagus does."""
 
-_CHEST_WIDTH_MM, _LUNGS_WIDTH_MM = 300, 260
-"""Of a usual adult. A view that is narrower than the lungs is made for the heart or one lung."""
+_CHEST_WIDTH_MM = 300
+"""Of a usual adult."""
 _EMPHYSEMA_HU = -965
 """The mean of one section of a lung, even in severe emphysema, is above this."""
 _MIN_ENCLOSED = np.array([[0.5, 0.15], [0.85, 0.4]])
@@ -76,9 +77,9 @@ class Body:
 
 def find_body(coarse: Coarse, progress: Progress) -> Body:
     """Find the air that the body encloses, also where the field of view cuts a lung open."""
-    inner, outer, like_lung, under_skin = np.empty((4, *coarse.hu.shape), bool)
+    inner, outer, like_lung, under_skin = (np.empty_like(coarse.padded) for _ in range(4))
     parts, least_enclosed = slabs(len(inner)), _MIN_ENCLOSED.copy()
-    is_narrow = coarse.hu.shape[2] * coarse.adult_mm[2] < _LUNGS_WIDTH_MM
+    is_narrow = coarse.hu.shape[2] * coarse.adult_mm[2] < LUNGS_WIDTH_MM
     if is_narrow:
         # Such a view leaves out the wall beside a lung.
         least_enclosed[1, 1] = least_enclosed[0, 1]

@@ -83,7 +83,7 @@ def find_roll(
     roll = float(_ROLLS_DEGREES[fits.argmax()])
     lead = fits.max() - fits[np.abs(_ROLLS_DEGREES) <= 5].max()
     # A part of a chest can be symmetric by chance. In the development scans, chance led by up to
-    # 0.04 in whole sections and 0.3 in narrow views, and a roll of 35 degrees by at least 0.25.
+    # 0.04 in whole sections and over 0.3 in narrow views; a roll of 35 degrees by 0.25 or more.
     is_clear = lead > 0.06 + 0.5 * cut_share**2
     return roll if is_clear and _TURNED_DEGREES[0] <= abs(roll) <= _TURNED_DEGREES[1] else 0.0
 

@@ -93,7 +93,7 @@ def is_mirrored(coarse: Coarse, body: Body, labels: NDArray[np.uint8]) -> bool:
     evidence, canal = canal_evidence(planes, coarse.adult_mm[1:], body.back_row, body.frame.column)
     from_canal_mm = (columns.mean() - canal) * dx
     is_right = max(from_canal_mm, from_canal_mm + heart_mm / 2) < -_ON_THE_RIGHT_MM / 2
-    return bool(evidence > _CLEAR_CANAL / 3 and is_right)
+    return bool(evidence > _CLEAR_CANAL and is_right)
 
 
 def _sampled(coarse: Coarse, body: Body, levels: NDArray[np.intp]) -> NDArray[np.float32]:

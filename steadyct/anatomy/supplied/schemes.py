@@ -83,6 +83,7 @@ SCHEMES = (
     Scheme("auto", "a mask of both lungs", {255: Unsided.LUNGS}),
 )  # fmt: skip
 
+# The words of TotalSegmentator's classes, Slicer's terminology and radiotherapy's TG-263 names.
 _ABBREVIATIONS = dict(zip(("rul", "rml", "rll", "lul", "lll"), FIVE_LOBES, strict=True))
 _LEVELS = {
     "upper": "UPPER",
