@@ -79,11 +79,11 @@ def thickened(image, slices=2, step=2):
     return result
 
 
-def resampled(image, pixel_mm, slice_mm=None):
+def resampled(image, pixel_mm, slice_mm=None, interpolator=sitk.sitkLinear):
     spacing = (pixel_mm, pixel_mm, slice_mm or image.GetSpacing()[2])
     size = ((np.array(image.GetSize()) - 1) * image.GetSpacing() / spacing + 1.001).astype(int)
     return sitk.Resample(
-        image, size.tolist(), sitk.Transform(), sitk.sitkLinear, image.GetOrigin(), spacing,
+        image, size.tolist(), sitk.Transform(), interpolator, image.GetOrigin(), spacing,
         image.GetDirection(), -2000,
     )  # fmt: skip
 
@@ -135,3 +135,18 @@ def moved(image):
     centre = image.TransformContinuousIndexToPhysicalPoint([n / 2 for n in image.GetSize()])
     move = sitk.Euler3DTransform(centre, 0, 0, 0.07, (4, -3, image.GetSpacing()[2]))
     return sitk.Resample(image, move, sitk.sitkLinear, -2000)
+
+
+@_keeping_padding
+def with_soft_floor(hu, _, level, copies=3):
+    """Low dose on a scanner that cuts its noise off at the floor, and then averages."""
+    random = np.random.default_rng(0)
+    for plane in hu:
+        noise = [textured_noise(plane.shape, (0.5, 0.5), random) for _ in range(copies)]
+        plane[:] = np.maximum(plane + level * copies**0.5 * np.array(noise), FLOOR_HU).mean(axis=0)
+    return hu
+
+
+@_keeping_padding
+def with_floor(hu, _, floor_hu):
+    return np.maximum(hu, floor_hu)

@@ -1,8 +1,10 @@
 """Kernel and dose agreement on the real scans, beside other methods and against sharpness."""
 
+import contextlib
 import functools
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 from matplotlib.figure import Figure
 from scipy import ndimage
@@ -11,8 +13,8 @@ from skimage.restoration import denoise_nl_means
 import steadyct
 from steadyct.harmonization.edges import edge_width_mm, measure_transfer
 from Testing.benchmarks.common import RESULTS, begin
-from Testing.chests import array, scores
-from Testing.real_data import CHEST_SCANS, PAIRS, real_analysis, real_scan
+from Testing.chests import array, image_of, scores
+from Testing.real_data import PAIRS, at_hand, real_analysis, real_scan, scan_path
 
 EMPHYSEMA = "emphysema-siemens-contrast"
 # Every method sees the whole scan; they are judged on these slices.
@@ -65,7 +67,7 @@ METHODS = {
     "2019 paper, literally": literal_paper,
     "Median 3 x 3 x 3": lambda name: array(sitk.Median(real_scan(name)))[SLICES],
     "Non-local means": non_local_means,
-    **{f"Gaussian {mm} mm": functools.partial(gaussian, mm) for mm in (0.5, 0.75, 1, 1.5)},
+    **{f"Gaussian {mm} mm": functools.partial(gaussian, mm) for mm in (1, 1.5)},
     "SteadyCT": lambda name: real_analysis(name).harmonization.hu[SLICES],
 }
 
@@ -172,6 +174,56 @@ def single_slices(table):
     table("Each slice on its own: how far Perc15 differs, HU", headings, rows)
 
 
+def siemens_slices():
+    """Return the real dose pairs and the four kernels, each as scans of one slice."""
+
+    def scan(hu, pixel_mm, thickness_mm):
+        image = image_of(hu[None].astype(np.int16), (pixel_mm, pixel_mm, thickness_mm))
+        image.SetMetaData("0018|0050", str(thickness_mm))
+        return image
+
+    def by_position(folder):
+        return {
+            round(float(file.ImagePositionPatient[2]), 1): scan(
+                file.pixel_array + float(file.RescaleIntercept), float(file.PixelSpacing[0]), 3
+            )
+            for file in map(pydicom.dcmread, sorted(folder.iterdir()))
+        }
+
+    pairs = []
+    for folder in sorted(scan_path("mayo-pairs").glob("*/full*")):
+        full = by_position(folder)
+        quarter = by_position(folder.with_name(folder.name.replace("full", "quarter")))
+        for place, image in full.items():
+            with contextlib.suppress(steadyct.InputError):  # most show the abdomen
+                lungs = steadyct.segment(image).lungs(0)
+                if lungs.sum() * image.GetSpacing()[0] ** 2 > 100**2:
+                    pairs.append([image, quarter[place]])
+    kernels = [sitk.ReadImage(file) for file in sorted(scan_path("four-kernels").iterdir())]
+    return pairs, [scan(array(k).squeeze(), kernels[1].GetSpacing()[0], 1.25) for k in kernels]
+
+
+def doses_and_kernels(table):
+    def measured(image):
+        """Perc15 and mean density (column) under each method (row), in the scan's own lungs."""
+        result, hu = steadyct.harmonize(image), array(image)[0].astype(np.float32)
+        blurred = ndimage.gaussian_filter(hu, 1 / image.GetSpacing()[0])
+        lungs = np.isin(array(result.anatomy.image)[0], (1, 2))
+        planes = hu, ndimage.median_filter(hu, 3), blurred, array(result.image)[0]
+        return [(np.percentile(plane[lungs], 15), plane[lungs].mean()) for plane in planes]
+
+    pairs, kernels = siemens_slices()
+    steps = np.array([np.subtract(measured(quarter), measured(full)) for full, quarter in pairs])
+    rms, spread = np.sqrt(np.mean(steps**2, axis=0)), np.ptp(list(map(measured, kernels)), axis=0)
+    rows = [
+        [f"{case}: {score}", *values[:, column].tolist()]
+        for case, values in ((f"{len(pairs)} dose pairs, rms", rms), ("Four kernels", spread))
+        for column, score in enumerate(("Perc15", "mean"))
+    ]
+    headings = ["Disagreement, HU", "As scanned", "Median 3 x 3", "Gaussian 1 mm", "SteadyCT"]
+    table("Real Siemens slices", headings, rows)
+
+
 def whole_scans(table):
     keys = [
         f"{version}_{score}"
@@ -179,25 +231,15 @@ def whole_scans(table):
         for version in ("original", "harmonized")
     ]
     keys.append("affected_percent")
-    rows, doses = [], []
-    for name in CHEST_SCANS:
-        analysis = real_analysis(name)
-        rows.append([name, *(scores(analysis)[key] for key in keys)])
-        if "sharp" not in name:
-            top = analysis.anatomy.slices_with(3)[0] + 16
-            slab = real_scan(name)[:, :, top - 32 : top]
-            full = steadyct.analyze(slab)
-            added = np.sqrt(3) * full.harmonization.quality.noise_hu
-            quarter = steadyct.analyze(
-                steadyct.simulate(slab, model="projection", noise=added, add_noise=True).image
-            )
-            doses.append([name, *(scores(quarter)[key] - scores(full)[key] for key in keys)])
+    names = [name for pair in PAIRS for name in pair]
+    rows = [[name, *(scores(real_analysis(name))[key] for key in keys)] for name in names]
     table("Whole scans", ["Scan", *keys], rows)
-    table("A quarter dose minus the full dose, 32 slices", ["Scan", *keys], doses)
 
 
 if __name__ == "__main__":
     add_table = begin("agreement")
+    if len(at_hand(["mayo-pairs", "four-kernels"])) == 2:
+        doses_and_kernels(add_table)
     whole_scans(add_table)
     against_other_methods(add_table)
     preserved_disease(add_table)

@@ -9,8 +9,8 @@ from scipy import ndimage
 
 import steadyct
 from steadyct.evaluation.agreement import similar_percent
-from steadyct.harmonization.air import blocks_of
 from steadyct.noise.global_fit import CLASS_MEANS_HU
+from steadyct.volume.filters import blocks_of
 from Testing.benchmarks.common import begin
 from Testing.benchmarks.patches import published_confusion
 from Testing.chests import array

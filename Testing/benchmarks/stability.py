@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import SimpleITK as sitk
 
 import steadyct
 from Testing import changes
@@ -16,11 +17,12 @@ CHANGES = {
     "Offset of +80 HU": partial(changes.rescaled, offset=80),
     "Gain of +2%": partial(changes.rescaled, gain=1.02),
     "Gain of -2%, about air": partial(changes.rescaled, gain=0.98, offset=-20),
-    "3% more scatter, 10 mm halo": partial(changes.with_scatter, halo_mm=10),
-    "3% more scatter, 30 mm halo": partial(changes.with_scatter, halo_mm=30),
     "Slices twice as thick": changes.thickened,
     "The same, overlapping": partial(changes.thickened, step=1),
     "1.5 mm pixels": partial(changes.resampled, pixel_mm=1.5),
+    "The same, without smoothing": partial(
+        changes.resampled, pixel_mm=1.5, interpolator=sitk.sitkNearestNeighbor
+    ),
     "Resampled to 1 mm cubes": partial(changes.resampled, pixel_mm=1, slice_mm=1),
     "Noise of 40 HU, soft": partial(changes.with_noise, level=40),
     "Noise of 68 HU, soft": partial(changes.with_noise, level=68),
@@ -30,6 +32,9 @@ CHANGES = {
     ),
     "Noise of 78 HU, soft": partial(changes.with_noise, level=78),
     "Noise of 78 HU, very soft": partial(changes.with_noise, level=78, grain=1),
+    "Soft floor, 30 HU of noise": partial(changes.with_soft_floor, level=30),
+    "Soft floor, 60 HU of noise": partial(changes.with_soft_floor, level=60),
+    "Floor at -975 HU": partial(changes.with_floor, floor_hu=-975),
     "Edge-enhancing filter": changes.edge_enhanced,
     "Wiener filter": changes.wiener_filtered,
     "Total-variation filter": changes.total_variation_filtered,

@@ -7,7 +7,6 @@ from scipy import ndimage, signal
 
 import steadyct
 from steadyct.evaluation.noise_analysis import sharpness_of
-from steadyct.harmonization.bias import fit_bias
 from steadyct.harmonization.edges import edge_width_mm
 from Testing import changes
 from Testing.chests import array, like, scores
@@ -117,10 +116,11 @@ def test_single_slices_without_a_trachea_agree(pair, level):
         partial(changes.resampled, pixel_mm=1.75),
     ],
 )
-def test_denoising_and_resampling_switch_no_bias_correction_on(change):
-    slab = real_scan("pair-ge-sharp")[:, :, 40:56]
+def test_denoising_and_resampling_add_no_lift(change):
+    slab = real_scan("pair-ge-soft")[:, :, 40:56]
     before, after = steadyct.analyze(slab), steadyct.analyze(change(slab))
-    assert after.results["calibration"]["air_bias_hu"] < 1
+    lifts = [each.results["calibration"]["air_bias_hu"] for each in (before, after)]
+    assert lifts[1] < lifts[0] + 1
     for score, limit in (("harmonized_laa950_percent", 1), ("harmonized_perc15_hu", 4)):
         assert scores(after)[score] == pytest.approx(scores(before)[score], abs=limit)
 
@@ -209,9 +209,10 @@ def test_a_phantom_has_no_lungs_but_can_be_stabilized():
 def test_clothes_and_foam_do_not_pass_for_noise_bias(real_data):
     truth = sitk.Maximum(steadyct.harmonize(real_scan(EMPHYSEMA)[:, :, 88:104]).image, -1010.0)
     scan = steadyct.simulate(truth, noise=50, add_noise=True).image
-    air = steadyct.harmonize(scan).acquisition.air
-    # White Gamma noise lifts its mean by exactly variance / height.
-    assert fit_bias(air, np.percentile(air.mean_hu, 20)).strength == pytest.approx(1, abs=0.1)
+    result = steadyct.harmonize(scan)
+    assert result.calibration.air_bias_hu > 25
+    lungs = result.anatomy.lungs(slice(None))
+    assert (result.hu - array(truth))[lungs].mean() == pytest.approx(0, abs=4)
 
 
 @pytest.mark.parametrize(("name", "first"), [("pair-philips-soft", 26), ("moderate-siemens", 70)])

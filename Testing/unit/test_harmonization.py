@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import steadyct
-from steadyct.harmonization.smoothing import scale_faint_detail
+from steadyct.noise.smoothing import structure_of
 from steadyct.volume.padding import PADDING, mark_padding
 from Testing import changes
 from Testing.chests import a_small_chest, array, like, scores
@@ -24,10 +24,11 @@ def test_bias_that_grows_with_noise_is_removed(a_chest, noise, blur):
 
 
 @pytest.mark.parametrize("noise", [10, 60])
-def test_symmetric_noise_gets_no_bias_correction_even_when_clipped(noise):
+def test_a_hard_floor_has_just_its_own_lift_taken_off(noise):
     chest = a_small_chest(noise)
     result = steadyct.harmonize(chest.image)
-    assert result.calibration.air_bias_hu == 0
+    lift = result.calibration.external_air_hu + 1000
+    assert result.calibration.air_bias_hu == pytest.approx(lift, abs=1.5)
     assert biases(result, chest) == pytest.approx([0] * 4, abs=3)
 
 
@@ -100,9 +101,14 @@ def test_detail_adds_texture_but_changes_no_score(a_chest, an_analysis):
 def test_thin_slices_are_mixed_to_the_standard_thickness():
     chest = steadyct.generate_chest(slices=120, noise=1, emphysema=False)
     hu = array(chest.image)
-    hu[60] += 300
+    hu[60] += 300 * (array(chest.anatomy)[60] == 4).astype(np.int16)
     step = array(steadyct.harmonize(like(chest.image, hu)).image) - array(chest.truth)
-    profile = np.array([np.median(step[z][chest.core("blood")[z]]) for z in range(56, 65)])
+    profile = np.array(
+        [
+            np.median(step[z][chest.core("blood")[z] & (array(chest.anatomy)[z] == 4)])
+            for z in range(56, 65)
+        ]
+    )
     variance = np.average((np.arange(-4, 5) * 1.25) ** 2, weights=profile.clip(0))
     assert np.sqrt(12 * variance + 1.25**2) == pytest.approx(3, rel=0.15)
 
@@ -140,21 +146,25 @@ def test_without_any_air_to_read_a_large_offset_shows_in_fat_and_muscle(a_chest)
     assert {"no_external_air", "no_inner_air"} <= {notice.flag.code for notice in result.warnings}
 
 
-@pytest.mark.parametrize("range_hu", [-30, 30, 150])
-def test_smoothing_keeps_a_noisy_ramp_and_invents_no_peak(range_hu):
+@pytest.mark.parametrize("noise_range", [1, 4])
+def test_smoothing_keeps_a_noisy_ramp_and_invents_no_peak(noise_range):
     ramp = np.broadcast_to(np.linspace(-1000, 100, 512, dtype=np.float32), (1024, 512))
-    noisy = ramp + 40 * changes.textured_noise(ramp.shape, (0.6, 0.6), np.random.default_rng(0))
-    smooth = scale_faint_detail(noisy, range_hu, (0.7, 0.7))
+    noise = 40 * changes.textured_noise(ramp.shape, (0.6, 0.6), np.random.default_rng(0))
+    level = np.full(ramp.shape, 40, np.float32)
+    smooth = structure_of(
+        np.float32(ramp + noise), level, (noise_range,) * 3, (0, 0, 0), (0.7, 0.7)
+    )
     assert np.abs((smooth - ramp).mean(axis=0)[16:-16].reshape(-1, 8).mean(axis=1)).max() < 3
     counts = np.histogram(smooth, np.arange(-850, -49, 50))[0]
     assert counts == pytest.approx([counts.mean()] * len(counts), rel=0.05)
-    assert ((smooth - ramp).std() < 40) == (range_hu > 0)
+    assert (smooth - ramp).std() < 30
 
 
-def test_smoothing_leaves_an_edge_and_padding_alone():
+def test_smoothing_leaves_an_edge_alone():
     plane = np.full((40, 60), -850, np.float32)
-    plane[:, 20:], plane[:, 40:] = 50, -32768
-    assert scale_faint_detail(plane, 60, (0.7, 0.7)) == pytest.approx(plane, abs=0.1)
+    plane[:, 20:] = 50
+    smooth = structure_of(plane, np.full_like(plane, 20), (2.5,) * 3, (100, 40, 0), (0.7, 0.7))
+    assert smooth == pytest.approx(plane, abs=0.1)
 
 
 def test_overlapping_slices_count_as_thick_with_or_without_a_header():

@@ -26,6 +26,7 @@ from steadyct.anatomy.regions import Region, main_regions
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.errors import InputError, about
 from steadyct.flags import Flag, Notice
+from steadyct.harmonization.acquisition import measure_acquisition
 from steadyct.harmonization.harmonize import standardize
 from steadyct.harmonization.records import Measurements
 from steadyct.options import LABEL_SCHEME
@@ -182,7 +183,8 @@ def map_air_trapping(
         scheme = inspiration.options[LABEL_SCHEME.name]
         scan = scorable_scan(expiration)
         anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.25), label_scheme=scheme)
-        expired = standardize(anatomy, progress.part(0.25, 0.6))
+        acquisition = measure_acquisition(anatomy, progress.part(0.25, 0.35))
+        expired = standardize(anatomy, acquisition, progress.part(0.35, 0.6))
     standard = inspiration.standard_hu, expired.signal_hu
     tissue = SameTissue.of((inspiration.anatomy, anatomy), standard, progress.part(0.6, 0.9))
     if not tissue.is_one_chest:

@@ -19,6 +19,7 @@ from steadyct.anatomy.structures import LUNGS
 from steadyct.densitometry.counts import count_regions
 from steadyct.emphysema.detect import map_emphysema
 from steadyct.flags import Notice
+from steadyct.harmonization.acquisition import measure_acquisition
 from steadyct.harmonization.harmonize import Harmonization, standardize
 from steadyct.options import (
     ANALYSIS_OPTIONS,
@@ -73,8 +74,13 @@ def analyze(
     scan = scorable_scan(image)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.25), label_scheme=label_scheme)
     with meanwhile(partial(with_lobes, anatomy, progress.silent(), fissure_points)) as lobed:
+        acquisition = measure_acquisition(anatomy, progress.part(0.25, 0.4))
         standard = standardize(
-            anatomy, progress.part(0.25, 0.7), detail=detail, keep_resolution=keep_resolution
+            anatomy,
+            acquisition,
+            progress.part(0.4, 0.7),
+            detail=detail,
+            keep_resolution=keep_resolution,
         )
         progress.part(0.7, 0.8, "Finding the lobes").report(0)
         anatomy = lobed()

@@ -82,7 +82,7 @@ def contrast_obstacle(earlier: Results, later: Results) -> str | None:
             f"Only the {'earlier' if first.contrast else 'later'} scan is known to have contrast, "
             "which makes the lungs denser."
         )
-    aortas = first.aorta_on_scale_hu or 0, second.aorta_on_scale_hu or 0
+    aortas = first.blood_hu or 0, second.blood_hu or 0
     if first.contrast and abs(aortas[0] - aortas[1]) > _MAX_AORTA_DIFFERENCE_HU:
         return f"The contrast differs: the aorta reads {aortas[0]:.0f} and {aortas[1]:.0f} HU."
     return None

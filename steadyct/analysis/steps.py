@@ -8,7 +8,7 @@ from steadyct.anatomy.segment import find_anatomy
 from steadyct.emphysema.detect import map_emphysema
 from steadyct.emphysema.result import EmphysemaMap
 from steadyct.errors import InputError
-from steadyct.harmonization.acquisition import check_pixels
+from steadyct.harmonization.acquisition import check_pixels, measure_acquisition
 from steadyct.harmonization.harmonize import Harmonization, standardize
 from steadyct.options import DETAIL, KEEP_RESOLUTION, LABEL_SCHEME, NULL_MODEL, SIGNIFICANCE
 from steadyct.progress import Progress
@@ -46,8 +46,9 @@ def harmonize(
     progress = progress or Progress()
     scan = scorable_scan(image, may_be_processed=True)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.35), label_scheme=label_scheme)
+    acquisition = measure_acquisition(anatomy, progress.part(0.35, 0.55))
     return standardize(
-        anatomy, progress.part(0.35, 1), detail=detail, keep_resolution=keep_resolution
+        anatomy, acquisition, progress.part(0.55, 1), detail=detail, keep_resolution=keep_resolution
     )
 
 
@@ -69,5 +70,6 @@ def detect_emphysema(
     progress = progress or Progress()
     scan = scorable_scan(image)
     anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.35), label_scheme=label_scheme)
-    standard = standardize(anatomy, progress.part(0.35, 0.8))
+    acquisition = measure_acquisition(anatomy, progress.part(0.35, 0.5))
+    standard = standardize(anatomy, acquisition, progress.part(0.5, 0.8))
     return map_emphysema(standard, significance, null_model, progress.part(0.8, 1))

@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyct.anatomy.record import Anatomy
-from steadyct.anatomy.structures import LUNGS, Structure
 from steadyct.errors import InputError
 from steadyct.flags import Notice
-from steadyct.harmonization.air import AirBlocks, block_means, sample_air
-from steadyct.harmonization.anchors import (
-    ExternalAir,
-    read_airway,
-    read_aorta,
-    read_water,
-)
-from steadyct.harmonization.bias import BiasModel, fit_bias
-from steadyct.harmonization.calibration import AIR_HU, AirModel, Calibration, legible
-from steadyct.harmonization.clipping import Clipping, measure_clipping, unclip
+from steadyct.harmonization.airway import Airway
+from steadyct.harmonization.anchors import Reading, Tissue, read_aorta
+from steadyct.harmonization.calibration import Calibration
 from steadyct.harmonization.edges import edge_width_mm, gaussian_transfer, measure_transfer
+from steadyct.harmonization.fit import TYPICAL_SHARES, AirModel, fit_air
+from steadyct.harmonization.floor import check_floor, find_floor
 from steadyct.harmonization.grain import Grain, fit_grain
-from steadyct.harmonization.ladder import BLURS_MM, Ladder, Slice
+from steadyct.harmonization.noise import NoiseMap, NoiseSpectrum, noise_details
+from steadyct.harmonization.outer_air import OuterAir
 from steadyct.harmonization.quality import ScanQuality
-from steadyct.harmonization.resolution import Resolution
+from steadyct.harmonization.resolution import STANDARD_BLUR_MM, WHOLE, Box, Resolution, unfiltered
+from steadyct.harmonization.sample import LungSample, carina_slice, sample_slices
 from steadyct.harmonization.scatter import Surroundings
-from steadyct.noise.texture import NoiseTexture, measure_noise
-from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.filters import Floats
+from steadyct.volume.first_look import AIR_HU
 from steadyct.volume.header import Header
-from steadyct.volume.padding import to_whole_hu
 from steadyct.volume.scan import Scan
 from steadyct.volume.slicing import measure_slicing
 
 MAX_PIXEL_MM = 2.0
 """Coarser pixels are wider than the standard scan's edges, and cannot be scored on its scale."""
-
-_GRAIN_SLICES = 10
-_TISSUE_BLOCK_MM = 4
-# Air in the trachea is never this much lighter than the air around the patient.
-_FOAM_ABOVE_TRACHEA_HU = 35
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,24 +41,32 @@ class Acquisition:
     header: Header
     quality: ScanQuality
     calibration: Calibration
-    resolution: Resolution
-    grain: Grain
-    surroundings: Surroundings
-    halo_shares: NDArray[np.float64]
-    air: AirBlocks
     transfer: NDArray[np.float64]
     """The scan's in-plane transfer function at `FREQUENCIES`; if unknown, a soft kernel's."""
-    own_noise_hu: NDArray[np.float64]
+    thickness_mm: float
+    """Of the scan's axial slices."""
+    resolution: Resolution
+    air: AirModel
+    outer_air: OuterAir
+    surroundings: Surroundings
+    added_shares: Floats
+    """Of narrow scatter in each slice, beyond the shares of `air`."""
+    noise_map: NoiseMap
+    lung_noise: NoiseSpectrum
+    grain: Grain
 
-    @property
-    def thickness_mm(self) -> float:
-        """The thickness of the scan's axial slices."""
-        slicing = self.quality.slicing
-        return slicing.thickness_mm if slicing.plane == "axial" else min(self.resolution.pixel_mm)
+    def scale_in(self, index: int, box: Box = WHOLE) -> tuple[np.float32, Floats]:
+        """Return the factor, then the shift, that undo gain, scatter and offset in a slice."""
+        gain, shares = (
+            self.calibration.gain,
+            self.air.shares + np.array([self.added_shares[index], 0]),
+        )
+        shift = self.surroundings.mixed(index, -gain * shares, self.calibration.offset_hu, box)
+        return np.float32(gain * (1 + shares.sum())), shift
 
     def lung_noise_hu(self, blur_mm: float = 0) -> float:
         """Return the noise in the lungs of a calibrated slice, after a Gaussian blur in plane."""
-        return float(np.exp(np.interp(blur_mm, BLURS_MM, np.log(self.own_noise_hu + 1e-3))))
+        return self.lung_noise.sd_hu(blur_mm)
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
@@ -91,91 +88,98 @@ def check_pixels(scan: Scan) -> None:
         )
 
 
-def measure_acquisition(
-    anatomy: Anatomy, progress: Progress
-) -> tuple[Acquisition, NDArray[np.int16]]:
-    """Return the acquisition, and the scan with what clipping and skewed noise did undone."""
+def measure_acquisition(anatomy: Anatomy, progress: Progress) -> Acquisition:
+    """Measure each term of the model that the package's docstring gives."""
     progress = progress.part(0, 1, "Measuring the acquisition")
-    scan, header = anatomy.scan, Header.of(anatomy.scan.source)
-    noise, clipping = measure_noise(scan.hu), measure_clipping(anatomy)
-    air = sample_air(anatomy, progress.part(0, 0.1))
-    external = ExternalAir(anatomy, scan.hu, clipping.floor_hu)
-    bias = fit_bias(air, external.hu or float(np.median(np.r_[air.mean_hu, AIR_HU])))
-    hu = _restored(scan, noise, clipping, bias, progress.part(0.1, 0.4))
-    if hu is not scan.hu:
-        external = ExternalAir(anatomy, hu, clipping.floor_hu)
+    scan, slices = anatomy.scan, sample_slices(anatomy, 8)
+    rough_air_hu = scan.coarse.air_hu
 
-    offset = (external.hu or AIR_HU) - AIR_HU
-    slicing, levels = measure_slicing(scan), anatomy.slices_with(*LUNGS)
-    transfer = measure_transfer(
-        hu, scan.pixel_mm, levels, anatomy.lungs, progress.part(0.4, 0.6), offset
+    # Blur
+    slicing, offset = measure_slicing(scan), rough_air_hu - AIR_HU
+    measured = measure_transfer(
+        scan.hu,
+        scan.pixel_mm,
+        sample_slices(anatomy, 16),
+        anatomy.lungs,
+        progress.part(0, 0.3),
+        offset,
     )
+    assumed = gaussian_transfer(max(0.85 * STANDARD_BLUR_MM, min(scan.pixel_mm) / 2))
+    transfer = assumed if measured is None else measured
     resolution = Resolution.of(scan, transfer, slicing)
-    chosen = [levels[index] for index in spread_over(len(levels), _GRAIN_SLICES)]
-    sample = map_in_threads(
-        lambda z: Slice(resolution.matched(hu, z) - np.float32(offset), hu[z], anatomy.lungs(z)),
-        chosen,
-        progress.part(0.6, 0.7),
-    )
-    grain = fit_grain(sample, resolution, noise.sd_hu)
-    progress.report(0.9)
 
-    signal_in = functools.partial(resolution.matched, hu)
-    surroundings = Surroundings.of(anatomy, AIR_HU + offset)
-    inner = read_airway(anatomy, Structure.TRACHEA, signal_in, surroundings, clipping.floor_hu)
-    in_trachea = inner is not None
-    inner = inner or read_airway(
-        anatomy, Structure.AIRWAYS, signal_in, surroundings, clipping.floor_hu
-    )
-    outer = external.readings(surroundings)
-    if outer and inner and outer[0].hu > inner.hu + _FOAM_ABOVE_TRACHEA_HU:
-        outer = []  # only the table's foam is in view
-    side = max(round(_TISSUE_BLOCK_MM / max(scan.pixel_mm)), 1)
-    tissue = np.array([block_means(own.matched, side) + offset for own in sample])
+    # Noise
+    sample = LungSample.of(anatomy, slices, resolution, progress.part(0.3, 0.5))
+    planes = [unfiltered(scan.hu, own.index, own.box) for own in sample.slices]
+    details = sample.gathered(noise_details(scan, plane) for plane in planes)
+    noise = NoiseSpectrum.of(scan, slices, resolution)
+    lung_noise = noise.where(np.median(details[:, sample.between_vessels], axis=1))
+    progress.report(0.6)
 
-    def water_under(model: AirModel) -> float | None:
-        halo = [block_means(surroundings.mixed(z, model.shares), side) for z in chosen]
-        return read_water(tissue * (1 + model.shares.sum()) - halo, model.air_hu)
+    # Floor, scatter, offset and gain
+    surroundings, outer_air = Surroundings.of(scan), OuterAir.of(anatomy, slices, noise.sd_hu())
+    lung, in_lungs = _read_lung(sample, surroundings, lung_noise), sample.gathered(planes)
+    floor_hu = find_floor(np.r_[in_lungs, outer_air.values.ravel()], noise.sd_hu())
+    outer = outer_air.readings(surroundings, floor_hu, noise.sd_hu())
+    airway = Airway.of(anatomy, resolution, surroundings, floor_hu)
+    inner, in_trachea = (airway.reading, airway.is_trachea) if airway else (None, False)
+    tissue = Tissue.of(anatomy, slices, surroundings)
+    air = fit_air(floor_hu, outer, inner, tissue.water_hu(TYPICAL_SHARES, rough_air_hu), lung)
+    clipped_percent = 100 * float(np.mean(in_lungs == floor_hu))
+    check_floor(floor_hu, clipped_percent, air.air_hu)
+    aorta, water_hu = read_aorta(anatomy, surroundings), tissue.water_hu(air.shares, air.air_hu)
+    # Gamma noise lifts even tissue.
+    lift_hu = float(air.floor.law.lift_hu(-floor_hu, np.array(noise.sd_hu() + 1e-3)))
+    calibration = Calibration.of(air, outer, inner, in_trachea, aorta, water_hu, lift_hu)
+    progress.report(0.8)
 
-    model = AirModel.fit(outer, inner, in_trachea, 0)
-    if not legible(outer):
-        model = AirModel.fit(outer, inner, in_trachea, water_under(model) or 0)
-    clipping.check(model.air_hu)
-    air_bias = float(bias.bias(air.mean_hu, air.fine_variance).mean()) if bias.strength else 0.0
-    aorta = read_aorta(anatomy, hu, surroundings)
-    calibration = Calibration.of(
-        model, outer, inner, in_trachea, aorta, water_under(model), air_bias
-    )
-    width = None if transfer is None else edge_width_mm(transfer)
-    quality = ScanQuality(noise.sd_hu, width, grain.denoising_blur_mm, clipping.percent, slicing)
-    own = [Slice(each.original - np.float32(offset), each.original, each.lung) for each in sample]
+    noise_map = _map_noise(anatomy, sample, lung, lung_noise, air, noise.sd_hu())
+    grain = fit_grain(sample, noise_map, lung_noise, resolution, calibration.detail_gain)
+    width = None if measured is None else edge_width_mm(measured)
     return Acquisition(
-        header,
-        quality,
-        calibration,
-        resolution,
-        grain,
-        surroundings,
-        model.shares,
-        air,
-        gaussian_transfer(0.6) if transfer is None else transfer,
-        Ladder.of(own, scan.pixel_mm, noise.sd_hu).noise_hu,
-    ), hu
+        header=Header.of(scan.source),
+        quality=ScanQuality(
+            noise.sd_hu(), width, grain.denoising_blur_mm, clipped_percent, slicing
+        ),
+        calibration=calibration,
+        transfer=transfer,
+        thickness_mm=slicing.thickness_mm if slicing.plane == "axial" else scan.spacing_mm[0],
+        resolution=resolution,
+        air=air,
+        outer_air=outer_air,
+        surroundings=surroundings,
+        added_shares=airway.added_shares(air, scan) if airway else np.zeros(len(scan.hu)),
+        noise_map=noise_map,
+        lung_noise=lung_noise,
+        grain=grain,
+    )
 
 
-def _restored(
-    scan: Scan, noise: NoiseTexture, clipping: Clipping, bias: BiasModel, progress: Progress
-) -> NDArray[np.int16]:
-    if not (clipping.matters or bias.strength):
-        return scan.hu
-    hu = np.empty_like(scan.hu)
-    bias_in = bias.map_of(scan, noise) if bias.strength else None
+def _read_lung(sample: LungSample, surroundings: Surroundings, noise: NoiseSpectrum) -> Reading:
+    """Return what the darker half of the lungs reads."""
 
-    def restore(index: int) -> None:
-        plane = scan.hu[index]
-        if clipping.matters:
-            plane = unclip(plane, clipping.floor_hu, noise.sd_hu)
-        hu[index] = to_whole_hu(plane - bias_in(index), plane) if bias_in else plane
+    def around(shares: tuple[int, int]) -> Floats:
+        halos = (surroundings.mixed(s.index, np.array(shares), 0, s.box) for s in sample.slices)
+        return sample.gathered(halos)
 
-    map_in_threads(restore, range(len(hu)), progress)
-    return hu
+    table = np.array([sample.blurred[0], around((1, 0)), around((0, 1))])
+    hu, *near = table[:, sample.between_vessels].mean(axis=1).tolist()
+    return Reading(hu, np.array(near), 0, noise.sd_hu(), 0, 0, table.shape[1], hu)
+
+
+def _map_noise(
+    anatomy: Anatomy,
+    sample: LungSample,
+    lung: Reading,
+    noise: NoiseSpectrum,
+    air: AirModel,
+    tissue_noise_hu: float,
+) -> NoiseMap:
+    """Return the noise everywhere, at the level that was measured between the lungs' vessels."""
+    # The median size of a normal value is 0.6745 standard deviations.
+    sd_over_finest = 0.6745 * lung.sd_hu / max(noise.details_hu[0], 1e-3)
+    rough = NoiseMap.of(anatomy.scan, carina_slice(anatomy), air.floor, sd_over_finest)
+    in_lungs = sample.gathered(rough.in_slice(own.index, own.box) for own in sample.slices)
+    uncut = lung.sd_hu / float(air.floor.share_of_noise(lung.hu, lung.sd_hu))
+    wanted = max(min(uncut, tissue_noise_hu), 0.1)
+    return rough.scaled(wanted / float(np.median(in_lungs[sample.between_vessels])))

@@ -17,17 +17,15 @@ from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
 from steadyct.volume.morphology import bounding_box
+from steadyct.volume.slicing import REFORMAT_RATIO
 
 FREQUENCIES = np.linspace(0, 1, 51)
 """Cycles per mm at which transfer functions are given."""
 
-_SLICES = 24
+# Kernels ring within 3 mm of an edge, and the chest wall is plain for about as far again.
 _REACH_MM = 6.0
-_PLATEAU_MM = 3.0
-_SMOOTHING_MM = 1.0
+# Halfway from lung to soft tissue.
 _EDGE_HU = -430
-_MAX_SLANT = 0.4
-_MIN_EDGES = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +51,18 @@ def measure_transfer(
     Edges count in the slices `levels`, where their dark side lies in that slice's mask `inside`.
     The scan reads `offset_hu` too high.
     """
-    chosen = [levels[index] for index in spread_over(len(levels), _SLICES)]
+    chosen = [levels[index] for index in spread_over(len(levels), 16)]
     found = map_in_threads(
         lambda z: _edges_in_slice(hu, z, pixel_mm, inside(z), offset_hu), chosen, progress
     )
     # In a coronal or sagittal reformat, one axis shows its slices and not the kernel.
-    axes = [axis for axis in (0, 1) if pixel_mm[axis] < 1.25 * min(pixel_mm)]
+    axes = [axis for axis in (0, 1) if pixel_mm[axis] < REFORMAT_RATIO * min(pixel_mm)]
     by_axis = [
         _Edges(*map(np.concatenate, zip(*(edges[axis] for edges in found), strict=True)))
         for axis in axes
     ]
     tilt = np.concatenate([edges.tilt for edges in by_axis])
-    if len(tilt) < _MIN_EDGES:
+    if len(tilt) < 60:  # too few to average their noise away
         return None
     # A wall that leans is blurred by the slice's thickness; a vessel or rib beside it distorts it.
     max_tilt = np.percentile(tilt, 30)
@@ -112,7 +110,7 @@ def _edges_in_slice(
     box = (
         bounding_box(lungs, round(2 * _REACH_MM / min(pixel_mm))) if lungs.any() else np.s_[:1, :1]
     )
-    taps = [gaussian_taps(_SMOOTHING_MM / step) for step in pixel_mm]
+    taps = [gaussian_taps(1 / step) for step in pixel_mm]
     below, smooth, above = (
         filter_plane(hu[index][box], *taps) for index in np.clip([z - 1, z, z + 1], 0, len(hu) - 1)
     )
@@ -140,14 +138,14 @@ def _rising_edges(
     y, x = y[inside], x[inside]
     offsets = np.arange(-reach, reach + 2)
     profile = smooth[y[:, None], x[:, None] + offsets]
-    plateau = max(int(np.sum((offsets - 0.5) * step_mm > _PLATEAU_MM)), 1)
+    plateau = max(int(np.sum((offsets - 0.5) * step_mm > _REACH_MM / 2)), 1)
     low, high = profile[:, :plateau], profile[:, -plateau:]
     rise = smooth[y, x + 1] - smooth[y, x]
     along = smooth[y + 2, x] + smooth[y + 2, x + 1] - smooth[y - 2, x] - smooth[y - 2, x + 1]
     slant = along / (8 * rise) * (step_mm / row_mm)
     clean = (
         lungs[y, x - reach // 2]
-        & (np.abs(slant) < _MAX_SLANT)
+        & (np.abs(slant) < 0.4)
         & (low.min(axis=1) > -1100) & (low.max(axis=1) < -600)
         & (high.min(axis=1) > -180) & (high.max(axis=1) < 180)
     )  # fmt: skip

@@ -6,33 +6,31 @@ scans for different doses and reconstruction methods", 2019.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from steadyct.anatomy.record import Anatomy
+from steadyct.compiled import kernel
 from steadyct.flags import Notice
-from steadyct.harmonization.acquisition import Acquisition, measure_acquisition
-from steadyct.harmonization.air import PEAK_REACH_HU
-from steadyct.harmonization.calibration import AIR_HU, Calibration
+from steadyct.harmonization.acquisition import Acquisition
+from steadyct.harmonization.calibration import EMPHYSEMA_HU, Calibration
 from steadyct.harmonization.quality import ScanQuality
 from steadyct.harmonization.records import Measurements, measurements_of
-from steadyct.harmonization.resolution import WHOLE, Box
-from steadyct.harmonization.smoothing import scale_faint_detail
+from steadyct.harmonization.resolution import WHOLE, Box, unfiltered
 from steadyct.noise.local_fit import LocalMixture
+from steadyct.noise.smoothing import LEVEL_BLURS_MM
 from steadyct.noise.texture import measure_noise
 from steadyct.options import ITERATIONS, WINDOW
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
 from steadyct.volume.filters import Floats
+from steadyct.volume.first_look import AIR_HU
 from steadyct.volume.padding import PADDING, to_whole_hu
 from steadyct.volume.provenance import mark
-
-_RANGE_OVER_NOISE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +43,21 @@ class Harmonization:
     """The standard scan, which every harmonized score and the default test read."""
     hu: NDArray[np.int16]
     """The same, with any detail that was asked for."""
-    restored: NDArray[np.int16]
 
     def calibrated(self, index: int, box: Box = WHOLE) -> Floats:
         """Return part of a slice on the standard scale, with the scan's own sharpness and noise.
 
         The floor's lift, scatter, offset and gain are removed. Padding stays `PADDING`.
         """
-        scale, own = self.calibration, self.restored[index][box]
-        shares = -scale.gain * self.acquisition.halo_shares
-        plane = self.acquisition.surroundings.mixed(index, shares)[box] + scale.offset_hu
-        plane += own * np.float32((1 + scale.scatter_share) * scale.gain)
-        np.copyto(plane, own, where=own == PADDING)
+        acquisition, hu = self.acquisition, self.anatomy.scan.hu
+        gain, shift = acquisition.scale_in(index, box)
+        plane, truth = unfiltered(hu, index, box), (self.signal_hu[index][box] - shift) / gain
+        acquisition.air.floor.remove_lift_of(
+            truth, plane, acquisition.noise_map.in_slice(index, box)
+        )
+        plane *= gain
+        plane += shift
+        plane[hu[index][box] == PADDING] = PADDING
         return plane
 
     @cached_property
@@ -86,63 +87,80 @@ class Harmonization:
 
     def air_against_noise(self, points: int = 40) -> tuple[Floats, Floats, Floats]:
         """Return, for air in classes of rising noise: its variance, and its HU before and after."""
-        air = self.acquisition.air
-        harmonized = air.means_of(self.signal_hu)
-        is_air = harmonized < AIR_HU + 1.5 * PEAK_REACH_HU  # not clothes or foam
-        known = np.flatnonzero(is_air & np.isfinite(air.neighbours_fine_variance))
-        order = known[np.argsort(air.neighbours_fine_variance[known])]
+        air, noise_map = self.acquisition.outer_air, self.acquisition.noise_map
+        (z, y, x), side = air.places.T, air.values.shape[1]
+        blocks = np.lib.stride_tricks.sliding_window_view(self.signal_hu, (side, side), (1, 2))
+        after, noise = blocks[z, y, x].mean(axis=(1, 2)), np.empty(len(z))
+        # In skewed noise a block's own variance and mean err together, so the map gives the order.
+        for index in np.unique(z):
+            noise[z == index] = noise_map.in_slice(index)[y[z == index], x[z == index]]
+        is_air = np.flatnonzero(after < (AIR_HU + EMPHYSEMA_HU) / 2)  # not clothes or foam
+        order = is_air[np.argsort(noise[is_air])]
         classes = [group for group in np.array_split(order, points) if group.size]
         variance, before, after = (
             np.array([values[group].mean() for group in classes], np.float32)
-            for values in (air.variance, air.mean_hu, harmonized)
+            for values in (air.values.var(axis=(1, 2)), air.values.mean(axis=(1, 2)), after)
         )
         return variance, before, after
 
 
 def standardize(
-    anatomy: Anatomy, progress: Progress, *, detail: float = 0, keep_resolution: bool = False
+    anatomy: Anatomy,
+    acquisition: Acquisition,
+    progress: Progress,
+    *,
+    detail: float = 0,
+    keep_resolution: bool = False,
 ) -> Harmonization:
-    """Measure the acquisition, and make the standard scan in one pass over the slices."""
-    acquisition, restored = measure_acquisition(anatomy, progress.part(0, 0.35))
-    calibration, pixel_mm = acquisition.calibration, anatomy.scan.pixel_mm
-    standard = np.empty_like(restored)
-    hu = np.empty_like(restored) if detail else standard
-    range_hu = acquisition.grain.range_hu
+    """Undo blur, noise, the floor, scatter, offset and gain, in one pass over the slices."""
+    scan, grain = anatomy.scan, acquisition.grain
+    matched = partial(unfiltered if keep_resolution else acquisition.resolution.matched, scan.hu)
     if keep_resolution:
-        range_hu = _RANGE_OVER_NOISE * acquisition.quality.noise_hu
-
-    def matched(index: int) -> Floats:
-        if keep_resolution:
-            return restored[index].astype(np.float32)
-        return acquisition.resolution.matched(restored, index)
-
-    mixture = _mixture_of(restored, matched, pixel_mm) if detail else None
+        noise_hu = tuple(map(acquisition.lung_noise_hu, LEVEL_BLURS_MM))
+        grain = replace(grain, kept=0.0, noise_hu=noise_hu, texture_hu=(0, 0, 0))
+    standard = np.empty_like(scan.hu)
+    hu = np.empty_like(scan.hu) if detail else standard
+    mixture = None
+    if detail:
+        sample = np.array([to_whole_hu(matched(z), scan.hu[z]) for z in spread_over(len(hu), 8)])
+        mixture = _mixture_of(sample, scan.pixel_mm)
 
     def standardize_slice(index: int) -> None:
-        plane = matched(index)
-        smooth = scale_faint_detail(plane, range_hu, pixel_mm)
-        smooth *= (1 + calibration.scatter_share) * calibration.gain
-        signal = acquisition.surroundings.mixed(index, -calibration.gain * acquisition.halo_shares)
-        signal += calibration.offset_hu
-        signal += smooth
-        standard[index] = to_whole_hu(signal, restored[index])
-        if mixture:
-            signal += detail * mixture.moments(to_whole_hu(plane, restored[index])).detail  # Eq. 10
-            hu[index] = to_whole_hu(signal, restored[index])
+        own, plane, noise = scan.hu[index], matched(index), acquisition.noise_map.in_slice(index)
+        texture = mixture.moments(to_whole_hu(plane, own)).detail if mixture else None
+        grain.scale(plane, grain.structure(plane, noise, scan.pixel_mm), noise)
+        acquisition.air.floor.remove_lift(plane, noise)
+        gain, shift = acquisition.scale_in(index)
+        _store(plane, gain, shift, own, PADDING, standard[index])
+        if texture is not None:
+            _store(
+                plane, gain, shift + np.float32(detail) * texture, own, PADDING, hu[index]
+            )  # Eq. 10
 
-    map_in_threads(standardize_slice, range(len(standard)), progress.part(0.35, 1, "Harmonizing"))
-    return Harmonization(anatomy, acquisition, standard, hu, restored)
+    map_in_threads(standardize_slice, range(len(hu)), progress.part(0, 1, "Harmonizing"))
+    return Harmonization(anatomy, acquisition, standard, hu)
 
 
-def _mixture_of(
-    restored: NDArray[np.int16], matched: Callable[[int], Floats], pixel_mm: tuple[float, float]
-) -> LocalMixture:
-    """Return the noise model of the matched scan, which gives its texture unit variance."""
-    sample = np.array([to_whole_hu(matched(z), restored[z]) for z in spread_over(len(restored), 8)])
+@kernel
+def _store(
+    plane: Floats,
+    gain: np.float32,
+    shift: Floats,
+    own: NDArray[np.int16],
+    padding: int,
+    target: NDArray[np.int16],
+) -> None:
+    """Round a slice to whole HU on the standard scale, and keep the scan's padding."""
+    values, shifts, originals, out = plane.ravel(), shift.ravel(), own.ravel(), target.ravel()
+    lowest, highest = np.float32(padding + 1), np.float32(-padding - 1)
+    for i in range(len(out)):
+        value = min(max(np.rint(gain * values[i] + shifts[i]), lowest), highest)
+        out[i] = np.int16(padding) if originals[i] == padding else np.int16(value)
+
+
+def _mixture_of(sample: NDArray[np.int16], pixel_mm: tuple[float, float]) -> LocalMixture:
+    """Return the noise model of some matched slices, which gives their texture unit variance."""
+    noise = measure_noise(sample)
     return LocalMixture.of(
-        sample,
-        pixel_mm,
-        measure_noise(sample),
-        window=WINDOW.default,
-        iterations=ITERATIONS.default,
+        sample, pixel_mm, noise, window=WINDOW.default, iterations=ITERATIONS.default
     )

@@ -9,8 +9,11 @@ from steadyct.harmonization.flags import AcquisitionFlag
 from steadyct.harmonization.resolution import STANDARD_EDGE_WIDTH_MM, STANDARD_SLICE_MM
 from steadyct.volume.slicing import Slicing
 
+# The soft kernels of the public scans have edges this wide, with a margin.
 _SOFT_KERNEL_EDGES_MM = (1.15, 2.6)
+# Halfway between the standard slices and the common thick ones, of 5 mm.
 _THICK_SLICE_MM = 4.0
+# About what a mild Wiener filter gives the public scans. Unfiltered, they have none.
 _DENOISED_BLUR_MM = 0.45
 
 
@@ -63,9 +66,10 @@ class ScanQuality:
         if self.thick_slices:
             notes.append(
                 AcquisitionFlag.THICK_SLICES.notice(
-                    f"The slices are {slicing.thickness_mm:.2g} mm thick. Density scores are "
-                    f"corrected to {STANDARD_SLICE_MM:g} mm, but holes smaller than a slice are "
-                    "lost."
+                    f"The slices are {slicing.thickness_mm:.2g} mm thick. Their neighbours restore "
+                    f"part of the detail of {STANDARD_SLICE_MM:g} mm slices. "
+                    "Holes smaller than "
+                    "a slice are lost, so mild emphysema scores too low."
                 )
             )
         if slicing.plane != "axial":
@@ -78,8 +82,8 @@ class ScanQuality:
         if self.denoising_blur_mm > _DENOISED_BLUR_MM:
             notes.append(
                 AcquisitionFlag.DENOISED.notice(
-                    "A denoising filter has smoothed the lung's fine texture. Density scores are "
-                    "corrected for it, but the smallest holes may be lost."
+                    "A denoising filter has smoothed the lung's fine texture. The smallest holes "
+                    "may be lost, so mild emphysema may score too low."
                 )
             )
         return tuple(notes)

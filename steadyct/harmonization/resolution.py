@@ -1,15 +1,14 @@
-"""Bringing slices to the standard resolution, by the filter that the scan's own edges call for."""
+"""The linear filter that brings a scan's blur and slice thickness to the standard ones."""
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, optimize, special
 
-from steadyct.compiled import kernel
+from steadyct.compiled import inlined, kernel
 from steadyct.harmonization.edges import FREQUENCIES, edge_width_mm, gaussian_transfer
 from steadyct.volume.filters import Floats, discrete_gaussian
 from steadyct.volume.padding import PADDING
@@ -20,16 +19,16 @@ STANDARD_BLUR_MM = 0.7
 """The standard deviation of the standard scan's in-plane blur: that of a soft kernel."""
 
 STANDARD_SLICE_MM = 3.0
+"""The thickness of routine chest CT, which thin slices can reach and 5 mm slices come near."""
+
 STANDARD_EDGE_WIDTH_MM = edge_width_mm(gaussian_transfer(STANDARD_BLUR_MM))
 
-# Below this, edges measure only their own scatter, and the scan holds only noise.
-_LOWEST_TRANSFER = 0.05
-_WEAK_TRANSFER = 0.25
-_MAX_GAIN = 2.0
-_SOFT_KERNEL_MM = 0.6
-_MARGIN_MM = 10
-# Slices this much further apart than they are thick show other tissue, and are not mixed.
-_GAP_RATIO = 1.5
+MAX_GAIN = 1.15
+"""No filter raises any detail by more than this, since it would raise the noise as much."""
+
+# A filter's error counts as far as a chest has detail there. Its spectrum falls as 1 / frequency,
+# from that of structures 20 mm wide.
+_BROAD = 0.05
 
 Box = tuple[slice, slice]
 WHOLE: Box = (slice(None), slice(None))
@@ -37,89 +36,224 @@ WHOLE: Box = (slice(None), slice(None))
 
 @dataclass(frozen=True, eq=False)
 class Resolution:
-    """The linear filter that brings one scan as near to the standard resolution as it can come."""
+    """The filter for one scan, and how near to the standard it comes."""
 
     slice_taps: Floats
     gain: NDArray[np.float64]
-    """Of a round in-plane filter, at `FREQUENCIES`."""
-    pixel_mm: tuple[float, float]
+    """Of the round in-plane filter, at `FREQUENCIES`."""
+    taps: tuple[Floats, Floats]
+    """The same filter as a sum of separable ones: from the centre out, along y and x."""
     blur_mm: tuple[float, float]
     """The in-plane blur that this reaches, along each axis."""
     thickness_mm: float
     """The slice thickness that this reaches."""
 
     @classmethod
-    def of(cls, scan: Scan, transfer: NDArray[np.float64] | None, slicing: Slicing) -> Resolution:
-        """Choose the filter for a scan with this transfer function; None is a soft kernel's."""
+    def of(cls, scan: Scan, transfer: NDArray[np.float64], slicing: Slicing) -> Resolution:
+        """Choose the filter for a scan with this transfer function and these slices."""
         spacing = scan.spacing_mm[0]
         thickness = slicing.thickness_mm if slicing.plane == "axial" else spacing
-        missing_mm2 = max(STANDARD_SLICE_MM**2 - thickness**2, 0) / 12
-        taps = discrete_gaussian(np.sqrt(missing_mm2) / spacing)
-        if len(scan.hu) < len(taps) or spacing > _GAP_RATIO * thickness:
-            taps = np.ones(1, np.float32)
-        else:
-            thickness = max(thickness, STANDARD_SLICE_MM)
+        slice_taps = _slice_taps(thickness, spacing) if len(scan.hu) > 2 else np.ones(1)
+        thickness = effective_thickness_mm(slice_taps, thickness, spacing)
         # A thin slice with no neighbours makes up for part of its volume within its plane.
         wanted = gaussian_transfer(STANDARD_BLUR_MM * max(STANDARD_SLICE_MM / thickness, 1) ** 0.25)
-        if transfer is None:
-            transfer = gaussian_transfer(max(_SOFT_KERNEL_MM, min(scan.pixel_mm) / 2))
-        gain = np.minimum(wanted / np.maximum(transfer, _LOWEST_TRANSFER), _MAX_GAIN)
-        # Where the scan holds little but noise, the gain may only fall.
-        weak = np.argmax(np.r_[transfer < _WEAK_TRANSFER, True]) - 1
-        gain[weak:] = np.minimum.accumulate(gain[weak:])
+        gain = _gain(transfer, wanted)
         blur = STANDARD_BLUR_MM * edge_width_mm(gain * transfer) / STANDARD_EDGE_WIDTH_MM
         blur_y, blur_x = (
             max(blur, slicing.thickness_mm / np.sqrt(12)) if slicing.plane == plane else blur
             for plane in ("coronal", "sagittal")
         )
-        return cls(taps, gain, scan.pixel_mm, (blur_y, blur_x), thickness)
+        taps = _separable(gain, scan.pixel_mm)
+        return cls(slice_taps.astype(np.float32), gain, taps, (blur_y, blur_x), thickness)
+
+    @property
+    def noise_gain(self) -> float:
+        """The most by which the filter raises noise that slices do not share, or else 1."""
+        return max(float(np.linalg.norm(self.slice_taps)), 1) * float(self.gain.max())
+
+    def neighbours(self, index: int, count: int) -> NDArray[np.intp]:
+        """Return the slices that `slice_taps` weigh, mirrored at the ends of `count` slices."""
+        places = np.abs(np.arange(len(self.slice_taps)) + index - len(self.slice_taps) // 2)
+        return np.asarray(np.minimum(places, 2 * count - 2 - places).clip(0))
 
     def matched(self, hu: NDArray[np.int16], index: int, box: Box = WHOLE) -> Floats:
-        """Return part of a slice at the standard resolution. Padding is left out, and kept."""
-        own = hu[index][box]
-        response, shape = _response(self, own.shape)
-        framed, valid = np.zeros(shape, np.float32), own != PADDING
-        for place, weight in enumerate(self.slice_taps, index - len(self.slice_taps) // 2):
-            # Mirrored at the ends, where the slices are then no thinner than they must be.
-            other = hu[min(abs(place), 2 * len(hu) - 2 - abs(place))][box]
-            _mix(framed, np.ascontiguousarray(own), np.ascontiguousarray(other), weight)
-        plane = _convolve(framed, response)[: own.shape[0], : own.shape[1]]
-        plane = plane * _scale(self, own.shape, valid.tobytes())
-        np.copyto(plane, own, where=~valid)
+        """Return part of a slice at the standard resolution. Padding takes the values beside it."""
+        mixed = _mixed(hu, self.neighbours(index, len(hu)), self.slice_taps, box)
+        plane = np.empty_like(mixed)
+        _convolve(mixed, *self.taps, plane)
         return plane
 
 
-@kernel
-def _mix(framed: Floats, own: NDArray[np.int16], other: NDArray[np.int16], weight: float) -> None:
-    """Add a share of another slice or, where that is padding, of the slice itself."""
-    for y in range(own.shape[0]):
-        for x in range(own.shape[1]):
-            value = own[y, x] if other[y, x] == PADDING else other[y, x]
-            framed[y, x] += weight * np.float32(0 if own[y, x] == PADDING else value)
+def unfiltered(hu: NDArray[np.int16], index: int, box: Box = WHOLE) -> Floats:
+    """Return part of a slice as it is. Padding takes the values beside it."""
+    return _mixed(hu, np.array([index]), np.ones(1, np.float32), box)
 
 
-def _convolve(framed: Floats, response: Floats) -> Floats:
-    spectrum = fft.rfft2(framed)
-    spectrum *= response
-    return np.asarray(fft.irfft2(spectrum, framed.shape, overwrite_x=True))
+def _mixed(hu: NDArray[np.int16], slices: NDArray[np.intp], taps: Floats, box: Box) -> Floats:
+    (top, bottom, _), (left, right, _) = map(slice.indices, box, hu.shape[1:])
+    mixed = np.empty((bottom - top, right - left), np.float32)
+    _mix(hu, slices, taps, top, left, PADDING, mixed)
+    return mixed
 
 
-@functools.lru_cache(maxsize=4)
-def _response(own: Resolution, plane_shape: tuple[int, ...]) -> tuple[Floats, list[int]]:
-    shape = [
-        fft.next_fast_len(length + round(_MARGIN_MM / step), real=True)
-        for length, step in zip(plane_shape, own.pixel_mm, strict=True)
-    ]
-    frequency = np.hypot(
-        fft.fftfreq(shape[0], own.pixel_mm[0])[:, None], fft.rfftfreq(shape[1], own.pixel_mm[1])
+def effective_thickness_mm(
+    taps: NDArray[np.float64] | Floats, thickness: float, spacing: float
+) -> float:
+    """Return the thickness of the one slice that blurs lung as much as this mix of slices.
+
+    Lung has the same contrast at every scale. So what a slice loses goes with the mean logarithm
+    of the distance between two of its points.
+
+    >>> round(effective_thickness_mm(np.ones(4) / 4, 1.25, 1.25), 6)
+    5.0
+    """
+    lags = np.arange(1 - len(taps), len(taps)) * spacing
+    ends = np.square(lags + np.array([[-1], [0], [1]]) * thickness)
+    mean_log = np.array([1, -2, 1]) @ special.xlogy(ends, ends) / (4 * thickness**2)
+    return float(np.exp(np.correlate(taps, taps, "full") @ mean_log))
+
+
+def _slice_taps(thickness: float, spacing: float) -> NDArray[np.float64]:
+    """Mix thin slices with their neighbours, and take the neighbours' share out of thick ones."""
+
+    def taps(variance: float) -> NDArray[np.float64]:
+        if variance > 0:
+            weights = discrete_gaussian(np.sqrt(variance)).astype(np.float64)
+            return np.asarray(weights / weights.sum())
+        return np.array([variance / 2, 1 - variance, variance / 2])
+
+    def excess(variance: float) -> float:
+        return effective_thickness_mm(taps(variance), thickness, spacing) - wanted
+
+    if thickness < STANDARD_SLICE_MM:
+        # Slices more than two standard thicknesses away show other tissue, and are not mixed in.
+        near = np.clip(2 - spacing / STANDARD_SLICE_MM, 0, 1)
+        wanted, limit = thickness * (STANDARD_SLICE_MM / thickness) ** near, (2 / spacing) ** 2
+    else:
+        wanted, limit = STANDARD_SLICE_MM, 1 - MAX_GAIN
+    if abs(wanted - thickness) < 1e-3:
+        return np.ones(1)
+    return taps(optimize.brentq(excess, 0, limit) if excess(0) * excess(limit) < 0 else limit)
+
+
+def _gain(transfer: NDArray[np.float64], wanted: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the mix of Gaussian blurs that best turns one transfer function into the other.
+
+    Such a mix is short and does not ring, and it smooths over the error of the measurement.
+    """
+    # As in a Wiener filter: where less than a tenth is transferred, the scan holds only noise.
+    ideal = np.clip(wanted * transfer**3 / (transfer**4 + 0.1**4), 0, MAX_GAIN)
+    weights = (transfer.clip(0) + 0.1) / (FREQUENCIES + _BROAD)
+    *blurs, widest = (gaussian_transfer(STANDARD_BLUR_MM * s) for s in (0, 0.5, 0.8, 1.2, 1.7, 2.4))
+    terms = np.array(blurs) - widest
+    shares = np.linalg.lstsq((terms * weights).T, (ideal - widest) * weights)[0]
+    return np.asarray(widest + shares @ terms)
+
+
+def _separable(gain: NDArray[np.float64], pixel_mm: tuple[float, float]) -> tuple[Floats, Floats]:
+    """Return two or four separable filters whose sum is a round one."""
+    reach_y, reach_x = (max(round(7 * STANDARD_BLUR_MM / step), 3) for step in pixel_mm)
+    along_y, along_x = (
+        np.arange(2 * reach + 1) / (4 * reach * step)
+        for reach, step in zip((reach_y, reach_x), pixel_mm, strict=True)
     )
-    return np.interp(frequency, FREQUENCIES, own.gain).astype(np.float32), shape
+    response = np.interp(np.hypot(along_y[:, None], along_x), FREQUENCIES, gain)
+    weight_y, weight_x = (1 / (along + _BROAD) for along in (along_y, along_x))
+    rows, sizes, columns = np.linalg.svd(response * np.outer(weight_y, weight_x))
+    count = 2 if sizes[2] < 0.002 * sizes[0] else 4
+    taps_y = fft.idct((rows[:, :count] * sizes[:count]).T / weight_y, 1)[:, : reach_y + 1]
+    taps_x = fft.idct(columns[:count] / weight_x, 1)[:, : reach_x + 1]
+    total = (2 * taps_y.sum(1) - taps_y[:, 0]) @ (2 * taps_x.sum(1) - taps_x[:, 0])
+    return np.array(taps_y / total, np.float32, order="C"), np.array(taps_x, np.float32, order="C")
 
 
-# All slices of a scan usually have the same padding.
-@functools.lru_cache(maxsize=4)
-def _scale(own: Resolution, shape: tuple[int, ...], valid: bytes) -> Floats:
-    response, framed_shape = _response(own, shape)
-    framed, inside = np.zeros(framed_shape, np.float32), np.s_[: shape[0], : shape[1]]
-    framed[inside] = np.frombuffer(valid, bool).reshape(shape)
-    return 1 / np.maximum(_convolve(framed, response)[inside], np.float32(0.01))
+@kernel
+def _mix(
+    hu: NDArray[np.int16],
+    slices: NDArray[np.intp],
+    taps: Floats,
+    top: int,
+    left: int,
+    padding: int,
+    mixed: Floats,
+) -> None:
+    """Weigh some slices. Where one is padding, the middle one stands in for it."""
+    height, width = mixed.shape
+    first, gap, middle = -1, np.int16(padding), len(taps) // 2
+    for y in range(height):
+        own, out = hu[slices[middle], top + y, left : left + width], mixed[y]
+        for x in range(width):
+            out[x] = taps[middle] * np.float32(own[x])
+        for lag in range(1, middle + 1):
+            below = hu[slices[middle - lag], top + y, left : left + width]
+            above, weight = (
+                hu[slices[middle + lag], top + y, left : left + width],
+                taps[middle + lag],
+            )
+            for x in range(width):
+                first_hu = np.float32(own[x] if below[x] == gap else below[x])
+                second_hu = np.float32(own[x] if above[x] == gap else above[x])
+                out[x] += weight * (first_hu + second_hu)
+        if _fill(own, gap, out):
+            first = y if first < 0 else first
+        elif y:
+            _copy(mixed[y - 1], out)
+    for y in range(first):
+        _copy(mixed[first], mixed[y])
+
+
+@inlined
+def _fill(own: NDArray[np.int16], gap: np.int16, row: Floats) -> bool:
+    """Continue a row's values into its padding. Return whether it has any values."""
+    start, stop, gaps = 0, len(own), np.int32(0)
+    for x in range(stop):
+        gaps = np.int32(gaps + (own[x] == gap))
+    if gaps == stop:
+        return False
+    while own[start] == gap:
+        start += 1
+    while own[stop - 1] == gap:
+        stop -= 1
+    if gaps > len(own) - (stop - start):
+        for x in range(start, stop):
+            if own[x] == gap:
+                row[x] = row[x - 1]
+    row[:start], row[stop:] = row[start], row[stop - 1]
+    return True
+
+
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    for x in range(len(target)):
+        target[x] = source[x]
+
+
+@kernel
+def _convolve(source: Floats, taps_y: Floats, taps_x: Floats, target: Floats) -> None:
+    """Sum symmetric, separable filters, two at a time. The edge's values continue beyond it."""
+    (height, width), reach = source.shape, taps_x.shape[1] - 1
+    framed = np.empty((2, width + 2 * reach), np.float32)
+    first, second = framed[0, reach:], framed[1, reach:]
+    for y in range(height):
+        own, out = source[y], target[y]
+        out[:] = 0
+        for term in range(0, len(taps_y), 2):
+            p, q = taps_y[term, 0], taps_y[term + 1, 0]
+            for x in range(width):
+                first[x], second[x] = p * own[x], q * own[x]
+            for lag in range(1, taps_y.shape[1]):
+                above, below = source[max(y - lag, 0)], source[min(y + lag, height - 1)]
+                p, q = taps_y[term, lag], taps_y[term + 1, lag]
+                for x in range(width):
+                    pair = above[x] + below[x]
+                    first[x] += p * pair
+                    second[x] += q * pair
+            for row in framed:
+                row[:reach], row[reach + width :] = row[reach], row[reach + width - 1]
+            for lag in range(reach + 1):
+                a, b = framed[0, reach - lag :], framed[0, reach + lag :]
+                c, d = framed[1, reach - lag :], framed[1, reach + lag :]
+                half = np.float32(1 if lag else 0.5)
+                p, q = half * taps_x[term, lag], half * taps_x[term + 1, lag]
+                for x in range(width):
+                    out[x] += p * (a[x] + b[x]) + q * (c[x] + d[x])

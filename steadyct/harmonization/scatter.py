@@ -1,6 +1,6 @@
 """The halo that scatter lays over air in and near the body.
 
-A trachea reads 30 to 50 HU above the air around the patient, because tissue surrounds it. The
+A trachea reads about 30 HU above the air around the patient, because tissue surrounds it. The
 lungs, with less tissue near them, read only half as high. Shifting the lungs by all of the
 trachea's excess would put bullae below air.
 """
@@ -11,16 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from steadyct.anatomy.record import Anatomy
-from steadyct.volume.filters import Floats, enlarge
+from steadyct.harmonization.resolution import Box
+from steadyct.parallel import map_in_threads
+from steadyct.volume.filters import Floats, block_means, enlarge
+from steadyct.volume.scan import Scan
 
 HALOS_MM = (11, 30)
-"""Any scanner's halo is taken as a mix of a narrow and a wide Gaussian."""
-
-_SHRINK = 4
-_DENSEST_ABOVE_AIR_HU = 2000
+"""Any halo is taken as a mix of two Gaussians: of the radius of the trachea, and of a lung."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,38 +26,51 @@ class Surroundings:
     """The mean HU around each place in a scan, within each of `HALOS_MM`."""
 
     grids: Floats
+    """Indexed [slab, halo, row, column]."""
     cell: tuple[int, ...]
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, anatomy: Anatomy, air_hu: float) -> Surroundings:
-        """Blur each slice of the anatomy's coarse scan. Its padding counts as air."""
-        coarse = anatomy.scan.coarse
-        top, left = (min(_SHRINK // 2, length - 1) for length in coarse.hu.shape[1:])
-        sparse = np.s_[:, top::_SHRINK, left::_SHRINK]
-        hu = np.minimum(coarse.hu[sparse], np.float32(air_hu + _DENSEST_ABOVE_AIR_HU))
-        hu[coarse.padded[sparse]] = air_hu
-        steps = np.multiply(coarse.spacing_mm[1:], _SHRINK)
-        grids = [
-            ndimage.gaussian_filter(hu, mm / steps, axes=(1, 2), truncate=3) for mm in HALOS_MM
+    def of(cls, scan: Scan) -> Surroundings:
+        """Blur each slice of the coarse scan. Padding counts as air, and metal as dense bone."""
+        coarse = scan.coarse
+        side = min(round(HALOS_MM[0] / 2 / max(coarse.spacing_mm[1:])), *coarse.hu.shape[1:])
+        air, bone = np.int16(coarse.air_hu), np.int16(coarse.air_hu + 2000)
+        blurs = [
+            np.array([_blur_matrix(length // side, mm / (side * step)) for mm in HALOS_MM])
+            for length, step in zip(coarse.hu.shape[1:], coarse.spacing_mm[1:], strict=True)
         ]
-        fz, fy, fx = coarse.factors
-        return cls(np.array(grids), (fz, fy * _SHRINK, fx * _SHRINK), anatomy.labels.shape[1:])
 
-    def mixed(self, index: int, shares: NDArray[np.float64]) -> Floats:
-        """Return the sum of these shares of the surroundings, in one slice."""
-        plane = np.einsum("i,ijk", shares, self._planes(index))
-        return enlarge(plane, self.cell[1:], self.shape)
+        def blurred(z: int) -> Floats:
+            cells = block_means(np.where(coarse.padded[z], air, coarse.hu[z].clip(max=bone)), side)
+            return np.asarray(blurs[0] @ cells @ blurs[1].swapaxes(1, 2))
+
+        grids = np.array(map_in_threads(blurred, range(len(coarse.hu))))
+        fz, fy, fx = coarse.factors
+        return cls(grids, (fz, fy * side, fx * side), scan.hu.shape[1:])
+
+    def mixed(self, index: int, shares: NDArray[np.float64], plus_hu: float, box: Box) -> Floats:
+        """Return the sum of these shares of the surroundings, in part of a slice."""
+        narrow, wide = self._planes(index)
+        grid = shares[0] * narrow + shares[1] * wide + plus_hu
+        return enlarge(grid, self.cell[1:], self.shape, box)
 
     def at(self, index: int, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
         """Return the surroundings (row) of some pixels of one slice (column)."""
-        places = (np.array([rows, columns]) + 0.5) / np.array(self.cell[1:])[:, None] - 0.5
-        return np.array(
-            [
-                ndimage.map_coordinates(p, places, order=1, mode="nearest")
-                for p in self._planes(index)
-            ]
+        planes = self._planes(index)
+        y, x = (
+            np.minimum(places // cell, length - 1)
+            for places, cell, length in zip(
+                (rows, columns), self.cell[1:], planes.shape[1:], strict=True
+            )
         )
+        return planes[:, y, x]
 
     def _planes(self, index: int) -> Floats:
-        return np.asarray(self.grids[:, min(index // self.cell[0], self.grids.shape[1] - 1)])
+        return np.asarray(self.grids[min(index // self.cell[0], len(self.grids) - 1)])
+
+
+def _blur_matrix(length: int, sigma: float) -> Floats:
+    weights = np.exp(-0.5 * (np.subtract.outer(range(length), range(length)) / sigma) ** 2)
+    weights[weights < 1e-6] = 0  # denormal numbers are slow
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

@@ -236,7 +236,7 @@ def quality_lines(results: Measurements) -> dict[str, str]:
         if hu is not None
     ]
     contrast = "unknown; no aorta found"
-    if (blood := calibration.aorta_on_scale_hu) is not None:
+    if (blood := calibration.blood_hu) is not None:
         contrast = f"{'yes' if calibration.contrast else 'none'}; the aorta reads {blood:.0f} HU"
     cuts = " and ".join(quality.lungs_cut_off)
     return {

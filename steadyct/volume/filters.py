@@ -89,24 +89,33 @@ def block_means(plane: NDArray[Any], side: int) -> Floats:
     return np.asarray(sum(strips[:, x::side] for x in range(side)) / np.float32(side**2))
 
 
-def enlarge(grid: Floats, cell: tuple[float, ...], shape: tuple[int, ...]) -> Floats:
-    """Interpolate linearly between values that stand for cells of `cell` pixels."""
-    enlarged = np.empty(shape, np.float32)
-    _interpolate(np.ascontiguousarray(grid, np.float32), 1 / cell[0], 1 / cell[1], enlarged)
+def enlarge(
+    grid: Floats,
+    cell: tuple[float, ...],
+    shape: tuple[int, ...],
+    box: tuple[slice, slice] = (slice(None), slice(None)),
+) -> Floats:
+    """Interpolate linearly between values that stand for cells of `cell` pixels, within a box."""
+    (top, bottom, _), (left, right, _) = map(slice.indices, box, shape)
+    enlarged = np.empty((bottom - top, right - left), np.float32)
+    grid = np.ascontiguousarray(grid, np.float32)
+    _interpolate(grid, 1 / cell[0], 1 / cell[1], top + 0.5, left + 0.5, enlarged)
     return enlarged
 
 
 @kernel
-def _interpolate(grid: Floats, step_y: float, step_x: float, enlarged: Floats) -> None:
+def _interpolate(
+    grid: Floats, step_y: float, step_x: float, first_y: float, first_x: float, enlarged: Floats
+) -> None:
     rows, columns = grid.shape
     wide = np.empty((rows, enlarged.shape[1]), np.float32)
     for x in range(enlarged.shape[1]):
-        place = min(max((x + 0.5) * step_x - 0.5, 0.0), columns - 1.0)
+        place = min(max((x + first_x) * step_x - 0.5, 0.0), columns - 1.0)
         left, right, share = int(place), min(int(place) + 1, columns - 1), np.float32(place % 1)
         for row in range(rows):
             wide[row, x] = grid[row, left] + share * (grid[row, right] - grid[row, left])
     for y in range(len(enlarged)):
-        place = min(max((y + 0.5) * step_y - 0.5, 0.0), rows - 1.0)
+        place = min(max((y + first_y) * step_y - 0.5, 0.0), rows - 1.0)
         above, below, share = (
             wide[int(place)],
             wide[min(int(place) + 1, rows - 1)],

@@ -49,10 +49,10 @@ def measure_slicing(scan: Scan) -> Slicing:
         overlap = _slices_sharing_noise(scan) - _TOUCHING_WIDTH
         overlap *= float(np.clip(overlap / _TOUCHING_SPREAD, 0, 1))
         measured = spacings[0] * (1 + overlap)
-        trust = np.interp(measured / thickness, _HEADER_DOUBT, (0, 1))
+        trust = float(np.interp(measured / thickness, _HEADER_DOUBT, (0, 1)))
         # Without an overlap, slices may be any thinner than their spacing.
         trust = trust * min(overlap / _TOUCHING_SPREAD, 1) if stated else 1
-        if added := round(float(trust * (measured - thickness)), 2):
+        if added := round(trust * (measured - thickness), 2):
             thickness, source = thickness + added, "measured"
     return Slicing(("axial", "coronal", "sagittal")[axis], spacings[axis], thickness, source)
 

@@ -23,7 +23,7 @@ _PROTOCOL: Columns = {
     "Edge width, mm": ("quality_edge_width_mm", ".1f"),
     "Slice thickness, mm": ("acquisition_slice_thickness_mm", ".3g"),
     "Scanner's offset, HU": ("calibration_scanner_offset_hu", "+z.0f"),
-    "Aorta, HU": ("calibration_aorta_on_scale_hu", ".0f"),
+    "Aorta, HU": ("calibration_blood_hu", ".0f"),
 }
 
 

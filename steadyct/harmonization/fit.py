@@ -1,0 +1,162 @@
+"""One fit of the floor's law, the level of air and the scatter, with the error that it leaves.
+
+Wherever there is air, a scan reads `air + shares * (surroundings - air)`, plus the floor's lift.
+Under any one floor law that is linear, so each law is solved exactly and weighed by how well it
+explains the readings. So is each way in which a reading or an expectation may be far off. The
+result is their weighted mean, which moves smoothly with the scan.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from steadyct.harmonization.anchors import Reading
+from steadyct.harmonization.floor import Floor, FloorLaw, floor_laws
+from steadyct.volume.first_look import AIR_HU
+
+# Mean and standard deviation over 23 public scans: of the scatter's share, and of outer air.
+_TYPICAL_SHARE, _TYPICAL_OFFSET_HU = (0.04, 0.02), (-0.5, 3.5)
+# The wide halo's part of the scatter in those scans, and how far its share strays from that.
+_TYPICAL_WIDE = (0.3, 0.02)
+# How far their fat and muscle stray from the scale that air and blood set.
+_TISSUE_ERROR_HU = 12
+# How often each of these is far off, by about `_OUTLIER_HU`. Only foam may be in view for air,
+# but that is believed only if all else contradicts it.
+_OUTLIER_CHANCES = {"offset": 0.03, "gain": 0.003, "scatter": 0.03, "airway": 0.03, "foam": 3e-5}
+_OUTLIER_HU = 80
+
+TYPICAL_SHARES = _TYPICAL_SHARE[0] * np.array([1 - _TYPICAL_WIDE[0], _TYPICAL_WIDE[0]])
+
+
+@dataclass(frozen=True, eq=False)
+class AirModel:
+    """How air reads in a scan."""
+
+    floor: Floor
+    air_hu: float
+    """Away from any tissue, and without the floor's lift."""
+    shares: NDArray[np.float64]
+    """Of each of `HALOS_MM`."""
+    lift_hu: float
+    """In the air around the patient or, without any, in the airway."""
+    uncertainty_hu: float
+    """The standard error that all this leaves in the lungs."""
+
+    def without_scatter(self, hu: float, around_hu: ArrayLike) -> float:
+        """Return what a place would read without its halo."""
+        return float(hu + self.shares @ np.subtract(hu, around_hu))
+
+
+@dataclass(frozen=True)
+class _Row:
+    """`terms` times (air, narrow share, wide share) is `value`; each may differ by floor law."""
+
+    terms: ArrayLike
+    value: ArrayLike
+    error: ArrayLike
+    doubt: str = ""
+    """Rows with the same doubt are far off together."""
+    outlier: float = _OUTLIER_HU
+
+
+def fit_air(
+    floor_hu: float,
+    outer: list[Reading],
+    inner: Reading | None,
+    water_hu: float | None,
+    lung: Reading,
+) -> AirModel:
+    """Weigh the air around the patient, that in an airway, and what fat and muscle say of water.
+
+    `lung` is what the darker half of the lungs reads. It is no evidence, but where errors count.
+    """
+    airs = outer + ([inner] if inner else [])
+    laws, priors = zip(*floor_laws(airs[0].correlation_sum if airs else 1), strict=True)
+    part, spread = _TYPICAL_WIDE
+    rows = [
+        _Row((1, 0, 0), AIR_HU + _TYPICAL_OFFSET_HU[0], _TYPICAL_OFFSET_HU[1], "offset"),
+        _Row((0, 1, 1), *_TYPICAL_SHARE, "scatter", 3 * _TYPICAL_SHARE[1]),
+        _Row((0, -part, 1 - part), 0, spread),
+    ]
+    if water_hu is not None:
+        rows.append(_Row((1, 0, 0), water_hu + AIR_HU, _TISSUE_ERROR_HU, "gain"))
+    for air in airs:
+        lift, error = _lifts(laws, air, floor_hu)
+        # The outer air was chosen beyond the narrow halo.
+        terms = 1, *((air.around_hu - air.hu) * (air is inner, 1))
+        doubt = "airway" if air is inner else "foam"
+        rows.append(_Row(terms, air.hu - lift, np.hypot(error, air.error_hu), doubt))
+    evidence = np.log(priors) + [
+        sum(_shape_evidence(law, air, floor_hu) for air in airs) for law in laws
+    ]
+
+    solutions, covariances, likelihoods = _solve(rows, len(laws))
+    weights = special.softmax(likelihoods + evidence)
+    in_lung = np.array([1, *(lung.around_hu - lung.hu)])
+    shifts = solutions @ in_lung + _lifts(laws, lung, floor_hu)[0]
+    variances = covariances @ in_lung @ in_lung + (shifts - np.sum(weights * shifts)) ** 2
+    air_hu, *shares = np.tensordot(weights, solutions, 2)
+    variance = np.sum(weights * variances)
+    lifts = _lifts(laws, airs[0], floor_hu)[0] if airs else 0
+    return AirModel(
+        Floor.mixed(floor_hu, laws, weights.sum(axis=0)),
+        float(air_hu),
+        np.array(shares),
+        float(np.sum(weights * lifts)),
+        float(np.sqrt(variance)),
+    )
+
+
+def _lifts(laws: tuple[FloorLaw, ...], place: Reading, floor_hu: float) -> NDArray[np.float64]:
+    """Return a place's lift under each law, and its error from that of the place's noise."""
+    # Noise is never quite even or normal, which counts as an error of 2% in it.
+    error = np.sqrt(0.02**2 + 2 / place.voxels)
+    sds = max(place.sd_hu, 1e-3) * np.array([1 - min(error, 0.5), 1, 1 + error])
+    low, lift, high = np.transpose(
+        [law.lift_hu(place.unfiltered_hu - floor_hu, sds) for law in laws]
+    )
+    # Once most voxels are on the floor, the truth may lie anywhere under it.
+    unknown = np.interp(place.on_floor, (0.5, 0.7), (0, _OUTLIER_HU))
+    return np.array([lift, np.hypot(np.maximum(high - lift, lift - low), unknown)])
+
+
+def _shape_evidence(law: FloorLaw, air: Reading, floor_hu: float) -> float:
+    """Return the log likelihood of the air's skew, and of its share on the floor."""
+    height = law.height_at((air.unfiltered_hu - floor_hu) / max(air.sd_hu, 1e-3))
+    skew, on_floor = law.at(law.skew, height), law.at(law.on_floor, height)
+    # Clothes and uneven noise skew air too.
+    skew_error = np.sqrt(0.2**2 + (0.2 * air.skew) ** 2 + 24 / air.voxels)
+    share_error = 0.005 + 0.07 * air.on_floor + 2 * np.sqrt(air.on_floor / air.voxels)
+    misfits = (air.skew - skew) / skew_error, (air.on_floor - on_floor) / share_error
+    # No law is exact, so a large misfit counts as under Student's t with four degrees of freedom.
+    return float(-2.5 * np.log1p(np.square(misfits) / 4).sum())
+
+
+def _solve(rows: list[_Row], laws: int) -> tuple[NDArray[np.float64], ...]:
+    """Return solution, covariance and log likelihood, for each set of outliers and each law."""
+    doubts = sorted({row.doubt for row in rows} - {""})
+    cases = np.array(list(product((0, 1), repeat=len(doubts))))
+    terms = np.array([row.terms for row in rows], float)
+    values = np.column_stack([np.broadcast_to(row.value, laws) for row in rows])
+    errors = np.column_stack([np.broadcast_to(row.error, laws) for row in rows])
+    # An outlier is one more error, shared by its rows.
+    outliers = np.array([[row.outlier * (row.doubt == doubt) for row in rows] for doubt in doubts])
+    noise = np.einsum("cd,di,dj->cij", cases, outliers, outliers)[:, None]
+    noise = noise + errors[:, :, None] ** 2 * np.eye(len(rows))
+    precision = np.linalg.inv(noise)
+    covariances = np.linalg.inv(terms.T @ precision @ terms)
+    solutions = (covariances @ terms.T @ precision @ values[..., None])[..., 0]
+    misfits = (values - solutions @ terms.T)[..., None]
+    likelihoods = (
+        np.linalg.slogdet(covariances)[1]
+        - np.linalg.slogdet(noise)[1]
+        - (misfits * (precision @ misfits)).sum(axis=(2, 3))
+    ) / 2 + (cases @ special.logit([_OUTLIER_CHANCES[doubt] for doubt in doubts]))[:, None]
+    # A sharp kernel can undo the narrow halo, but the wide one cannot be negative.
+    pull = covariances[..., 2] / covariances[..., 2:, 2]
+    return solutions - pull * solutions[..., 2:].clip(max=0), covariances, likelihoods

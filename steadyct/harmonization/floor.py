@@ -1,0 +1,169 @@
+"""The lift that noise gives to values near a scanner's floor.
+
+A scanner stores nothing under its floor, so noisy air reads too high. A hard floor cuts the noise
+off. A soft one hides the cut and keeps the lift, as if it mirrored some of the noise or averaged
+several cut images. One law covers all three, and fades to nothing where the floor lies far under
+the noise. The Gamma noise of the 2019 paper (Eqs. 7 and 8) is a law of that kind with a long tail.
+
+Each law is tabulated against the mean's height above the floor, in units of the noise that the
+scan would have far above it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from steadyct.compiled import kernel
+from steadyct.errors import InputError
+from steadyct.noise.gamma import ORIGIN_HU
+from steadyct.volume.filters import Floats
+
+Values = NDArray[np.float64]
+
+# The steps are fine near the floor, where the lift changes fastest, and end where it is none.
+_HEIGHTS = np.linspace(0.01, 8, 400) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class FloorLaw:
+    """What noise looks like at each of `_HEIGHTS`."""
+
+    lift: Values
+    sd: Values
+    skew: Values
+    on_floor: Values
+    """The share of voxels."""
+
+    def height_at(self, mean_over_sd: ArrayLike) -> Values:
+        """Return the height at which the mean lies this many of its own deviations up."""
+        return np.interp(mean_over_sd, _HEIGHTS / self.sd, _HEIGHTS)
+
+    def at(self, column: Values, height: ArrayLike) -> Values:
+        """Return one of this law's columns at a height."""
+        return np.interp(height, _HEIGHTS, column)
+
+    def lift_hu(self, above_floor_hu: float | Floats, sd_hu: Values) -> Values:
+        """Return the lift of a place whose mean and standard deviation are these."""
+        return sd_hu * self.at(self.lift / self.sd, self.height_at(above_floor_hu / sd_hu))
+
+
+def floor_laws(correlation_sum: float) -> list[tuple[FloorLaw, float]]:
+    """Return each law with its prior probability, for noise whose correlations have this sum."""
+    # Gamma noise is known only from the paper's simulator.
+    return [*_censored_laws(), (_gamma(correlation_sum), 0.001)]
+
+
+@functools.cache
+def _censored_laws() -> list[tuple[FloorLaw, float]]:
+    """Most floors are hard. No vendor says what a soft one does, so its kinds count alike."""
+    shares, copies = np.linspace(0, 1, 21)[1:], np.geomspace(1.1, 8, 30)
+    # Resampling averages neighbours, which share their noise. Soft floors look like three copies.
+    resampled, soft = (
+        np.exp(-0.5 * (np.log(copies / n) / w) ** 2) for n, w in ((1.25, 0.2), (3, 0.12))
+    )
+    averaged = 0.2 * resampled / resampled.sum() + 0.15 * soft / soft.sum()
+    return [
+        (_censored(), 0.5),
+        *((_censored(mirrored=share), 0.15 / len(shares)) for share in shares),
+        *zip(map(_censored, copies), averaged, strict=True),
+    ]
+
+
+def _censored(copies: float = 1, mirrored: float = 0) -> FloorLaw:
+    """Normal noise, cut off but for a share that is mirrored, and averaged over some copies."""
+    z = np.linspace(0 if mirrored else -4, 6, 400)
+
+    def moments_above(z: Values) -> Values:
+        above, density = special.ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        return above * [z, z**2 + 1, z**3 + 3 * z] + density * [z**0, z, z**2 + 2]
+
+    mean, square, cube = moments_above(z) + mirrored * moments_above(-z)
+    variance, root = square - mean**2, np.sqrt(copies)
+    skew = (cube - 3 * mean * variance - mean**3) / variance**1.5 / root
+    on_floor = ((1 - mirrored) * special.ndtr(-z)) ** copies
+    columns = (mean - z) * root, np.sqrt(variance), skew, on_floor
+    return FloorLaw(*(np.interp(_HEIGHTS, mean * root, each) for each in columns))
+
+
+def _gamma(blur: float) -> FloorLaw:
+    """Gamma noise whose mode is the truth, after a blur has divided its variance by `blur`."""
+    height = np.maximum(_HEIGHTS, np.sqrt(blur))  # the mode is not below the floor
+    # A blur lowers the variance faster than the third moment, by up to 4/3.
+    skew = 2 * min(np.sqrt(blur), 4 / 3) / height
+    return FloorLaw(blur / height, np.ones_like(height), skew, np.zeros_like(height))
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """A scan's floor, and its law."""
+
+    hu: float
+    law: FloorLaw
+
+    @classmethod
+    def mixed(cls, floor_hu: float, laws: Sequence[FloorLaw], weights: Values) -> Floor:
+        """Return the floor whose law is a weighted mean of these."""
+        columns = np.array([list(vars(law).values()) for law in laws])
+        return cls(floor_hu, FloorLaw(*np.tensordot(weights, columns, 1)))
+
+    def share_of_noise(self, mean_hu: ArrayLike, sd_hu: ArrayLike) -> Values:
+        """Return how much of its noise the floor has left a place that reads like this."""
+        ratio = np.subtract(mean_hu, self.hu) / np.maximum(sd_hu, 1e-3)
+        return self.law.at(self.law.sd, self.law.height_at(ratio))
+
+    def remove_lift(self, plane: Floats, noise_hu: Floats) -> None:
+        """Take the lift out of a slice that is nearly free of this noise."""
+        _lower(plane, plane, noise_hu, self.hu, self._tables[0], np.sqrt(_HEIGHTS[-1]))
+
+    def remove_lift_of(self, truth: Floats, plane: Floats, noise_hu: Floats) -> None:
+        """Take out of a noisy slice the lift that this noise gives to these true values."""
+        _lower(plane, truth, noise_hu, self.hu, self._tables[1], np.sqrt(_HEIGHTS[-1]))
+
+    @functools.cached_property
+    def _tables(self) -> Floats:
+        """The lift against the mean's height, and against the true height."""
+        lift, truth = self.law.lift, np.maximum.accumulate(_HEIGHTS - self.law.lift)
+        # Far under the floor a mean says nothing of the truth, so the lift grows no further.
+        lift = np.minimum(lift, lift[np.argmax(truth > -0.5)])
+        return np.array([lift, np.interp(_HEIGHTS, truth, lift)], np.float32)
+
+
+@kernel
+def _lower(
+    plane: Floats, signal: Floats, noise: Floats, floor: float, table: Floats, last: float
+) -> None:
+    steps = np.float32((len(table) - 1) / last)
+    places = np.empty(plane.shape[1], np.uint32)
+    for y in range(len(plane)):
+        out, level, sd = plane[y], signal[y], noise[y]
+        for x in range(len(out)):
+            height = max(level[x] - np.float32(floor), np.float32(0)) / sd[x]
+            place = min(np.sqrt(height), np.float32(last)) * steps + np.float32(0.5)
+            places[x] = np.int32(place)
+        for x in range(len(out)):
+            out[x] -= sd[x] * table[places[x]]
+
+
+def find_floor(values: Floats, noise_hu: float) -> float:
+    """Return the value that air and lung pile up on or, without a pile, the usual floor."""
+    # An edit may have put a few voxels lower still.
+    lowest = float(np.partition(values, len(values) // 5000)[len(values) // 5000])
+    piled = noise_hu >= 1 and np.mean(values == lowest) > 0.002
+    return lowest if piled else min(lowest, ORIGIN_HU)
+
+
+def check_floor(floor_hu: float, clipped_percent: float, air_hu: float) -> None:
+    """Refuse a scan whose lungs pile up on a floor so high that it hides emphysema."""
+    # Emphysema begins 50 HU above air, and a soft kernel's noise reaches 15 HU under that.
+    if clipped_percent > 2 and floor_hu > air_hu + 35:
+        raise InputError(
+            f"The scan has no values below {floor_hu:.0f} HU, which cuts off "
+            f"{clipped_percent:.0f}% of the lungs. It may have been saved with a display window. "
+            "Use the scan as it was reconstructed."
+        )
