@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.aeration import aeration_notices
 from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.orientation import is_mirrored
 from steadyct.anatomy.flags import AnatomyFlag
@@ -15,7 +16,6 @@ from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS, Structure, is_lung
 from steadyct.errors import InputError
 from steadyct.flags import Notice
-from steadyct.volume.first_look import AIR_HU
 
 _POSSIBLE_ML, _POSSIBLE_MM = 13000, 460
 """About half as much again as the largest lungs in the development scans, 7.9 L and 320 mm."""
@@ -25,17 +25,8 @@ _USUAL_WIDTH_MM = (185, 380)
 """A fifth beyond the development scans' 230 to 320 mm."""
 _USUAL_HEIGHTS = (0.42, 1.6)
 """Of whole lungs, as a share of their width. A spacing that is wrong twofold falls outside."""
-_USUAL_HU = (-975, -580)
-"""A lung's median, from the most severe emphysema to a full expiration."""
 _USUAL_SMALLER_SHARE = 0.4
 """A lung that has lost one lobe keeps more than this share of the other's volume."""
-_DENSE_SHARE = 0.03
-"""Of the lungs. Hila, scars and the diaphragm's slips make up less in the development scans."""
-_FULL_BREATH_HU, _FULL_BREATH_MM = -860, 57
-"""The medians over the development scans of the lungs' median density, and of the volume of their
-gas divided by the square of their width."""
-_SHALLOW_SHARE = 0.72
-"""Of a full breath's gas. Losing a third of the lungs' volume, as in an expiration, leaves less."""
 
 
 def checked_whole(anatomy: Anatomy, body: Body, chest: NDArray[np.uint8]) -> tuple[Notice, ...]:
@@ -45,15 +36,12 @@ def checked_whole(anatomy: Anatomy, body: Body, chest: NDArray[np.uint8]) -> tup
     """
     if not anatomy.slices_with(*LUNGS):
         raise InputError(f"No lungs were found. {_why_no_lungs(anatomy)}")
-    coarse = anatomy.scan.coarse
-    sparse, hu = body.frame.upright(chest)[:, ::3], body.frame.upright(coarse.levelled)[:, ::3]
-    width_mm = _extent(is_lung(sparse).sum(axis=(0, 1))) * coarse.spacing_mm[2]
-    by_lung = {side: hu[sparse == side.value][::3] for side in LUNGS}
+    by_column = is_lung(body.frame.upright(chest)[:, ::3]).sum(axis=(0, 1))
+    width_mm = _extent(by_column) * anatomy.scan.coarse.spacing_mm[2]
     return (
         *_missing(anatomy),
         *_sizes(anatomy, width_mm),
-        *_contents(anatomy, by_lung),
-        *_breath(anatomy, by_lung, width_mm),
+        *aeration_notices(anatomy, chest, width_mm),
         *_sides(anatomy, body, chest),
     )
 
@@ -84,10 +72,6 @@ def _missing(anatomy: Anatomy) -> Iterator[Notice]:
         )
 
 
-def _chest_ml(anatomy: Anatomy, by_lung: dict[Structure, NDArray[np.int16]]) -> float:
-    return 9 * sum(map(len, by_lung.values())) * anatomy.scan.coarse.voxel_ml
-
-
 def _sizes(anatomy: Anatomy, width_mm: float) -> Iterator[Notice]:
     scan, volume_ml = anatomy.scan, anatomy.counts[:, LUNGS].sum() * anatomy.scan.voxel_ml
     height_mm = _extent(anatomy.counts[:, LUNGS].sum(axis=1)) * scan.spacing_mm[0]
@@ -116,64 +100,6 @@ def _sizes(anatomy: Anatomy, width_mm: float) -> Iterator[Notice]:
         yield AnatomyFlag.UNUSUAL_LUNG_SIZE.notice(
             f"{measures[0].upper()}{measures[1:]}, which is unusual in an adult. Check the voxel "
             "spacing. The thresholds for emphysema are not meant for children."
-        )
-
-
-def _contents(anatomy: Anatomy, by_lung: dict[Structure, NDArray[np.int16]]) -> Iterator[Notice]:
-    if anatomy.pleural_air_ml:
-        scored = "Lungs that you supply are scored as drawn." if anatomy.supplied & {*LUNGS} else (
-            "It is left out of the scores. Check the mask: a large bulla can look the same."
-        )  # fmt: skip
-        yield AnatomyFlag.PLEURAL_AIR.notice(
-            f"About {anatomy.pleural_air_ml:,.0f} mL of air lies between lung and chest wall, as "
-            f"in a pneumothorax. {scored}"
-        )
-    if anatomy.dense_lung_ml > _DENSE_SHARE * _chest_ml(anatomy, by_lung):
-        yield AnatomyFlag.DENSE_LUNG.notice(
-            f"About {anatomy.dense_lung_ml:,.0f} mL of the lungs is dense, as in consolidation, "
-            "collapse, a mass or an effusion. Emphysema cannot be judged there, and "
-            + (
-                "what your mask holds of it lowers the scores."
-                if anatomy.supplied & {*LUNGS}
-                else "most of it is left out of the mask and the scores."
-            )
-        )
-    for side, hu in by_lung.items():
-        if anatomy.has(side) and hu.size and not _within(median := float(np.median(hu)), _USUAL_HU):
-            causes = (
-                "It holds next to no tissue, as in a phantom, a giant bulla or a pneumothorax."
-                if median < _USUAL_HU[0]
-                else "It is barely aerated, as in expiration, collapse or consolidation, and "
-                "its densest parts may be missing from the mask."
-            )
-            yield AnatomyFlag.UNUSUAL_LUNG_DENSITY.notice(
-                f"The {side.label.lower()} has a median of about {round(median, -1):.0f} HU. "
-                + causes
-            )
-
-
-def _breath(
-    anatomy: Anatomy, by_lung: dict[Structure, NDArray[np.int16]], width_mm: float
-) -> Iterator[Notice]:
-    """Breathing out takes gas from the lungs, but neither tissue nor much of the chest's width.
-
-    So the gas for each part of tissue, and for the chest's size, each tell the breath's depth.
-    """
-    hu = np.concatenate(list(by_lung.values()))
-    if not hu.size:
-        return
-    median = float(np.median(hu))
-    by_density = median / max(median - AIR_HU, 1) / (_FULL_BREATH_HU / (_FULL_BREATH_HU - AIR_HU))
-    gas_mm3 = 1000 * _chest_ml(anatomy, by_lung) * hu.mean() / AIR_HU
-    by_size = gas_mm3 / max(width_mm, 1) ** 2 / anatomy.scan.coarse.scale / _FULL_BREATH_MM
-    # Small lungs of a usual density are a matter of build or surgery, and the size of a part of
-    # the lungs tells nothing. Density alone must show the half of a full breath that rest leaves.
-    is_whole = not anatomy.incomplete and all(each.size for each in by_lung.values())
-    is_small = is_whole and by_density < 0.8 and by_density * by_size < _SHALLOW_SHARE**2
-    if is_small or by_density < 0.5:
-        yield AnatomyFlag.SHALLOW_BREATH.notice(
-            f"The lungs are poorly inflated, with a median of about {round(median, -1):.0f} HU, as "
-            "in a shallow breath or an expiration. That hides emphysema, so the scores are too low."
         )
 
 

@@ -84,8 +84,6 @@ def find_anatomy(
 def find_labels(scan: Scan, progress: Progress) -> NDArray[np.uint8]:
     """Return the labels alone. They are not judged, so they must not be scored."""
     progress = progress.part(0, 1, "Finding the lungs")
-    body, none = (
-        find_body(scan.coarse, progress.part(0, 0.25)),
-        np.zeros(scan.coarse.hu.shape, np.uint8),
-    )
+    body = find_body(scan.coarse, progress.part(0, 0.25))
+    none = np.zeros(scan.coarse.hu.shape, np.uint8)
     return find(scan, body, frozenset(), none, progress.part(0.25, 1)).labels

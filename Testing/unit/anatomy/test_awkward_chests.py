@@ -138,3 +138,9 @@ def test_a_giant_bulla_that_pushes_into_its_lung_is_scored(hu, truth):
     assert bulla.sum() * VOXEL_ML > 250
     assert (found[bulla] == 1).mean() > 0.97
     assert anatomy.pleural_air_ml == 0
+
+
+def test_a_slice_that_opens_the_lungs_to_the_room_lets_no_room_air_in(hu, truth):
+    hu[25, 60:70, :60] = hu[25, 60:70, 150:] = -1000
+    found, _ = found_in(hu)
+    assert dice(np.isin(found, (1, 2)), np.isin(truth, (1, 2))) > 0.95

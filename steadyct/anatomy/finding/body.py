@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from steadyct.anatomy.densities import AERATED_BELOW_HU, BONE_ABOVE_HU, PARENCHYMA_HU
-from steadyct.anatomy.finding.frame import Frame, find_roll
+from steadyct.anatomy.finding.frame import Frame
+from steadyct.anatomy.finding.posture import Projections
 from steadyct.parallel import map_in_threads, slabs, spread_over
 from steadyct.progress import Progress
-from steadyct.volume.blocks import block_means
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.first_look import LUNGS_WIDTH_MM
 from steadyct.volume.morphology import Mask, between, dilate, erode
@@ -22,16 +20,12 @@ from steadyct.volume.pieces import Pieces
 LUNG_SECTION_MM2 = 1000
 """The apex of a lung exceeds this within a centimetre, and no airway or oesophagus does."""
 
-_CHEST_WIDTH_MM = 300
-"""Of a usual adult."""
 _EMPHYSEMA_HU = -965
 """The mean of one section of a lung, even in severe emphysema, is above this."""
 _MIN_ENCLOSED = np.array([[0.5, 0.15], [0.85, 0.4]])
 """The share of a piece of air that must have body on both sides: by whether the piece reaches the
 rim of the view (row), and whether it is as dense as lung. Chosen on the development scans, cropped.
 """
-_BACK_MM = 55
-"""From the skin of the back to the lungs, in a heavy adult."""
 _WALL_MM = 17
 """Skin, fat and muscle are at least this thick over most of an adult's lungs."""
 
@@ -103,35 +97,13 @@ def find_body(coarse: Coarse, progress: Progress) -> Body:
     _follow_open_lung(coarse, inner, outer, like_lung)
     areas, footprints = zip(*map_in_threads(peel, parts, progress.part(0.7, 1)), strict=True)
     sections, footprint = np.concatenate(areas) * coarse.pixel_mm2, np.sum(footprints, axis=0)
-    row, column = ndimage.center_of_mass(shadow + 1e-9)
-    frame = Frame(
-        row,
-        column,
-        coarse.adult_mm[1:],
-        _roll(coarse, footprint, shadow, cut.sum() / max(rim.sum(), 1)),
-    )
-    frame = frame.moved_left(_midline_mm(frame, *frame.upright(np.array([footprint, shadow, cut]))))
-    footprint = frame.upright(footprint)
-    back_row = _back_of_cavities(frame, footprint, frame.upright(shadow))
+    sample = spread_over(len(inner), 24)
+    bone, padded = _summed(coarse.levelled[sample] > BONE_ABOVE_HU), _summed(coarse.padded[sample])
+    seen = Projections(footprint, shadow, bone, cut, rim, padded > len(sample) / 2)
+    frame = seen.frame(coarse.adult_mm[1:])
+    footprint, back_row = frame.upright(footprint), seen.back_row(frame)
     return Body(
         inner, outer, like_lung, under_skin, sections, footprint, frame, back_row, is_narrow
-    )
-
-
-def last_row(air_by_row: NDArray[Any]) -> int:
-    """Return where the lungs end, short of stray air."""
-    return int(np.flatnonzero(air_by_row >= 0.2 * air_by_row.max())[-1])
-
-
-def _back_of_cavities(frame: Frame, air: NDArray[np.int32], shadow: NDArray[np.int32]) -> float:
-    """Lungs end at the back of the cavities, unless they are dense there. Then the skin tells."""
-    row, column = (
-        int(np.clip(at, 0, n - 1))
-        for at, n in zip((frame.row, frame.column), air.shape, strict=True)
-    )
-    is_body = np.append(shadow[row:, column] > shadow.max() / 2, False)
-    return max(
-        last_row(air.sum(axis=1)), row + int(is_body.argmin()) - _BACK_MM / frame.pixel_mm[0]
     )
 
 
@@ -153,9 +125,8 @@ def _enclosed_air(
     is_aerated = density < PARENCHYMA_HU[1]
     is_parenchyma = is_aerated & (density > PARENCHYMA_HU[0])
     least = least_enclosed[1 * (pieces.sum(rim) > 0), 1 * is_parenchyma]
-    return pieces.paint(pieces.mean(spanned) > least), pieces.paint(
-        is_aerated & (density > _EMPHYSEMA_HU)
-    )
+    like_lung = is_aerated & (density > _EMPHYSEMA_HU)
+    return pieces.paint(pieces.mean(spanned) > least), pieces.paint(like_lung)
 
 
 def _follow_open_lung(coarse: Coarse, inner: Mask, outer: Mask, like_lung: Mask) -> None:
@@ -166,7 +137,8 @@ def _follow_open_lung(coarse: Coarse, inner: Mask, outer: Mask, like_lung: Mask)
         pieces = Pieces.of(outer)
         # The room's air meets a fold of clothing with only a small part of its section.
         least = np.maximum(pieces.areas().max(axis=1) / 3, LUNG_SECTION_MM2 / coarse.pixel_mm2)
-        lung = pieces.paint(pieces.sum(contact) > least)
+        has_tissue = pieces.mean(coarse.levelled, erode(outer, 2)) > _EMPHYSEMA_HU
+        lung = pieces.paint((pieces.sum(contact) > least) & has_tissue)
         inner |= lung
         outer &= ~lung
 
@@ -183,47 +155,3 @@ def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
     """Undo `[:, ::2, ::2]`. Multiplying by 0x0101 repeats each byte, faster than `repeat` does."""
     wide = (mask.astype(np.uint16, order="C") * np.uint16(0x0101)).view(bool)
     return wide.repeat(2, 1)[:, : shape[1], : shape[2]]
-
-
-def _roll(
-    coarse: Coarse, air: NDArray[np.int32], shadow: NDArray[np.int32], cut_share: float
-) -> float:
-    sample = spread_over(len(coarse.hu), 24)
-    bone, padded = _summed(coarse.levelled[sample] > BONE_ABOVE_HU), _summed(coarse.padded[sample])
-    # Cells of about 6 mm are enough, and sixteen times as quick.
-    cells = block_means(np.array([air, shadow, bone, padded], np.int16), (1, 4, 4))
-    cell_mm = tuple(4 * mm for mm in coarse.adult_mm[1:])
-    return find_roll(cells[:3], cells[3] < len(sample) / 2, cell_mm, cut_share) if cells.size else 0
-
-
-def _midline_mm(
-    frame: Frame, air: NDArray[np.int32], shadow: NDArray[np.int32], cut: NDArray[np.int32]
-) -> float:
-    """Return how far left of the body's centre the midline lies, from upright pictures."""
-    pixel_mm, centre = frame.pixel_mm[1], frame.column
-    moved = _towards_cut(centre, shadow.sum(axis=0), cut.sum(axis=0), pixel_mm)
-    midline = _spine_gap(air, centre, pixel_mm) or _spine_gap(air, moved, pixel_mm) or moved
-    return (midline - centre) * pixel_mm
-
-
-def _towards_cut(
-    centre: float, shadow: NDArray[np.intp], cut: NDArray[np.intp], pixel_mm: float
-) -> float:
-    """Move the body's centre to where it would be, if the view holds only one of its flanks."""
-    right, left = cut[: int(centre)].sum(), cut[int(centre) :].sum()
-    if max(right, left) <= 0.6 * shadow.max() or min(right, left) > 0.8 * max(right, left):
-        return centre
-    held, half = np.flatnonzero(shadow > 0.2 * shadow.max()), _CHEST_WIDTH_MM / 2 / pixel_mm
-    moved = max(centre, held[0] + half) if left > right else min(centre, held[-1] - half)
-    return float(np.clip(moved, 0, len(shadow) - 1))
-
-
-def _spine_gap(air: NDArray[np.int32], centre: float, pixel_mm: float) -> float | None:
-    """Return the column of the gap that the spine makes between the lungs, if one is near."""
-    behind = air.sum(axis=1).cumsum() > 0.6 * air.sum()
-    across = ndimage.gaussian_filter1d(air[behind].sum(axis=0, dtype=float), 12 / pixel_mm)
-    reach = max(_CHEST_WIDTH_MM / 6 / pixel_mm, 1)
-    near = np.flatnonzero(np.abs(np.arange(len(across)) - centre) <= reach)
-    gap = near[across[near].argmin()]
-    is_gap = across[gap] < 0.5 * min(across[: gap + 1].max(), across[gap:].max())
-    return float(gap) if is_gap else None

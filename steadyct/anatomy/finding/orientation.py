@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.densities import AERATED_BELOW_HU
-from steadyct.anatomy.finding.body import LUNG_SECTION_MM2, Body, last_row
+from steadyct.anatomy.finding.body import LUNG_SECTION_MM2, Body
+from steadyct.anatomy.finding.posture import last_row
 from steadyct.anatomy.finding.spine import canal_evidence
 from steadyct.anatomy.finding.trachea import find_trachea
 from steadyct.anatomy.structures import LUNGS, Structure
