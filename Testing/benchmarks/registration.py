@@ -45,7 +45,7 @@ def timed(work):
 
 
 def elastix(pair, *, blanked):
-    """Return how to run affine, then B-splines at 10 mm, on normalized correlation in a lung mask.
+    """Return the error and times of affine, then 10 mm B-splines, on correlation in a lung mask.
 
     For a deep breath all else is `blanked`, or the ribs would hold the lungs back. The masks are
     SteadyCT's, and their time is not counted.
@@ -75,12 +75,16 @@ def elastix(pair, *, blanked):
         stage["Metric"] = ["AdvancedNormalizedCorrelation", *stage["Metric"][1:]]
         stage["AutomaticTransformInitialization"], stage["WriteResultImage"] = ["true"], ["false"]
         stages.AddParameterMap(stage)
-    method = itk.ElastixRegistrationMethod.New(*(converted(image, np.float32) for image in images))
-    method.SetFixedMask(converted(widened(lungs, MASK_MARGIN_MM if blanked else 3), np.uint8))
+    # ITK does not keep the arrays of these alive.
+    inputs = [converted(image, np.float32) for image in images]
+    mask = converted(widened(lungs, MASK_MARGIN_MM if blanked else 3), np.uint8)
+    method = itk.ElastixRegistrationMethod.New(*inputs)
+    method.SetFixedMask(mask)
     method.SetParameterObject(stages)
     method.SetNumberOfThreads(thread_count())
     method.SetLogToConsole(False)
-    return method
+    _, *times = timed(method.Update)
+    return [float(pair.errors(method.GetCombinationTransform()).mean()), *times]
 
 
 def row(name, pair):
@@ -89,10 +93,8 @@ def row(name, pair):
     errors = [float(pair.errors(each).mean()) for each in (sitk.Transform(), transform)]
     rival = ["", "", ""]
     if importlib.util.find_spec("itk"):
-        method = elastix(pair, blanked=name != "two-visits")
-        _, *its_times = timed(method.Update)
-        rival = [float(pair.errors(method.GetCombinationTransform()).mean()), *its_times]
-    print(name, *errors, *rival, file=sys.stderr)
+        rival = elastix(pair, blanked=name != "two-visits")
+    print(name, *errors, smallest, *times, *rival, file=sys.stderr)
     return [name, *errors, float(smallest), *times, *rival]
 
 
@@ -103,7 +105,7 @@ def main(*chosen):
     begin("registration")(
         "Mean landmark error",
         [*headings, "elastix, mm", "Its seconds", "Its CPU seconds"],
-        [row(name, make()) for name, make in pairs().items() if name in chosen or not chosen],
+        [row(name, pairs()[name]()) for name in chosen or pairs()],
     )
 
 
