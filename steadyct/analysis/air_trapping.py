@@ -34,7 +34,6 @@ from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.records import FORMAT_VERSION, plain
 from steadyct.registration.lattice import Lattice
-from steadyct.registration.tissue import SAME_CHEST_LIKENESS
 from steadyct.volume.maps import VoxelMap
 from steadyct.volume.metadata import Segment
 from steadyct.volume.padding import PADDING
@@ -286,8 +285,7 @@ def _notices(
         region.label.lower()
         for region in main_regions(scores)
         for lung in regions.lungs
-        if region.lungs == (lung.side,)
-        and lung.match.likeness(regions.within(region, lung)) < SAME_CHEST_LIKENESS
+        if region.lungs == (lung.side,) and lung.is_unlike(regions.within(region, lung))
     ]
     covered = lungs.inspiratory_volume_ml / inspiration.record.lungs.volume_ml
     notes = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from distributed import Client, Future, KilledWorker
 
@@ -18,7 +19,7 @@ _POLL_SECONDS = 0.2
 _MAX_SUBMITTED = 2000
 _KILLED = Attempt(reason="Its worker died each time it was tried, most likely for lack of memory.")
 
-Work = Job | PairJob
+Work = TypeVar("Work", Job, PairJob)
 
 
 def run_jobs(

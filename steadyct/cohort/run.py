@@ -14,7 +14,6 @@ from steadyct.cohort.case import Attempt, Job
 from steadyct.cohort.cases import read_cases
 from steadyct.cohort.columns import FAILED, NOT_RUN, OK
 from steadyct.cohort.expirations import trapping_jobs
-from steadyct.cohort.pairs import PairJob
 from steadyct.cohort.summary import TABLE_FILE, Outcome, summary_files, write_summary
 from steadyct.cohort.upgrade import earlier_cohort
 from steadyct.cohort.visits import follow_up_jobs
@@ -101,19 +100,20 @@ def run_cohort(
         pair_jobs = follow_up_jobs(jobs, SAME_PATIENT.check(same_patient)) + trapping_jobs(jobs)
         done = map_in_threads(lambda pair: pair.finished_earlier(), pair_jobs, looking.part(1, 1))
         pairs = dict(zip(pair_jobs, done, strict=True))
-        work: list[Job | PairJob] = [*waiting, *(pair for pair in pairs if not pairs[pair])]
-        if work:
-            with connected(remote, workers, len(work)) as (client, suggested_threads):
+        waiting_pairs = [pair for pair in pairs if not pairs[pair]]
+        if count := len(waiting) + len(waiting_pairs):
+            with connected(remote, workers, count) as (client, suggested_threads):
                 # If this process is killed, the table must not keep scores that are being redone.
                 write_summary(jobs, attempts, pairs, folder)
-                running = progress.part(0.01, 1, f"Analysing {len(work)} scans and pairs")
-                threads = threads or suggested_threads
+                threads, middle = threads or suggested_threads, 0.01 + 0.99 * len(waiting) / count
                 try:
-                    for job, attempt in run_jobs(client, work, threads, running):
-                        if isinstance(job, Job):
-                            attempts[job.case.id] = attempt
-                        else:
-                            pairs[job] = attempt
+                    running = progress.part(0.01, middle, f"Analysing {len(waiting)} cases")
+                    for job, attempt in run_jobs(client, waiting, threads, running):
+                        attempts[job.case.id] = attempt
+                    # Only now, since a pair writes into its case's folder.
+                    running = progress.part(middle, 1, f"Comparing {len(waiting_pairs)} pairs")
+                    for pair, attempt in run_jobs(client, waiting_pairs, threads, running):
+                        pairs[pair] = attempt
                 except BaseException:
                     write_summary(jobs, attempts, pairs, folder)
                     raise

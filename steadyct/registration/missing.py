@@ -61,7 +61,7 @@ def _is_lost(lung: SharedLung, part: Mask, usual_ratio: float) -> bool:
     """Whether most of a part is airless, holds other vessels, or has shrunk on its own."""
     return bool(
         lung.found[part].mean() < 0.5
-        or lung.match.likeness(part) < SAME_CHEST_LIKENESS
+        or lung.is_unlike(part)
         or lung.volume_ratio[part].mean() < _COLLAPSED_RATIO * usual_ratio
     )
 

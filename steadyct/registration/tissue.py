@@ -31,6 +31,8 @@ SAME_CHEST_LIKENESS = 0.45
 
 # A lobe is at least a twentieth of the lungs, so less than this is a sliver at the end of a scan.
 _SMALLEST_SHARE = 0.03
+# About half of a whole lobe lies clear of the pleura, where vessels can be compared.
+_LEAST_DEEP_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,11 @@ class SharedLung:
     def box(self) -> tuple[slice, ...]:
         """The part of the fixed scan that the cubes cover."""
         return _box(self.voxels)
+
+    def is_unlike(self, part: Mask) -> bool:
+        """Whether a part holds other vessels in the moving scan. A thin edge shows too few."""
+        is_thick = np.isfinite(self.match.vessels[1][part]).mean() > _LEAST_DEEP_SHARE
+        return bool(is_thick and self.match.likeness(part) < SAME_CHEST_LIKENESS)
 
     def fixed_values(self, values_in: ValuesIn) -> NDArray[Any]:
         """Return a volume of the fixed scan at the samples."""
@@ -206,7 +213,7 @@ class SharedRegions:
             lung.side: np.bincount(lung.voxels[0], lung.scanned.sum(axis=(1, 2)), slices)
             for lung in self.lungs
         }
-        none = np.zeros(slices)
+        none = np.zeros(slices, np.intp)
         return {
             region.lungs: Third.by_slice(
                 sum((by_slice.get(side, none) for side in region.lungs), none)
