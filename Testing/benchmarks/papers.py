@@ -10,7 +10,7 @@ from scipy import ndimage
 import steadyct
 from steadyct.evaluation.agreement import similar_percent
 from steadyct.noise.global_fit import CLASS_MEANS_HU
-from steadyct.volume.filters import blocks_of
+from steadyct.volume.blocks import blocks_of
 from Testing.benchmarks.common import begin
 from Testing.benchmarks.patches import published_confusion
 from Testing.chests import array

@@ -19,8 +19,9 @@ from steadyct.harmonization.edges import edge_width_mm, measure_transfer
 from steadyct.noise.texture import measure_noise
 from steadyct.parallel import map_in_threads, spread_over
 from steadyct.progress import Progress
+from steadyct.volume.blocks import blocks_of
 from steadyct.volume.checks import as_volume
-from steadyct.volume.filters import Floats, blocks_of, box_taps, gaussian_taps, masked_mean
+from steadyct.volume.filters import Floats, box_taps, gaussian_taps, masked_mean
 from steadyct.volume.metadata import Segment, segments_of
 from steadyct.volume.morphology import Mask, dilate
 from steadyct.volume.padding import PADDING

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 from skimage.transform import iradon, radon
 
+from steadyct.volume.blocks import block_means
 from steadyct.volume.filters import Floats
 
 _WATER_PER_MM = 0.019
@@ -35,7 +36,7 @@ def reconstructed_noise(
     top, left = (side - np.array(truth.shape)) // 2
     inside = np.s_[top : top + truth.shape[0], left : left + truth.shape[1]]
     attenuation[inside] = np.maximum(truth / 1000 + 1, 0) * _WATER_PER_MM * pixel_mm
-    small = attenuation.reshape(side // _SHRINK, _SHRINK, -1, _SHRINK).mean(axis=(1, 3)) * _SHRINK
+    small = block_means(attenuation, _SHRINK) * _SHRINK
     angles = np.linspace(0, 180, side // _SHRINK, endpoint=False)
     paths = radon(small, angles, circle=False, preserve_range=True).repeat(_SHRINK, 0).repeat(2, 1)
     # As in a scanner, a bow-tie filter spares the rays that miss the middle of the patient.

@@ -12,7 +12,8 @@ from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import Structure
 from steadyct.harmonization.scatter import Surroundings
 from steadyct.parallel import spread_over
-from steadyct.volume.filters import Floats, block_means
+from steadyct.volume.blocks import block_means
+from steadyct.volume.filters import Floats
 from steadyct.volume.first_look import AIR_HU
 
 # ICRU Report 44's fat and muscle at 70 keV, with the spread of tissues around each.

@@ -18,15 +18,8 @@ from steadyct.harmonization.edges import FREQUENCIES, gaussian_transfer
 from steadyct.harmonization.floor import Floor
 from steadyct.harmonization.resolution import STANDARD_BLUR_MM, WHOLE, Box, Resolution
 from steadyct.parallel import map_in_threads
-from steadyct.volume.filters import (
-    Floats,
-    block_means,
-    blocks_of,
-    box_taps,
-    enlarge,
-    filter_plane,
-    fine_detail,
-)
+from steadyct.volume.blocks import block_means, blocks_of
+from steadyct.volume.filters import Floats, box_taps, enlarge, filter_plane, fine_detail
 from steadyct.volume.padding import PADDING, PADDING_BELOW_HU
 from steadyct.volume.scan import Scan
 from steadyct.volume.slicing import SOFT_TISSUE_HU

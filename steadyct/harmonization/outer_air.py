@@ -13,7 +13,8 @@ from steadyct.anatomy.record import Anatomy
 from steadyct.harmonization.anchors import Reading
 from steadyct.harmonization.scatter import Surroundings
 from steadyct.parallel import map_in_threads
-from steadyct.volume.filters import Floats, block_means, blocks_of
+from steadyct.volume.blocks import block_means, blocks_of
+from steadyct.volume.filters import Floats
 from steadyct.volume.morphology import dilate, erode
 from steadyct.volume.padding import PADDING, PADDING_BELOW_HU
 

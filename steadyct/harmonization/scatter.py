@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from steadyct.harmonization.resolution import Box
 from steadyct.parallel import map_in_threads
-from steadyct.volume.filters import Floats, block_means, enlarge
+from steadyct.volume.blocks import block_means
+from steadyct.volume.filters import Floats, enlarge
 from steadyct.volume.scan import Scan
 
 HALOS_MM = (11, 30)

@@ -12,14 +12,23 @@ from steadyct.compiled import kernel
 from steadyct.volume.padding import PADDING
 
 
-def block_means(volume: NDArray[Any], factors: Sequence[int]) -> NDArray[np.float32]:
+def blocks_of(plane: NDArray[Any], side: int) -> NDArray[Any]:
+    """Return a slice's whole blocks, indexed [block row, block column, y, x]."""
+    rows, columns = np.floor_divide(plane.shape, side)
+    return plane[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
+
+
+def block_means(volume: NDArray[Any], factors: int | Sequence[int]) -> NDArray[np.float32]:
     """Return the mean of each whole block, or `PADDING` for a block that holds any.
 
-    The means of a mask are the shares of its blocks that it fills.
+    One factor stands for square blocks in one slice. The means of a mask are the shares of its
+    blocks that it fills.
 
     >>> block_means(np.array([[[1, 2, 3, PADDING, 9]]], np.int16), (1, 1, 2)).tolist()
     [[[1.5, -32768.0]]]
     """
+    if not isinstance(factors, Sequence):
+        return np.asarray(block_means(volume[None], (1, factors, factors))[0])
     volume, (fz, fy, fx) = np.ascontiguousarray(volume), factors
     means = np.empty(np.floor_divide(volume.shape, factors), np.float32)
     _average(volume.view(np.uint8) if volume.dtype == bool else volume, fz, fy, fx, PADDING, means)

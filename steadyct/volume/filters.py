@@ -75,20 +75,6 @@ def fine_detail(plane: NDArray[np.generic], lag: int = 1) -> Floats:
     return filter_plane(plane, taps, taps)
 
 
-def blocks_of(plane: NDArray[Any], side: int) -> NDArray[Any]:
-    """Return a slice's whole blocks, indexed [block row, block column, y, x]."""
-    rows, columns = np.floor_divide(plane.shape, side)
-    return plane[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
-
-
-def block_means(plane: NDArray[Any], side: int) -> Floats:
-    """Return the mean of each of a slice's whole blocks."""
-    rows, columns = np.floor_divide(plane.shape, side)
-    whole = plane[: rows * side, : columns * side]
-    strips = whole.reshape(rows, side, columns * side).sum(1, np.float32)
-    return np.asarray(sum(strips[:, x::side] for x in range(side)) / np.float32(side**2))
-
-
 def enlarge(
     grid: Floats,
     cell: tuple[float, ...],
