@@ -61,6 +61,57 @@ def compare_visits_and_export(earlier, later, folder):
     widget.logic.writeDicom(folder)
 
 
+def score_patients_and_save_both_ways(folder, *scans):
+    """Make the first one's test stricter. Save a bundle, and then go through File > Save."""
+    widget = open_module("EmphysemaTest")
+    for scan in scans:
+        load(scan)
+        press("EmphysemaTest", "applyButton")
+        if scan == scans[0]:
+            widget.ui.significance.value = 0.001
+    Path(folder, "saved.json").write_text(json.dumps(what_each_scan_shows()))
+    assert slicer.util.saveScene(str(Path(folder, "scene.mrb")))
+
+    def choose_separate_files():
+        dialog = slicer.app.activeModalWidget()
+        files = slicer.util.findChild(dialog, "FileWidget")
+        files.cellWidget(0, 1).setCurrentText("MRML Scene (.mrml)")
+        slicer.util.findChild(dialog, "DirectoryButton").directory = folder
+        names = [files.item(row, 0).text() for row in range(files.rowCount)]
+        # Slicer would wait for an answer before it overwrote a file.
+        (dialog.accept if len(set(names)) == len(names) else dialog.reject)()
+
+    qt.QTimer.singleShot(0, choose_separate_files)
+    assert slicer.app.ioManager().openSaveDataDialog(), "Two nodes have one file name."
+
+
+def check_both_saved_scenes(folder):
+    saved = json.loads(Path(folder, "saved.json").read_text())
+    open_module("EmphysemaTest")
+    for name in ("scene.mrml", "scene.mrb"):
+        open_module("Data")
+        widget = open_module("EmphysemaTest")
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(Path(folder, name)))
+        assert what_each_scan_shows() == saved, name
+        widget.logic.writeReport(str(Path(folder, f"{name}.pdf")))
+
+
+def what_each_scan_shows():
+    ui, shown = open_module("EmphysemaTest").ui, {}
+    for scan in map(ui.inputSelector.nodeFromIndex, range(ui.inputSelector.nodeCount())):
+        ui.inputSelector.setCurrentNode(scan)
+        settle()
+        assert ui.factsLabel.height >= ui.factsLabel.heightForWidth(ui.factsLabel.width)
+        shown[ui.patientLabel.text] = {
+            "significance": ui.significance.value,
+            "figures": ui.figuresLabel.text,
+            "curves": ui.plotView.chart().GetNumberOfPlots(),
+            "voxels": int(slicer.util.arrayFromVolume(scan).sum()),
+        }
+    return shown
+
+
 def check_the_laptop_layout(scan):
     load(scan)
     widget = open_module("EmphysemaTest")

@@ -81,5 +81,18 @@ def test_two_visits_from_a_reopened_scene_give_the_commands_change(a_chest, tmp_
     assert pydicom.dcmread(ours / "dicom" / "segmentation.dcm").StudyDate == "20220901"
 
 
+def test_three_patients_of_one_protocol_stay_apart_through_both_ways_of_saving(a_chest, tmp_path):
+    hu, spacing = array(a_chest.image)[16:32], a_chest.image.GetSpacing()
+    for n in (1, 2, 3):
+        whose = {"PatientID": f"P{n}", "StudyInstanceUID": f"2.25.{n}"}
+        write_series(tmp_path / f"P{n}", hu + n, spacing, SeriesDescription="THORAX 3.0", **whose)
+    scans, saved = sorted(tmp_path.iterdir()), tmp_path / "saved"
+    saved.mkdir()
+    run_in_slicer("score_patients_and_save_both_ways", saved, *scans)
+    shown = json.loads((saved / "saved.json").read_text()).values()
+    assert [each["significance"] for each in shown] == [0.001, 0.05, 0.05]
+    run_in_slicer("check_both_saved_scenes", saved)
+
+
 def test_the_numbers_and_their_limits_are_in_sight_on_a_laptop(real_data):
     run_in_slicer("check_the_laptop_layout", real_data / "scans/emphysema-siemens-contrast.nrrd")

@@ -46,6 +46,7 @@ class ResultsView:
         self.ui.plotChoice.connect("currentIndexChanged(int)", self._showChart)
         self.ui.limitsLabel.connect("linkActivated(QString)", self._toggleLimits)
         self.ui.moreColumnsBox.connect("toggled(bool)", self._showTable)
+        self.say("")
 
     def addAboveTable(self, widget: Any) -> None:
         """Take in a module's control that only makes sense with results."""
