@@ -4,7 +4,7 @@ python3 dev.py demo
 python3 dev.py test [pytest's arguments]
 python3 dev.py lint
 python3 dev.py benchmark speed | stability | agreement | emphysema | lobes | papers | patches
-python3 dev.py benchmark anatomy | registration | pairs
+python3 dev.py benchmark anatomy | registration | pairs | scanner | certainty
 """
 
 import hashlib

@@ -33,6 +33,9 @@ from steadyct.volume.slicing import measure_slicing
 MAX_PIXEL_MM = 2.0
 """Coarser pixels are wider than the standard scan's edges, and cannot be scored on its scale."""
 
+# Blur and noise measured on one slice move its Perc15 this far from that in the whole scan.
+_ONE_SLICE_ERROR_HU = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
@@ -123,14 +126,14 @@ def measure_acquisition(anatomy: Anatomy, progress: Progress) -> Acquisition:
     outer = outer_air.readings(surroundings, floor_hu, noise.sd_hu())
     airway = Airway.of(anatomy, resolution, surroundings, floor_hu)
     inner, in_trachea = (airway.reading, airway.is_trachea) if airway else (None, False)
-    tissue = Tissue.of(anatomy, slices, surroundings)
-    air = fit_air(floor_hu, outer, inner, tissue.water_hu(TYPICAL_SHARES, rough_air_hu), lung)
+    tissue = Tissue.of(anatomy, slices, surroundings, bool(outer))
+    air = fit_air(floor_hu, outer, inner, tissue.water(TYPICAL_SHARES, rough_air_hu), lung)
     clipped_percent = 100 * float(np.mean(in_lungs == floor_hu))
     check_floor(floor_hu, clipped_percent, air.air_hu)
-    aorta, water_hu = read_aorta(anatomy, surroundings), tissue.water_hu(air.shares, air.air_hu)
+    aorta, water = read_aorta(anatomy, surroundings), tissue.water(air.shares, air.air_hu)
     # Gamma noise lifts even tissue.
     lift_hu = float(air.floor.law.lift_hu(-floor_hu, np.array(noise.sd_hu() + 1e-3)))
-    calibration = Calibration.of(air, outer, inner, in_trachea, aorta, water_hu, lift_hu)
+    calibration = Calibration.of(air, outer, inner, in_trachea, aorta, water, lift_hu)
     progress.report(0.8)
 
     noise_map = _map_noise(anatomy, sample, lung, lung_noise, air, noise.sd_hu())
@@ -164,7 +167,8 @@ def _read_lung(sample: LungSample, surroundings: Surroundings, noise: NoiseSpect
 
     table = np.array([sample.blurred[0], around((1, 0)), around((0, 1))])
     hu, *near = table[:, sample.between_vessels].mean(axis=1).tolist()
-    return Reading(hu, np.array(near), 0, noise.sd_hu(), 0, 0, table.shape[1], hu)
+    error = _ONE_SLICE_ERROR_HU / len(sample.slices)
+    return Reading(hu, np.array(near), error, noise.sd_hu(), 0, 0, table.shape[1], hu)
 
 
 def _map_noise(

@@ -54,15 +54,27 @@ def read_aorta(anatomy: Anatomy, surroundings: Surroundings) -> tuple[float, Flo
     return float(means[0]), means[1:]
 
 
+@dataclass(frozen=True)
+class Water:
+    """What water would read, and how far that is in doubt for want of fat."""
+
+    hu: float
+    doubt_hu: float
+
+
 @dataclass(frozen=True, eq=False)
 class Tissue:
     """Blocks of soft tissue, 4 mm wide."""
 
     hu: Floats
     around_hu: Floats
+    has_skin: bool
+    """Whether the view reaches the air around the patient, and so the fat under the skin."""
 
     @classmethod
-    def of(cls, anatomy: Anatomy, slices: list[int], surroundings: Surroundings) -> Tissue:
+    def of(
+        cls, anatomy: Anatomy, slices: list[int], surroundings: Surroundings, has_skin: bool
+    ) -> Tissue:
         """Read some slices."""
         side, parts = max(round(4 / max(anatomy.scan.pixel_mm)), 1), []
         for z in slices:
@@ -71,9 +83,9 @@ class Tissue:
             around = surroundings.at(z, y * side + side // 2, x * side + side // 2)
             parts.append(np.vstack([means[y, x], around]))
         table = np.hstack(parts)
-        return cls(table[0], table[1:])
+        return cls(table[0], table[1:], has_skin)
 
-    def water_hu(self, shares: NDArray[np.float64], air_hu: float) -> float | None:
+    def water(self, shares: NDArray[np.float64], air_hu: float) -> Water | None:
         """Return what water would read without scatter, judged by both fat and muscle."""
         if len(self.hu) < 100:
             return None
@@ -84,10 +96,16 @@ class Tissue:
         # Water has moved with the air, or else stayed near 0 HU under a wrong gain.
         moved = air_hu - AIR_HU
         water = np.arange(min(moved, 0) - 70, max(moved, 0) + 100, 0.1)
-        fat, muscle = (
-            np.interp(water + (water - air_hu) * hu / 1000, levels, density) for hu in _TISSUES_HU
+        below, between, fat, muscle = (
+            np.interp(water + (water - air_hu) * hu / 1000, levels, density) + 1e-4
+            for hu in (_TISSUES_HU[0] - 3 * _TISSUE_SPREAD_HU, sum(_TISSUES_HU) / 2, *_TISSUES_HU)
         )
-        return float(water[np.argmax((fat + 1e-4) * (muscle + 1e-4))])
+        # Contrast adds peaks that pass for muscle. But only fat has nothing just below it.
+        rough = water[np.argmax((fat / below) ** 2 * muscle)]
+        best = np.argmax(fat * muscle * (np.abs(water - rough) < _TISSUE_SPREAD_HU))
+        # A view of the heart may hold too little fat to make a peak of its own.
+        plainness = 0 if self.has_skin else max(between[best], 2 * below[best]) / fat[best]
+        return Water(float(water[best]), float(3 * _TISSUE_SPREAD_HU * min(plainness, 2) ** 4))
 
 
 def without_outliers(values: Floats) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from steadyct.flags import Notice
-from steadyct.harmonization.anchors import Reading
+from steadyct.harmonization.anchors import Reading, Water
 from steadyct.harmonization.fit import AirModel
 from steadyct.harmonization.flags import AcquisitionFlag
 from steadyct.volume.filters import Floats
@@ -23,6 +23,8 @@ EMPHYSEMA_HU = -950
 # Plain blood lies between the inner two, from anaemia to polycythaemia. Beyond the outer two the
 # aorta is not plain blood, and sets no scale.
 _PLAIN_BLOOD_HU = (10, 25, 70, 85)
+# Scanners keep their gain within 2%.
+_GAIN_ERROR_HU = 20
 # Four times what the public scans' air usually strays.
 _NOTABLE_OFFSET_HU = 15
 
@@ -57,12 +59,14 @@ class Calibration:
         inner: Reading | None,
         in_trachea: bool,
         aorta: tuple[float, Floats] | None,
-        water_hu: float | None,
+        water: Water | None,
         tissue_lift_hu: float,
     ) -> Calibration:
         """Map air to -1000 HU, and plain blood to 50 HU or else fat and muscle to their own."""
         zero = air.air_hu + tissue_lift_hu
-        gain = 1.0 if water_hu is None else -AIR_HU / (water_hu - zero)
+        gain = 1.0
+        if water:
+            gain += (-AIR_HU / (water.hu - zero) - 1) / (1 + (water.doubt_hu / _GAIN_ERROR_HU) ** 2)
         contrast, plain = False, 0.0
         if aorta:
             # Blood is judged on the scale of air, fat and muscle, which no offset or gain moves.

@@ -13,10 +13,11 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
+from scipy import optimize, special
 
-from steadyct.harmonization.anchors import Reading
+from steadyct.harmonization.anchors import Reading, Water
 from steadyct.harmonization.floor import Floor, FloorLaw, floor_laws
+from steadyct.volume.filters import Floats
 from steadyct.volume.first_look import AIR_HU
 
 # Mean and standard deviation over 23 public scans: of the scatter's share, and of outer air.
@@ -68,12 +69,13 @@ def fit_air(
     floor_hu: float,
     outer: list[Reading],
     inner: Reading | None,
-    water_hu: float | None,
+    water: Water | None,
     lung: Reading,
 ) -> AirModel:
     """Weigh the air around the patient, that in an airway, and what fat and muscle say of water.
 
-    `lung` is what the darker half of the lungs reads. It is no evidence, but where errors count.
+    `lung` is what the darker half of the lungs reads. It is no evidence, but where errors count;
+    its own error is added to them.
     """
     airs = outer + ([inner] if inner else [])
     laws, priors = zip(*floor_laws(airs[0].correlation_sum if airs else 1), strict=True)
@@ -83,8 +85,10 @@ def fit_air(
         _Row((0, 1, 1), *_TYPICAL_SHARE, "scatter", 3 * _TYPICAL_SHARE[1]),
         _Row((0, -part, 1 - part), 0, spread),
     ]
-    if water_hu is not None:
-        rows.append(_Row((1, 0, 0), water_hu + AIR_HU, _TISSUE_ERROR_HU, "gain"))
+    if water:
+        rows.append(
+            _Row((1, 0, 0), water.hu + AIR_HU, np.hypot(_TISSUE_ERROR_HU, water.doubt_hu), "gain")
+        )
     for air in airs:
         lift, error = _lifts(laws, air, floor_hu)
         # The outer air was chosen beyond the narrow halo.
@@ -99,17 +103,26 @@ def fit_air(
     weights = special.softmax(likelihoods + evidence)
     in_lung = np.array([1, *(lung.around_hu - lung.hu)])
     shifts = solutions @ in_lung + _lifts(laws, lung, floor_hu)[0]
-    variances = covariances @ in_lung @ in_lung + (shifts - np.sum(weights * shifts)) ** 2
+    spreads = np.sqrt(covariances @ in_lung @ in_lung + lung.error_hu**2)
     air_hu, *shares = np.tensordot(weights, solutions, 2)
-    variance = np.sum(weights * variances)
     lifts = _lifts(laws, airs[0], floor_hu)[0] if airs else 0
     return AirModel(
         Floor.mixed(floor_hu, laws, weights.sum(axis=0)),
         float(air_hu),
         np.array(shares),
         float(np.sum(weights * lifts)),
-        float(np.sqrt(variance)),
+        _standard_error(weights, shifts - np.sum(weights * shifts), spreads),
     )
+
+
+def _standard_error(weights: Floats, means: Floats, spreads: Floats) -> float:
+    """Return that of the normal error which, nine times in ten, is as small as this mixture's."""
+
+    def beyond(hu: float) -> float:
+        tails = special.ndtr((means - hu) / spreads) + special.ndtr((-means - hu) / spreads)
+        return float(np.sum(weights * tails)) - 0.1
+
+    return float(optimize.brentq(beyond, 0, -AIR_HU, xtol=0.01) / special.ndtri(0.95))
 
 
 def _lifts(laws: tuple[FloorLaw, ...], place: Reading, floor_hu: float) -> NDArray[np.float64]:
@@ -122,6 +135,8 @@ def _lifts(laws: tuple[FloorLaw, ...], place: Reading, floor_hu: float) -> NDArr
     )
     # Once most voxels are on the floor, the truth may lie anywhere under it.
     unknown = np.interp(place.on_floor, (0.5, 0.7), (0, _OUTLIER_HU))
+    # Mirroring only describes what a vendor's step looks like, so its lifts are less sure.
+    unknown = np.hypot(unknown, np.minimum([law.mirrored[0] for law in laws] * lift / 2, 2))
     return np.array([lift, np.hypot(np.maximum(high - lift, lift - low), unknown)])
 
 

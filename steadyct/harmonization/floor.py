@@ -39,6 +39,8 @@ class FloorLaw:
     skew: Values
     on_floor: Values
     """The share of voxels."""
+    mirrored: Values
+    """The share of the noise under the floor that is mirrored and not cut off."""
 
     def height_at(self, mean_over_sd: ArrayLike) -> Values:
         """Return the height at which the mean lies this many of its own deviations up."""
@@ -87,7 +89,7 @@ def _censored(copies: float = 1, mirrored: float = 0) -> FloorLaw:
     variance, root = square - mean**2, np.sqrt(copies)
     skew = (cube - 3 * mean * variance - mean**3) / variance**1.5 / root
     on_floor = ((1 - mirrored) * special.ndtr(-z)) ** copies
-    columns = (mean - z) * root, np.sqrt(variance), skew, on_floor
+    columns = (mean - z) * root, np.sqrt(variance), skew, on_floor, 0 * z + mirrored
     return FloorLaw(*(np.interp(_HEIGHTS, mean * root, each) for each in columns))
 
 
@@ -96,7 +98,7 @@ def _gamma(blur: float) -> FloorLaw:
     height = np.maximum(_HEIGHTS, np.sqrt(blur))  # the mode is not below the floor
     # A blur lowers the variance faster than the third moment, by up to 4/3.
     skew = 2 * min(np.sqrt(blur), 4 / 3) / height
-    return FloorLaw(blur / height, np.ones_like(height), skew, np.zeros_like(height))
+    return FloorLaw(blur / height, np.ones_like(height), skew, 0 * height, 0 * height)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,9 @@ MAX_GAIN = 1.15
 # A filter's error counts as far as a chest has detail there. Its spectrum falls as 1 / frequency,
 # from that of structures 20 mm wide.
 _BROAD = 0.05
+# Between dense lung and air. Larger steps from slice to slice are vessels or the diaphragm, and
+# sharpening those would darken the lung beside them.
+_HOLE_CONTRAST_HU = 200
 
 Box = tuple[slice, slice]
 WHOLE: Box = (slice(None), slice(None))
@@ -180,26 +183,31 @@ def _mix(
     """Weigh some slices. Where one is padding, the middle one stands in for it."""
     height, width = mixed.shape
     first, gap, middle = -1, np.int16(padding), len(taps) // 2
+    fade = np.float32(1 / _HOLE_CONTRAST_HU**2)
     for y in range(height):
         own, out = hu[slices[middle], top + y, left : left + width], mixed[y]
         for x in range(width):
-            out[x] = taps[middle] * np.float32(own[x])
-        for lag in range(1, middle + 1):
-            below = hu[slices[middle - lag], top + y, left : left + width]
-            above, weight = (
-                hu[slices[middle + lag], top + y, left : left + width],
-                taps[middle + lag],
-            )
-            for x in range(width):
-                first_hu = np.float32(own[x] if below[x] == gap else below[x])
-                second_hu = np.float32(own[x] if above[x] == gap else above[x])
-                out[x] += weight * (first_hu + second_hu)
+            out[x] = np.float32(own[x])
+        for tap in range(len(taps)):
+            other, weight = hu[slices[tap], top + y, left : left + width], taps[tap]
+            if weight < 0:
+                for x in range(width):
+                    step = _step(own[x], other[x], gap)
+                    out[x] += weight * step / (np.float32(1) + step * step * fade)
+            elif tap != middle:
+                for x in range(width):
+                    out[x] += weight * _step(own[x], other[x], gap)
         if _fill(own, gap, out):
             first = y if first < 0 else first
         elif y:
             _copy(mixed[y - 1], out)
     for y in range(first):
         _copy(mixed[first], mixed[y])
+
+
+@inlined
+def _step(own: np.int16, other: np.int16, gap: np.int16) -> np.float32:
+    return np.float32(0) if other == gap else np.float32(other) - np.float32(own)
 
 
 @inlined
