@@ -9,7 +9,6 @@ import SimpleITK as sitk
 import steadyct
 from Testing import changes
 from Testing.benchmarks.common import begin
-from Testing.chests import scores
 from Testing.real_data import DISEASED, real_scan
 
 CHANGES = {
@@ -39,12 +38,18 @@ CHANGES = {
     "Wiener filter": changes.wiener_filtered,
     "Total-variation filter": changes.total_variation_filtered,
 }
-SCORES = {
-    "Harmonized LAA-950, %": "harmonized_laa950_percent",
-    "Harmonized Perc15, HU": "harmonized_perc15_hu",
-    "Emphysema, %": "affected_percent",
-    "LAA-950 as scanned, %": "original_laa950_percent",
-}
+SCORES = ("Harmonized LAA-950, %", "Harmonized Perc15, HU", "LAA-950 as scanned, %")
+
+
+def measured(image):
+    result = steadyct.harmonize(image)
+    lungs = result.anatomy.lungs(slice(None))
+    standard, original = result.hu[lungs], result.anatomy.scan.hu[lungs]
+    return (
+        100 * np.mean(standard < -950),
+        np.percentile(standard, 15),
+        100 * np.mean(original < -950),
+    )
 
 
 def main(*words):
@@ -52,14 +57,7 @@ def main(*words):
     chosen = {n: c for n, c in CHANGES.items() if not words or any(word in n for word in words)}
     changed = {"None": lambda image: image, **chosen}
     found = np.array(
-        [
-            [
-                [lungs[key] for key in SCORES.values()]
-                for change in changed.values()
-                for lungs in [scores(steadyct.analyze(change(real_scan(name))))]
-            ]
-            for name in DISEASED
-        ]
+        [[measured(change(real_scan(name))) for change in changed.values()] for name in DISEASED]
     )
     table = begin("stability")
     for title, values in zip(SCORES, found.T, strict=True):
