@@ -32,9 +32,8 @@ def ask_for_fissure() -> Fissure | None:
 
 def _mark(widget: Any, _progress: Progress) -> None:
     if fissure := ask_for_fissure():
-        # As an outline, so that the lobes do not hide the fissure.
-        widget.ui.outlineBox.checked = True
-        widget.layers.choose("anatomy map")
+        if FISSURE_LAYER.role in widget.outputs:
+            widget.layers.choose(FISSURE_LAYER.role)
         place_points(widget.logic.fissurePoints(fissure))
         widget.results.say(
             _("Click about five places on the fissure, in several slices. Then press Refit lobes.")

@@ -17,7 +17,7 @@ from steadyct.mrml.analysis.scores import fill_scores
 from steadyct.mrml.analysis.sketch import LungSketch
 from steadyct.mrml.background import run_in_background
 from steadyct.mrml.lobes.points import fissure_points
-from steadyct.mrml.lobes.surface import ROLE, add_fissures, patient_to_ras
+from steadyct.mrml.lobes.surface import ROLE, add_fissures, fissure_mesh, patient_to_ras
 from steadyct.mrml.scene.images import Voxels
 from steadyct.mrml.scene.legends import add_legend, name_colours
 from steadyct.mrml.scene.nodes import COMPARED, announce_results, remove_node
@@ -49,9 +49,13 @@ def mend_run(run: Run, progress: Progress | None) -> None:
     labelmap.SetAndObserveImageData(voxels.data)
     name_colours(labelmap.GetDisplayNode().GetColorNode(), segments)
     add_legend(labelmap, _("Anatomy"), [segment.name for segment in segments])
-    for role in nodes.keys() & {ROLE, "anatomy map surface"}:
-        remove_node(nodes[role])
-    add_fissures(Outputs.beside(labelmap), mended.anatomy, labelmap)
+    if "anatomy map surface" in nodes:
+        # The panel draws it again when it is needed.
+        remove_node(nodes["anatomy map surface"])
+    if ROLE in nodes:
+        nodes[ROLE].SetAndObservePolyData(fissure_mesh(mended.anatomy, labelmap))
+    else:
+        add_fissures(Outputs.beside(labelmap), mended.anatomy, labelmap)
     drawn = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
     fill_scores(run.scores, mended, LungSketch.of(*drawn, COARSE_MM))
     announce_results()

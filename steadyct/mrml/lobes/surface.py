@@ -26,21 +26,24 @@ ROLE = "fissures"
 _SCALARS = "Integrity"
 
 
+def fissure_mesh(anatomy: Anatomy, labelmap: Node) -> Any:
+    """Return the borders, placed with the run's map of the anatomy."""
+    to_ras = patient_to_ras(anatomy, labelmap) @ patient_affine(anatomy.scan)
+    pieces, normals = vtk.vtkAppendPolyData(), vtk.vtkPolyDataNormals()
+    pieces.AddInputData(vtk.vtkPolyData())
+    for border in anatomy.fissures.values():
+        pieces.AddInputData(_mesh(border, to_ras))
+    normals.SetInputConnection(pieces.GetOutputPort())
+    normals.SplittingOff()
+    normals.Update()
+    return normals.GetOutput()
+
+
 def add_fissures(outputs: Outputs, anatomy: Anatomy, labelmap: Node) -> None:
     """Add the model of any borders to the run whose map of the anatomy this is."""
     if not anatomy.fissures:
         return
-    to_ras, pieces = (
-        patient_to_ras(anatomy, labelmap) @ patient_affine(anatomy.scan),
-        vtk.vtkAppendPolyData(),
-    )
-    for border in anatomy.fissures.values():
-        pieces.AddInputData(_mesh(border, to_ras))
-    normals = vtk.vtkPolyDataNormals()
-    normals.SetInputConnection(pieces.GetOutputPort())
-    normals.SplittingOff()
-    normals.Update()
-    model = outputs.model(ROLE, normals.GetOutput(), (1, 1, 1), 1)
+    model = outputs.model(ROLE, fissure_mesh(anatomy, labelmap), (1, 1, 1), 1)
     colours = add_helper(model, "vtkMRMLColorTableNode", f"{model.GetName()} colours")
     name_colours(colours, [Segment(_(kind.label), kind.value, kind.colour) for kind in Integrity])
     display = model.GetDisplayNode()
