@@ -22,13 +22,12 @@ def trace_borders(
     lung: Lung, supply: Supply, marks: Marks, progress: Progress
 ) -> dict[Fissure, FissureSurface]:
     """Return the best surface for each of the lung's fissures."""
-    searches = [Search(lung, supply, fissure, marks.on(fissure)) for fissure in lung.fissures]
-    progress.report(0.2)
-    # The horizontal fissure may run on backwards, where it would pass for the oblique one.
-    oblique = searches[0].trace(rival=searches[1].rough() if searches[1:] else None)
-    progress.report(0.6)
-    surfaces = [oblique, *(search.trace(above=oblique) for search in searches[1:])]
-    return dict(zip(lung.fissures, surfaces, strict=True))
+    surfaces: dict[Fissure, FissureSurface] = {}
+    for fissure in lung.fissures:
+        progress.report(0.4)
+        oblique = surfaces.get(Fissure.RIGHT_OBLIQUE)
+        surfaces[fissure] = Search(lung, supply, fissure, marks.on(fissure)).trace(above=oblique)
+    return surfaces
 
 
 def draw_lobes(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from steadyct.anatomy.fissures import Border, Integrity
 from steadyct.anatomy.lobes.completeness import LineMap
@@ -19,6 +20,8 @@ from steadyct.volume.filters import Floats
 # Measured on the thin-slice development scans: a horizontal fissure has at least this share of the
 # contrast of the oblique one beside it. So one that is all gap is known for that.
 _HORIZONTAL_CONTRAST = 0.6
+# Anatomy: an incomplete fissure fails from the hilum outwards, seldom further than this.
+_OUTER_MM = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Measured:
     clearance_mm: float
     """How much further from vessels it keeps than lung usually is."""
     normal: Floats
+    outer_gap: float
+    """The share of it that is a gap far from the hilum."""
 
 
 def measure_borders(
@@ -50,5 +55,9 @@ def measure_borders(
         confidence = 1 - area[check.cuts & (integrity != Integrity.SEEN)].sum() / area.sum()
         border = Border(surface.points * scale, integrity, outline.upper, area, float(confidence))
         clear = check.clearance_mm[held & np.isfinite(check.clearance_mm)]
-        measured[fissure] = Measured(border, clear.mean() if clear.size else 0, surface.axes[2])
+        gap = integrity == Integrity.GAP
+        is_far = KDTree(supply.root).query(surface.points[gap])[0] > _OUTER_MM
+        outer_gap = area[gap][is_far].sum() / area.sum()
+        clearance = clear.mean() if clear.size else 0
+        measured[fissure] = Measured(border, clearance, surface.axes[2], outer_gap)
     return measured

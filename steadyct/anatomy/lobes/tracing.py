@@ -25,14 +25,11 @@ _BOLD_WEIGHT, _BOLD_HANDICAP = 1.5, 3.5
 _CLEAR_WEIGHT, _PARTED_WEIGHT, _PARTED_MM = 0.7, 0.5, 4.5
 # What a facet costs, so that a surface does not wander to gather chance evidence. The horizontal
 # fissure is small and faint, and would leave the lung altogether at the oblique ones' price.
-_OBLIQUE_AREA_COST, _HORIZONTAL_AREA_COST, _SLOPE_COST = 1.2, 0.4, 0.01
+_OBLIQUE_AREA_COST, _HORIZONTAL_AREA_COST, _SLOPE_COST = 0.9, 0.1, 0.01
 # The most that bronchi and vessels can hold against a facet, so that a plain line still wins.
 _MOST_COST = 2.0
 # The oblique fissure's line and its clear zone are no evidence of the horizontal one.
 _LINE_MM, _CLEAR_ZONE_MM = 4, 9
-# Where a second line reaches these scores, the one that the horizontal fissure runs on along loses
-# from none to all of its worth for the oblique one.
-_SECOND_LINE = (2.2, 3.8)
 # A mark is this exact, holds the surface this far around, lets it slope so, and costs this a mm.
 _MARK_MM, _MARK_REACH_MM, _MARK_SLOPE, _MARK_COST = 1.0, 15, 0.6, 4.0
 
@@ -89,25 +86,16 @@ class Search:
     marks: Floats
     """Positions that the user says are on it."""
 
-    def trace(
-        self, *, above: FissureSurface | None = None, rival: FissureSurface | None = None
-    ) -> FissureSurface:
-        """Return the surface with the most evidence. Whether that is enough is judged later.
+    def trace(self, above: FissureSurface | None = None) -> FissureSurface:
+        """Return the surface with the most evidence, in the lung or in its part `above` another.
 
-        Only the lung `above` a surface is divided. Of two lines at the back, that of a
-        `rival` is left to it.
+        Whether that evidence is enough is judged later.
         """
-        rough, points = self.rough(above, rival), self._points(above)
-        sides = self.supply.majority(self.lung.voxels_at(points), np.sign(rough.place(points)[1]))
-        return self._through_marks(self._best(rough, _NEAR, sides, above, rival))
-
-    def rough(
-        self, above: FissureSurface | None = None, rival: FissureSurface | None = None
-    ) -> FissureSurface:
-        """Return the surface to within a few mm."""
-        normal = usual_normal(self.fissure, self.lung)
-        plane = FissureSurface.plane(self._points(above), normal, self.lung.axes[2])
-        return self._best(plane, _WIDE, self.supply.sides(self.fissure), above, rival)
+        lung, points = self.lung, self._points(above)
+        plane = FissureSurface.plane(points, usual_normal(self.fissure, lung), lung.axes[2])
+        rough = self._best(plane, _WIDE, self.supply.sides(self.fissure), above)
+        sides = self.supply.majority(lung.voxels_at(points), np.sign(rough.place(points)[1]))
+        return self._through_marks(self._best(rough, _NEAR, sides, above))
 
     def _points(self, above: FissureSurface | None) -> Floats:
         points = self.lung.points
@@ -115,9 +103,8 @@ class Search:
         return kept if len(kept) else points
 
     def _best(
-        self, surface: FissureSurface, search: _Pass, sides: Floats, above: FissureSurface | None,
-        rival: FissureSurface | None,
-    ) -> FissureSurface:  # fmt: skip
+        self, surface: FissureSurface, search: _Pass, sides: Floats, above: FissureSurface | None
+    ) -> FissureSurface:
         lung, offsets = self.lung, search.offsets_mm
         voxels = surface.voxels(lung, offsets)
         valid, clear = lung.interior.take(voxels), self.supply.clearance.take(voxels)
@@ -136,12 +123,6 @@ class Search:
         for weight, votes in ((_CLEAR_WEIGHT, clear), (_PARTED_WEIGHT, parted)):
             subtle += np.float32(search.vessel_weight * weight) * standardized(votes, valid)
         scores = _facet_scores(subtle, bold, facet_means(valid), search.slopes)
-        if rival:
-            shared = facet_means(np.abs(_heights_over(rival, surface, offsets)) < _CLEAR_ZONE_MM)
-            shared[:, : shared.shape[1] // 2] = 0
-            elsewhere = (scores.max(axis=(2, 3)) * (shared == 0)).max(axis=2, keepdims=True)
-            shared *= np.interp(elsewhere, _SECOND_LINE, (0, 1))
-            scores -= shared[:, :, None, None] * scores.clip(0)
         area = facet_means(territories > 0)
         misplaced_mm = facet_means(sides.astype(np.float32).take(territories)).cumsum(axis=2)
         misplaced_mm = search.step_mm * (misplaced_mm - misplaced_mm.min(axis=2, keepdims=True))

@@ -25,12 +25,17 @@ _SHOWN_PERCENT, _SHOWN_CLEARANCE_MM = 28, 1.15
 # On the same scans: the confidence under which a border that shows is refused; under which one
 # that only bronchi bear out is refused; and under which any is called uncertain. The horizontal
 # fissure is so often incomplete, with a vein across the gap, that it is allowed less.
-_OBLIQUE_CONFIDENCE, _HORIZONTAL_CONFIDENCE = (0.75, 0.95, 0.92), (0.7, 0.74, 0.85)
+_OBLIQUE_CONFIDENCE, _HORIZONTAL_CONFIDENCE = (0.75, 0.92, 0.92), (0.7, 0.74, 0.85)
+# On the development scans, an oblique border with more gap than this far from the hilum is the
+# one that strays.
+_MOST_OUTER_GAP = 0.07
 # Anatomy: the least share of its lung that an aerated lobe has: under a quarter of the usual.
 _LEAST_SHARES = {
     Lobe.RIGHT_UPPER: 0.08, Lobe.RIGHT_MIDDLE: 0.025, Lobe.RIGHT_LOWER: 0.1,
     Lobe.LEFT_UPPER: 0.12, Lobe.LEFT_LOWER: 0.12,
 }  # fmt: skip
+# Anatomy: an upper lobe of ordinary size holds at least this share.
+_USUAL_UPPER = 0.25
 # Anatomy: the upper and middle lobes hold about half of the lung; the middle one alone, even
 # when it has spread into the upper one's place, about a third.
 _LEAST_TOGETHER = 0.35
@@ -86,6 +91,9 @@ def judge(
     sizes = np.bincount(coarse.take(lung.voxels_at(lung.points)), minlength=len(Lobe) + 1)
     small = [lobe for lobe in own if sizes[lobe] < _LEAST_SHARES[lobe] * sizes[own].sum()]
     bronchi = _bronchi(lung, supply, coarse)
+    # On thick slices the upper lobe's bronchus may fade before it has left the hilum.
+    if bronchi[own[0]] is _Bronchus.NOWHERE and sizes[own[0]] > _USUAL_UPPER * sizes[own].sum():
+        bronchi[own[0]] = _Bronchus.INTO_IT
     kept = [
         fissure
         for fissure, found in measured.items()
@@ -175,4 +183,6 @@ def _lacks_a_lobe(bronchi: Mapping[Lobe, _Bronchus], small: list[Lobe]) -> bool:
 def _doubt(fissure: Fissure, found: Measured) -> str | None:
     if found.border.confidence < _limits(fissure)[2]:
         return f"{1 - found.border.confidence:.0%} of it cuts through vessels"
+    if fissure is not Fissure.RIGHT_HORIZONTAL and found.outer_gap > _MOST_OUTER_GAP:
+        return "it has a gap far from the hilum, where it may have left the fissure"
     return None if _is_shown(found) else "the scan hardly shows it, so bronchi and vessels place it"
