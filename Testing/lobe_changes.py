@@ -3,14 +3,37 @@
 from dataclasses import replace
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from steadyct.anatomy.fissures import patient_affine
+import steadyct
 from steadyct.anatomy.lobes.confidence import fissure_sides
 from steadyct.volume.morphology import bounding_box
+from Testing.chests import array, like
 
-PAINTED_MM = 2.5
+NOISE_HU, THICK_MM, PAINTED_MM = 50, 3, 2.5
+
+
+def noisier(image):
+    hu = array(image)
+    noise = NOISE_HU * np.random.default_rng(0).standard_normal(hu.shape, np.float32)
+    return like(image, np.where(hu < -1500, hu, np.maximum(hu + noise, -1024)).astype(np.int16))
+
+
+def thicker(image):
+    """Average the slices over contiguous slabs, sharing those that straddle two."""
+    hu, ratio = array(image), THICK_MM / image.GetSpacing()[2]
+    starts, index = np.arange(int(len(hu) / ratio))[:, None] * ratio, np.arange(len(hu))
+    weights = (np.minimum(starts + ratio, index + 1) - np.maximum(starts, index)).clip(0) / ratio
+    slabs = [np.tensordot(row[row > 0], hu[row > 0], 1).round().astype(np.int16) for row in weights]
+    thick = sitk.GetImageFromArray(np.array(slabs))
+    thick.SetSpacing((*image.GetSpacing()[:2], THICK_MM))
+    return thick
+
+
+def segmented(anatomy, hu):
+    return steadyct.segment(anatomy.scan.to_image(hu, restore_padding=True))
 
 
 def painted_out(anatomy, fissure, share, patches=1, seed=0):
@@ -62,9 +85,3 @@ def misdrawn(anatomy, fissure, mm=30):
     return replace(
         anatomy, lobes=lobes, lobe_sources={**anatomy.lobe_sources, fissure.lung: "supplied"}
     )
-
-
-def in_patient(scan, points):
-    """Return positions in a `Border` as LPS millimetres."""
-    affine = patient_affine(scan)
-    return points @ affine[:3, :3].T + affine[:3, 3]

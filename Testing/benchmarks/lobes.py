@@ -19,9 +19,18 @@ from steadyct.progress import Progress
 from steadyct.report.lobe_wording import three_shares
 from steadyct.volume.scan import Scan
 from Testing.benchmarks.common import begin
-from Testing.chests import array, dice, like
+from Testing.chests import array, dice
 from Testing.fissures import POINTS, border_distances, five_of
-from Testing.lobe_changes import misdrawn, painted_out, without_lobe
+from Testing.lobe_changes import (
+    NOISE_HU,
+    THICK_MM,
+    misdrawn,
+    noisier,
+    painted_out,
+    segmented,
+    thicker,
+    without_lobe,
+)
 from Testing.real_data import scan_path
 
 LABELLED, OPERATED, TIMED = "lidc-0009", "rider-1225316081", "lidc-0350"
@@ -39,28 +48,7 @@ COMPLETE = {
     "radiogenomics-R01-001": Fissure.LEFT_OBLIQUE,
 }
 RESECTED = ["apical-siemens", "moderate-ge", "qin-LSC-0028"]
-NOISE_HU, THICK_MM, FAR_MM = 50, 3, 10
-
-
-def noisier(image):
-    hu = array(image)
-    noise = NOISE_HU * np.random.default_rng(0).standard_normal(hu.shape, np.float32)
-    return like(image, np.where(hu < -1500, hu, np.maximum(hu + noise, -1024)).astype(np.int16))
-
-
-def thicker(image):
-    """Average the slices over contiguous slabs, sharing those that straddle two."""
-    hu, ratio = array(image), THICK_MM / image.GetSpacing()[2]
-    starts, index = np.arange(int(len(hu) / ratio))[:, None] * ratio, np.arange(len(hu))
-    weights = (np.minimum(starts + ratio, index + 1) - np.maximum(starts, index)).clip(0) / ratio
-    slabs = [np.tensordot(row[row > 0], hu[row > 0], 1).round().astype(np.int16) for row in weights]
-    thick = sitk.GetImageFromArray(np.array(slabs))
-    thick.SetSpacing((*image.GetSpacing()[:2], THICK_MM))
-    return thick
-
-
-def segmented(anatomy, hu):
-    return steadyct.segment(anatomy.scan.to_image(hu, restore_padding=True))
+FAR_MM = 10
 
 
 def lobe_shares(anatomy):

@@ -12,13 +12,16 @@ from scipy import ndimage
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.morphology import Mask
 
-_ABOVE_AIR_HU = 150
-_WIDE_ABOVE_AIR_HU = 40
-_BLURRED_VOXELS = 2
-_WALL_HU = -600
+# Physics: a wall's blur adds up to this to a lumen as small as this, and the least to a wide one.
+_ABOVE_AIR_HU, _BLURRED_VOXELS, _WIDE_ABOVE_AIR_HU = 150, 2, 40
+# Fitted by eye to the development scans: a bronchial wall reads above this on the coarse grid, and
+# bounds this share of a branch.
+_WALL_HU, _WALLED_SHARE = -600, 0.8
+# Anatomy: the section of a segmental bronchus.
 _WIDE_MM2 = 35
-_MAX_GROWTH = 2.5
-_GROWTH_SLACK = 8
+# Anatomy: an airway's section does not grow by more than this factor at a fork, plus a few voxels.
+_MAX_GROWTH, _GROWTH_SLACK = 2.5, 8
+# Several times what the airways of a thin-slice scan take, so that a leak cannot run for long.
 _MAX_FRONTS = 4000
 
 
@@ -56,7 +59,7 @@ def grow_airways(coarse: Coarse, inner_air: Mask, seeds: Mask) -> Mask:
             # A leak is bounded by parenchyma, an airway by its wall.
             # Only wide airways may find it in the next slice; small ones would take any vessel.
             nearby = steps if calibre * coarse.pixel_mm2 > _WIDE_MM2 else in_plane_steps
-            if np.mean(flat_hu[wall[:, None] + nearby].max(axis=1) > _WALL_HU) < 0.8:
+            if np.mean(flat_hu[wall[:, None] + nearby].max(axis=1) > _WALL_HU) < _WALLED_SHARE:
                 continue
             flat_tree[branch] = True
             fronts.append((branch, min(calibre, 0.7 * calibre + 0.3 * len(branch))))

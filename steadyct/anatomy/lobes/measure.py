@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from steadyct.anatomy.fissures import Border, Integrity
@@ -16,12 +17,11 @@ from steadyct.anatomy.lobes.outline import Outline
 from steadyct.anatomy.lobes.surface import PITCH_MM
 from steadyct.anatomy.structures import Fissure
 from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import Mask
 
 # Measured on the thin-slice development scans: a horizontal fissure has at least this share of the
 # contrast of the oblique one beside it. So one that is all gap is known for that.
 _HORIZONTAL_CONTRAST = 0.6
-# Anatomy: an incomplete fissure fails from the hilum outwards, seldom further than this.
-_OUTER_MM = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,11 @@ class Measured:
     clearance_mm: float
     """How much further from vessels it keeps than lung usually is."""
     normal: Floats
-    outer_gap: float
-    """The share of it that is a gap far from the hilum."""
+    strayed: float
+    """The share of it that is gap in its outer half, or that a gap cuts off from the rest.
+
+    A fissure fails from the hilum outwards, so such gaps suggest that the border has left it.
+    """
 
 
 def measure_borders(
@@ -55,9 +58,21 @@ def measure_borders(
         confidence = 1 - area[check.cuts & (integrity != Integrity.SEEN)].sum() / area.sum()
         border = Border(surface.points * scale, integrity, outline.upper, area, float(confidence))
         clear = check.clearance_mm[held & np.isfinite(check.clearance_mm)]
-        gap = integrity == Integrity.GAP
-        is_far = KDTree(supply.root).query(surface.points[gap])[0] > _OUTER_MM
-        outer_gap = area[gap][is_far].sum() / area.sum()
         clearance = clear.mean() if clear.size else 0
-        measured[fissure] = Measured(border, clearance, surface.axes[2], outer_gap)
+        measured[fissure] = Measured(
+            border, clearance, surface.axes[2], _strayed(border, supply.root * scale)
+        )
     return measured
+
+
+def _strayed(border: Border, root: Floats) -> float:
+    held, gap, area = border.integrity > 0, border.integrity == Integrity.GAP, border.area_mm2
+    away_mm = KDTree(root).query(border.points[held])[0]
+    outer = area[held][gap[held] & (away_mm > np.median(away_mm))].sum()
+
+    def cut_off(part: Mask) -> float:
+        pieces = np.bincount(ndimage.label(part)[0][part], area[part], 1)
+        return float(pieces.sum() - pieces.max())
+
+    # The hilum or a tumour may part a border too.
+    return float(max(outer, cut_off(held & ~gap) - cut_off(held)) / area.sum())

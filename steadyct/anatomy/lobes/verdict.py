@@ -26,9 +26,8 @@ _SHOWN_PERCENT, _SHOWN_CLEARANCE_MM = 28, 1.15
 # that only bronchi bear out is refused; and under which any is called uncertain. The horizontal
 # fissure is so often incomplete, with a vein across the gap, that it is allowed less.
 _OBLIQUE_CONFIDENCE, _HORIZONTAL_CONFIDENCE = (0.75, 0.92, 0.92), (0.7, 0.74, 0.85)
-# On the development scans, an oblique border with more gap than this far from the hilum is the
-# one that strays.
-_MOST_OUTER_GAP = 0.07
+# On the development scans, the oblique borders that leave their fissure measure more than this.
+_MOST_STRAYED = 0.08
 # Anatomy: the least share of its lung that an aerated lobe has: under a quarter of the usual.
 _LEAST_SHARES = {
     Lobe.RIGHT_UPPER: 0.08, Lobe.RIGHT_MIDDLE: 0.025, Lobe.RIGHT_LOWER: 0.1,
@@ -183,6 +182,6 @@ def _lacks_a_lobe(bronchi: Mapping[Lobe, _Bronchus], small: list[Lobe]) -> bool:
 def _doubt(fissure: Fissure, found: Measured) -> str | None:
     if found.border.confidence < _limits(fissure)[2]:
         return f"{1 - found.border.confidence:.0%} of it cuts through vessels"
-    if fissure is not Fissure.RIGHT_HORIZONTAL and found.outer_gap > _MOST_OUTER_GAP:
+    if fissure is not Fissure.RIGHT_HORIZONTAL and found.strayed > _MOST_STRAYED:
         return "it has a gap far from the hilum, where it may have left the fissure"
     return None if _is_shown(found) else "the scan hardly shows it, so bronchi and vessels place it"
