@@ -112,7 +112,7 @@ def _voxels_of(
     count = int(np.ceil(np.sqrt(2) * step_mm / min(scan.spacing_mm)))
     samples = np.argwhere(border.integrity)
     shifts = (np.indices((count, count)).reshape(2, -1) + 0.5) / count - 0.5
-    slopes = np.stack(np.gradient(border.points, axis=(0, 1)), axis=-1)[*samples.T]
+    slopes = np.stack([np.gradient(border.points, axis=axis) for axis in (0, 1)], -1)[*samples.T]
     points = border.points[*samples.T][..., None] + slopes @ shifts
     index = (points.transpose(1, 0, 2).reshape(3, -1).T / scan.spacing_mm).astype(np.int16)
     values = border.integrity[*samples.T].repeat(count**2) + np.uint8(_first_value(fissure))

@@ -12,7 +12,7 @@ from steadyct.anatomy.lobes.search import best_facets, facet_sums
 from steadyct.anatomy.structures import FIVE_LOBES, LUNGS, Lobe
 from steadyct.volume.metadata import ACQUISITION_KEYS, segments_of
 from Testing.chests import array, dice
-from Testing.lobed_chest import STEP_MM, X, Z, a_lobed_chest, as_image
+from Testing.lobed_chest import SHAPE, STEP_MM, X, Z, a_lobed_chest, as_image
 
 RIGHT, LEFT = LUNGS
 
@@ -172,3 +172,13 @@ def test_the_demos_chest_has_five_lobes():
     anatomy = steadyct.segment(steadyct.generate_chest().image)
     assert len(anatomy.lobe_segments) == 5
     assert anatomy.warnings == ()
+
+
+@pytest.mark.parametrize("upper", [X > 70, np.indices(SHAPE).sum(axis=0) % 9 < 4, Z > 75])
+def test_supplied_lobes_of_any_shape_are_kept_and_show_no_fissure(upper):
+    chest = a_lobed_chest()
+    drawn = np.where(chest.labels == LEFT, 5 - upper, 0).astype(np.uint8)
+    hu = np.where(chest.labels == RIGHT, 30, a_lobed_chest(lines=()).hu).astype(np.int16)
+    anatomy = steadyct.segment(as_image(hu), segmentation=as_image(drawn), label_scheme="lobes")
+    assert np.array_equal(anatomy.lobes, drawn)
+    assert max(seen(anatomy), default=0) < 15

@@ -41,6 +41,8 @@ class FissureSurface:
     @classmethod
     def plane(cls, points: Floats, normal: Floats, left: Floats) -> FissureSurface:
         """Return the plane through the middle of these points that is as wide as they are."""
+        # A supplied border may even face sideways, which leaves any direction as good as another.
+        left = left if abs(left @ normal) < 0.99 else np.array([1.0, 0, 0])
         across = left - normal * (left @ normal)
         across /= np.linalg.norm(across)
         axes = np.array([across, np.cross(across, normal), normal])

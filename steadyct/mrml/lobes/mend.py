@@ -56,6 +56,6 @@ def mend_run(run: Run, progress: Progress | None) -> None:
         nodes[ROLE].SetAndObservePolyData(fissure_mesh(mended.anatomy, labelmap))
     else:
         add_fissures(Outputs.beside(labelmap), mended.anatomy, labelmap)
-    drawn = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
-    fill_scores(run.scores, mended, LungSketch.of(*drawn, COARSE_MM))
+    lobes, levels = (Voxels.held_by(nodes[role]) for role in ("anatomy map", "emphysema"))
+    fill_scores(run.scores, mended, LungSketch.of(lobes, levels, COARSE_MM))
     announce_results()
