@@ -10,7 +10,7 @@ from steadyct.report.wording import finding
 from Testing import measures
 from Testing.benchmarks.stability import CHANGES
 from Testing.changes import with_scatter
-from Testing.chests import scores
+from Testing.chests import array, like, scores
 from Testing.real_data import APICAL_LESION, DISEASED, real_analysis, real_scan
 
 SEVERE, SIEMENS, GE, APICAL = DISEASED
@@ -34,6 +34,7 @@ CHANGES = CHANGES | {
         (SEVERE, "Resampled to 1 mm cubes", 0.2, 3, 0.2),
         (SIEMENS, "Noise of 68 HU, soft", 0.1, 2, 0.2),
         (GE, "Noise of 78 HU, sharp", 0.1, 2, 0.2),
+        (SIEMENS, "Soft floor, 60 HU of noise", 0.1, 3, 0.2),
         (SIEMENS, "Edge-enhancing filter", 0.2, 4, 0.2),
         (SIEMENS, "Wiener filter", 0.2, 4, 0.2),
     ],
@@ -75,3 +76,23 @@ def test_holes_planted_in_a_healthy_lung_are_found():
 def test_p_values_are_honest_in_healthy_lungs():
     names = ("pair-ge-soft", "pair-ge-sharp", "pair-philips-sharp")
     assert 2 < np.mean([measures.percent_with_p_under(real_analysis(n), 0.05) for n in names]) < 8
+
+
+def test_a_cut_scan_reads_the_same_where_it_remains():
+    whole = real_analysis(SIEMENS).harmonization
+    lungs = whole.anatomy.lungs(slice(None))
+    volume = lungs.sum(axis=(1, 2)).cumsum()
+    first, stop = np.searchsorted(volume, np.multiply((0.1, 0.9), volume[-1])).tolist()
+    part = steadyct.harmonize(real_scan(SIEMENS)[:, :, first:stop]).hu[lungs[first:stop]]
+    within = whole.hu[first:stop][lungs[first:stop]]
+    assert np.percentile(part, 15) == pytest.approx(np.percentile(within, 15), abs=1)
+    assert np.mean(part < -950) == pytest.approx(np.mean(within < -950), abs=0.003)
+
+
+def test_enhanced_blood_in_a_view_of_the_heart_is_no_offset():
+    y, x = np.ogrid[:512, :512]
+    hu = np.where(np.hypot(y - 260, x - 256) < 160, array(real_scan(SIEMENS)), np.int16(-3024))
+    scale = steadyct.harmonize(like(real_scan(SIEMENS), hu)[:, :, 40:76]).calibration
+    assert scale.external_air_hu is None
+    assert scale.scanner_offset_hu == pytest.approx(0, abs=3)
+    assert scale.gain == pytest.approx(1, abs=0.02)

@@ -68,8 +68,8 @@ def protocol_differences(earlier: Results, later: Results) -> dict[str, list[Any
 
 def limit_hu(earlier: Results, later: Results) -> float:
     """Return the least change in adjusted Perc15 that is measurable between these scans."""
-    # One standard error of calibration is part of any repeat scan, and so of QIBA's figure.
-    doubts = (max(r.calibration.uncertainty_hu - 1, 0) for r in (earlier, later))
+    # A standard error of 2 HU in calibration is part of any repeat scan, as QIBA measured it.
+    doubts = (max(r.calibration.uncertainty_hu - 2, 0) for r in (earlier, later))
     limit = math.hypot(REPEATABILITY_HU, *(2 * doubt for doubt in doubts))
     return limit + PROTOCOL_DISAGREEMENT_HU * bool(protocol_differences(earlier, later))
 
