@@ -143,8 +143,8 @@ class Scan:
         if box[across].start <= level < box[across].stop:
             place = (*box[:across], level, *box[across + 1 :])
             target = np.flip(plane[None].transpose(order), flipped)
-            target = target[*self.box[:across], 0, *self.box[across + 1 :]]
-            target = target[box[:across] + box[across + 1 :]]
+            scanned_part: Place = (*self.box[:across], 0, *self.box[across + 1 :])
+            target = target[scanned_part][box[:across] + box[across + 1 :]]
             scanned = self.hu[place] != PADDING if restore_padding else True
             np.copyto(target, values_in(place), "unsafe", scanned)
 
