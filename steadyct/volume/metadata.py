@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import SimpleITK as sitk
 
 from steadyct.errors import InputError
-from steadyct.volume.checks import is_utf8, with_metadata
 from steadyct.volume.flags import FLAGS_KEY
 from steadyct.volume.provenance import NOTE_KEY, processing_of
 from steadyct.volume.terminology import terminology_of
@@ -117,6 +116,9 @@ def private_keys(image: sitk.Image) -> list[str]:
 
 def erase_private(image: sitk.Image) -> sitk.Image:
     """Return the image without any field that could name the patient. It may change in place."""
+    # Panels read this file before numba, which the checks need, is installed.
+    from steadyct.volume.checks import is_utf8, with_metadata
+
     if not all(map(is_utf8, image.GetMetaDataKeys())):  # SimpleITK cannot be told such a key
         image = with_metadata(image[...], image)
     for key in private_keys(image):
