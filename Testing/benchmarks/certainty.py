@@ -12,7 +12,7 @@ from Testing.benchmarks.common import begin
 from Testing.chests import array, like
 from Testing.real_data import DISEASED, at_hand, real_scan
 
-SCANS = [*DISEASED, "pair-philips-soft", "qin-LSC-0055", "qin-LSC-0064", "lidc-0003", "lidc-0306"]
+SCANS = [*DISEASED, "qin-LSC-0055", "lidc-0306"]
 CUT = "A tenth of the lungs cut off"
 
 

@@ -42,13 +42,13 @@ class FloorLaw:
     mirrored: Values
     """The share of the noise under the floor that is mirrored and not cut off."""
 
-    def height_at(self, mean_over_sd: ArrayLike) -> Values:
+    def height_at(self, mean_over_sd: float | Floats) -> Values:
         """Return the height at which the mean lies this many of its own deviations up."""
-        return np.interp(mean_over_sd, _HEIGHTS / self.sd, _HEIGHTS)
+        return np.asarray(np.interp(mean_over_sd, _HEIGHTS / self.sd, _HEIGHTS))
 
-    def at(self, column: Values, height: ArrayLike) -> Values:
+    def at(self, column: Values, height: float | Floats) -> Values:
         """Return one of this law's columns at a height."""
-        return np.interp(height, _HEIGHTS, column)
+        return np.asarray(np.interp(height, _HEIGHTS, column))
 
     def lift_hu(self, above_floor_hu: float | Floats, sd_hu: Values) -> Values:
         """Return the lift of a place whose mean and standard deviation are these."""
