@@ -25,6 +25,7 @@ from steadyct.progress import Progress
 
 Node = Any
 
+# The share of the progress bar before drawing starts.
 _ANALYSED = 0.9
 
 

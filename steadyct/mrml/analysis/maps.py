@@ -39,6 +39,7 @@ Node = Any
 _STATISTIC_WINDOWS = {"adaptive": (0, 6), "published": (-975, -945)}
 # Enough for the lungs' smooth outside, and quick, as the user waits for it.
 COARSE_MM = 5.0
+# Nearly white, so that it tints nothing that lies inside.
 _LUNG_COLOUR = (1.0, 0.95, 0.9)
 
 

@@ -15,6 +15,7 @@ Node = Any
 # Slicer shrinks a legend's text to fit. These shares of a view's height and width leave it about
 # 12 pixels high in one of four views on a laptop.
 _TITLE_SHARE, _ROW_SHARE, _LETTER_SHARE = 0.1, 0.07, 0.0185
+# Room for a title over short names.
 _FEWEST_LETTERS = 8
 
 
