@@ -139,6 +139,10 @@ def place_like(features, in_lungs):
     for at_pleura in (False, True):
         own, others = (beside_tissue(each) == at_pleura for each in (features, in_lungs))
         features[own, -OF_PLACE:] = random.choice(in_lungs[others, -OF_PLACE:], own.sum())
+    # The region around a dark patch may be as dark, or usual lung.
+    below_usual = np.maximum(random.uniform(-905, -860, len(features)) - features[:, 1], 0)
+    features[:, -OF_PLACE] = below_usual * random.random(len(features))
+    features[:, -OF_PLACE] += random.normal(0, 7, len(features))
 
 
 def parenchyma_of(hu, lung):
@@ -151,7 +155,7 @@ def parenchyma_of(hu, lung):
 
 def some_lobules(shape, random):
     """Return 1 in about two thirds of a slice, and 0 elsewhere, with sharp or soft borders."""
-    return (field(shape, random.uniform(8, 14), random) * random.uniform(1, 12) + 0.7).clip(0, 1)
+    return (field(shape, random.uniform(12, 20), random) * random.uniform(1, 12) + 0.7).clip(0, 1)
 
 
 def otherwise_healthy(hu, lung, random):
@@ -183,7 +187,7 @@ def a_shape(kind, inward, thickness, random):
     """Return the air and the wall of a hole, a cyst or (`NORMAL`) a bronchus."""
     stretch, size = np.eye(2) + random.normal(0, 0.1, (2, 2)), random.random()
     if kind == HOLE:
-        radius, wall = 1.3 * 9**size**2.8, 0
+        radius, wall = 1.3 * 9**size**2.2, 0
     elif kind == CYST:  # many are flattened against the pleura, and not all have a wall that shows
         radius, wall = 2 * 5**size**1.4, random.uniform(0.1, 0.6) * (random.random() < 0.75)
         stretch += np.outer(inward, inward) * 1.5 * random.random() ** 2
@@ -207,7 +211,7 @@ def planted(hu, lung, thickness, random):
     slopes, crowded = np.array(np.gradient(blurred(depth, 1))), random.random() < 0.25
     places = np.argwhere(lung & (hu < -750))
     depths = depth[*places.T]
-    for _ in range(len(places) // (130 if crowded else 200)):
+    for _ in range(len(places) // (130 if crowded else 150)):
         kind = HOLE if crowded else random.choice([HOLE, CYST, NORMAL], p=[0.55, 0.27, 0.18])
         on_pleura = kind == CYST and random.random() < 0.9  # the others lie on a fissure
         wanted = 1.5 + 6 * random.random() ** 2.5
@@ -223,7 +227,13 @@ def planted(hu, lung, thickness, random):
             kind = HOLE + CYST - kind  # without a wall, only its place names it
         box = tuple(slice(middle + RIM - reach, middle + RIM + reach + 1) for middle in (y, x))
         walls[box] = np.maximum(walls[box], wall)
-        air[box][own > holes[box]] = -1000 + 45 * random.random() ** 2
+        # Not all tissue is gone from a centrilobular hole.
+        left = (
+            80 * random.random() ** 1.3
+            if kind == HOLE and radius > 2
+            else 40 * random.random() ** 2
+        )
+        air[box][own > holes[box]] = left - 1000
         kinds[box][own > holes[box]] = kind
         holes[box] = np.maximum(holes[box], own)
         emptied[box] = np.maximum(emptied[box], own * (kind != HOLE or random.random() < 0.7))
@@ -233,7 +243,7 @@ def planted(hu, lung, thickness, random):
     hu = hu + emptied * (level - hu) + np.sqrt(emptied * (2 - emptied).clip(0)) * noise
     share = share + emptied * (1 - share)
     hu += share * (holes * np.minimum(air - level, 0) + walls * (20 - level))
-    visible = (holes * share > 0.4) & (holes * (level - air) > 40)
+    visible = (holes * share > 0.4) & (holes * (level - air) > 32)
     return hu, np.where(visible, kinds.astype(int), np.where(holes > 0.05, UNKNOWN, NORMAL))
 
 

@@ -23,6 +23,8 @@ FITTED_SCANS = {
 
 # Its lower third is evenly lucent. It teaches what is no hole, but is not healthy.
 LUCENT_SCAN = "qin-LSC-0055"
+# So that the worst of the fitted lungs stays under the limit, and does not sit on it.
+MARGIN = 1.1
 
 
 class Material:
@@ -55,7 +57,7 @@ class Material:
         normal = np.flatnonzero((self.labels == "NT") & (self.folds != without))
         lungs.append(np.concatenate([in_patches[index] for index in normal]))
         shares = (np.arange(50_000) + 0.5) / 50_000
-        return network, HealthyLung.fit([np.quantile(lung, shares) for lung in lungs])
+        return network, HealthyLung.fit([np.quantile(lung, shares) for lung in lungs], MARGIN)
 
     def evidence_in_lung(self, name, network):
         """Return the evidence at the lung's pixels, for each of some slices."""
@@ -66,7 +68,8 @@ class Material:
         lungs = examples.patch_lungs(self.tiles)
         hu, lung = examples.mosaic(self.tiles), examples.mosaic(lungs)
         found = Candidates.of(hu, lung, FINEST_BLUR_MM)
-        found.features[:, -OF_PLACE:] = 0.5, 0
+        found.features[:, -OF_PLACE:] = 0, 0.5, 0
+        found.features[:, -OF_PLACE] = np.maximum(-890 - found.features[:, 1], 0) / 2
         odds, cyst_like = network.judge(found.features)
         evidence = Evidence(hu, found, with_company(found, odds), cyst_like, (0, 0))
         drawn = EVIDENCE[evidence.drawn(*map(np.arange, hu.shape), lung, STEPS)[0]]
@@ -89,7 +92,7 @@ def fit_network(features, kinds, unchanged):
         copies = np.where(chance < 0.003, 0.2, 1 + 12 * unchanged * np.sqrt(chance))
         copies = (copies + random.random(len(copies))).astype(int)
         scaled, kinds = scaled.repeat(copies, axis=0), kinds.repeat(copies)
-        model.set_params(max_iter=12, warm_start=True).fit(scaled, kinds)
+        model.set_params(max_iter=16, warm_start=True).fit(scaled, kinds)
         # Small steps at the end settle the weights, so that a refit gives much the same network.
         model.set_params(max_iter=4, learning_rate_init=0.0004).fit(scaled, kinds)
     first = model.coefs_[0] / deviation[:, None]

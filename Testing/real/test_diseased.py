@@ -52,7 +52,8 @@ def test_a_diseased_lung_keeps_its_scores(name, change, laa_share, perc15_hu, ex
 
 def test_the_apical_lesion_is_marked_and_named():
     analysis = real_analysis(APICAL)
-    assert analysis.emphysema.image[APICAL_LESION] > 0
+    # That voxel is on the upper rim of the largest hole.
+    assert measures.marked_around(analysis, APICAL_LESION)[0] > 40
     assert "Most in the right upper" in finding(analysis.record)
 
 
@@ -68,9 +69,12 @@ def test_half_a_lung_scores_alone_as_within_the_whole():
 
 
 def test_holes_planted_in_a_healthy_lung_are_found():
-    shares = [share for _, share in measures.planted_holes(real_analysis("pair-philips-soft"))]
-    assert len(shares) > 30
-    assert np.mean(np.greater(shares, 0)) >= 0.9
+    holes = measures.planted_holes(real_analysis("pair-philips-soft"))
+    empty, faint = ([share for (_, hu), share in holes if hu == own] for own in (-1000, -930))
+    assert min(len(empty), len(faint)) > 15
+    assert min(empty) > 0.5
+    # These are only 45 HU darker than this lung, as a healthy lobule can be.
+    assert np.mean(np.greater(faint, 0)) > 0.3
 
 
 def test_p_values_are_honest_in_healthy_lungs():

@@ -1,5 +1,6 @@
 """Holes, cysts, lucency and streaks; their grade; and the words for them."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +17,14 @@ from steadyct.emphysema.fine import Sharpness
 from steadyct.emphysema.grade import Centrilobular, Grade, Paraseptal
 from steadyct.emphysema.legend import subtype_segments
 from steadyct.emphysema.lesions import Lesions
+from steadyct.emphysema.network import hole_network
 from steadyct.emphysema.streaks import streak_hu
 from steadyct.report.views import choose_views
 from steadyct.report.wording import finding, key_figures, summary
 from steadyct.volume.scan import Scan
 from Testing.chests import array, like
 from Testing.fitting import planted
+from Testing.fitting.fingerprint import FINGERPRINT_FILE, fingerprint
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +47,12 @@ def with_planted(chest, lungs, sizes, **options):
         chest.image, lungs, sizes, blur_mm=0.5, noise_hu=12, **options
     )
     return steadyct.analyze(image), lesions
+
+
+def test_the_fit_matches_the_code_that_it_was_made_with():
+    stored = json.loads(FINGERPRINT_FILE.read_text(encoding="utf-8"))
+    refit = "Run `python3 dev.py benchmark healthy_lung quick`; see docs/development.md."
+    assert fingerprint(hole_network()) == pytest.approx(stored, abs=0.15), refit
 
 
 def test_a_healthy_lung_has_no_grade(a_healthy_analysis):

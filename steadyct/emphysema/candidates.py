@@ -30,6 +30,8 @@ _LARGE_MM = 2.2
 _DENSEST_HOLE_HU = -820
 # The surroundings are a secondary lobule or two, as are the 24 mm of a labelled patch.
 _CELL, _SURROUNDINGS_CELLS = 4, 1.6
+# A region reaches beyond the largest single hole, but gravity changes it little.
+_REGION_CELLS = 5
 # Inflated lung reads about this. It stands in where the surroundings are all destroyed.
 _USUAL_LUNG_HU, _USUAL_LUNG_PIXELS = -890, 0.5
 # Between these, a pixel goes from destroyed to intact: the usual threshold, give or take noise.
@@ -41,8 +43,11 @@ _PER_RING, _OF_CENTRE = 8, 14
 # Motion darkens the lung for a centimetre or two beside the heart, which is about this wide.
 _MOTION_CELLS, _HEART_MM = 3.5, 120
 
-OF_PLACE = 2
-"""The last features say where in the chest a candidate lies."""
+DIP = 3
+"""The feature that says how far a candidate lies below the 5 mm around it."""
+
+OF_PLACE = 3
+"""The last features, which a patch lacks: how much denser its region is, and where it lies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +88,12 @@ class Candidates:
         _describe_centres(hu, small, large, around, rows, columns, blur_mm, features, lung_hu)
         floor_hu = small.ravel()[places]
         _describe_rings(hu.ravel(), places, rays, floor_hu, lung_hu, features)
-        features[:, -OF_PLACE:] = _places(sums[0] > 0, rows // _CELL, columns // _CELL).T
+        cells = rows // _CELL, columns // _CELL
+        intact, height = (_blurred(plane, _REGION_CELLS)[cells] for plane in sums[4:6])
+        region_hu = _USUAL_LUNG_HU + height / (intact + np.float32(_USUAL_LUNG_PIXELS / 10))
+        features[:, -OF_PLACE] = region_hu - features[:, 1]
+        features[:, 1 - OF_PLACE :] = _places(sums[0] > 0, *cells).T
+        lung_hu = np.maximum(lung_hu, region_hu)
         return cls(rows, columns, features, floor_hu, lung_hu, basins.reshape(hu.shape))
 
 
@@ -206,7 +216,7 @@ def _describe_centres(
         dips, noise = np.sqrt(sums[7] / clear + 4), sums[9] / (sums[8] + 1e-3) + 1
         lung_hu[i] = _USUAL_LUNG_HU + sums[5] / (sums[4] + _USUAL_LUNG_PIXELS)
         own[0], own[1] = max(floor, -1010), max(mean, -1000)
-        own[2], own[3] = _within(hu[y, x] - floor, -40, 40), large[y, x] - floor
+        own[2], own[DIP] = _within(hu[y, x] - floor, -40, 40), large[y, x] - floor
         own[4], own[5] = mean - floor, lung_hu[i] - floor
         own[6], own[7], own[8] = np.log(spread), np.log(dips), np.log(noise)
         own[9] = sums[6] / clear / dips
@@ -250,6 +260,6 @@ def _describe_rings(
                 tube += _within(min(ahead, behind) - wall_from, 0, 300)
                 open_axis = min(open_axis, max(ahead, behind))
             own = features[i, _OF_CENTRE + _PER_RING * radius :]
-            own[0], own[1], own[2], own[3] = near, far, wall, tissue
+            own[0], own[1], own[2], own[DIP] = near, far, wall, tissue
             own[4], own[5] = np.sqrt(tube), _within(lowest, -60, 150)
             own[6], own[7] = np.sqrt(weakest), np.sqrt(open_axis)

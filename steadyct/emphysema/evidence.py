@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from steadyct.compiled import kernel
-from steadyct.emphysema.candidates import MARGIN, Candidates
+from steadyct.emphysema.candidates import DIP, MARGIN, Candidates
 from steadyct.emphysema.fine import FINEST_BLUR_MM, FineScan
 from steadyct.emphysema.network import HoleNetwork
 from steadyct.emphysema.streaks import streak_hu
@@ -26,6 +26,8 @@ _LEAST, _MOST, _STEPS_PER_ODDS = -512, 64, 16
 EVIDENCE = np.arange(_LEAST, _MOST, 1 / _STEPS_PER_ODDS, dtype=np.float32)
 """The values that evidence takes."""
 
+# A little over half, since blur shrinks a round hole. Fitted to the extent in projected chests.
+_EDGE_SHARE = 0.55
 # So steep that the significance decides which holes are marked, and hardly how wide they are.
 _EDGE_HU_PER_ODDS = 2.0
 # The median of the normal patches. Darker surroundings are diseased themselves.
@@ -37,6 +39,9 @@ _NO_CANDIDATE = -16.0
 # One hole counts in each part of a lobule, over the two or three lobules around it. With this
 # weight, the faint holes of established disease are marked, and healthy lungs have no more marks.
 _GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
+# Smooth lucency dips less than the first, and a 3 mm hole by about the second. It marks a fifth
+# of the area that a candidate in such lucency does.
+_SMALL_HOLE_DIPS_HU, _SMALL_HOLE_ODDS = (27, 50), np.log(5)
 # These two keep the extent of the diseased scans as it is when noise is added to them.
 _WEIGHT_FOR_BLUR, _BLURRED_VESSELS_HU_PER_MM = 1.3, 6
 # No group lifts a candidate from below these odds to a mark.
@@ -81,7 +86,8 @@ class Evidence:
         Also return where the candidate looks like a cyst. Other pixels are 0.
         """
         found = self.found
-        edge_hu = (found.floor_hu + np.maximum(found.lung_hu, _INFLATED_LUNG_HU)) / 2
+        depth_hu = np.maximum(found.lung_hu, _INFLATED_LUNG_HU) - found.floor_hu
+        edge_hu = found.floor_hu + _EDGE_SHARE * depth_hu
         edge_hu += _BLURRED_VESSELS_HU_PER_MM * self.added_blur_mm
         # The row that is added serves the pixels without a candidate, whose basin is -1.
         judged = np.column_stack([self.log_odds, edge_hu, self.cyst_like])
@@ -103,7 +109,8 @@ class Evidence:
 def with_company(found: Candidates, odds: Floats, added_blur_mm: float = 0) -> Floats:
     """Add what the holes near each candidate say for it: emphysema comes in groups.
 
-    Where noise hides some of a group, those that are seen stand for more.
+    Where noise hides some of a group, those that are seen stand for more. A small, deep spot needs
+    no company: a wrong mark there covers little lung.
     """
     height, width = (length // _GROUP_CELL_MM + 1 for length in found.basins.shape)
     cells = found.rows // _GROUP_CELL_MM, found.columns // _GROUP_CELL_MM
@@ -113,7 +120,8 @@ def with_company(found: Candidates, odds: Floats, added_blur_mm: float = 0) -> F
     near = filter_plane(holes.reshape(height, width), taps, taps)[cells] / taps.max() ** 2
     others = np.maximum(near - chance, 0)
     weight = _GROUP_WEIGHT + _WEIGHT_FOR_BLUR * np.sqrt(max(added_blur_mm, 0))
-    return np.asarray(odds + weight * np.log1p(others / _CHANCE_HOLES))
+    small = np.interp(found.features[:, DIP], _SMALL_HOLE_DIPS_HU, (0, _SMALL_HOLE_ODDS))
+    return np.asarray(odds + np.maximum(weight * np.log1p(others / _CHANCE_HOLES), small))
 
 
 @kernel

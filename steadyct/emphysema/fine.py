@@ -29,8 +29,8 @@ COARSEST_BLUR_MM = 1.6
 ALLOWED_NOISE_HU = 20
 """A sixth of the difference between air and inflated lung."""
 
-# Neighbouring slices cost a hole less contrast than blur does, so they are used from half as much
-# noise, up to the thickness that best shows a 3 mm hole.
+# Neighbouring slices cost a hole less contrast than blur does, so they are used from two thirds of
+# that noise, up to the thickness that best shows a 3 mm hole.
 _THICKEST_MM = 2.5
 # Slices this much further apart than they are thick show other tissue.
 _GAP_RATIO = 1.5
@@ -64,7 +64,7 @@ class Sharpness:
             return float(acquisition.lung_noise_hu(added_mm) * np.sqrt(own / thickness))
 
         if slices > 2 and spacing_mm < _GAP_RATIO * own and own < _THICKEST_MM:
-            excess = (2 * noise_at(FINEST_BLUR_MM) / ALLOWED_NOISE_HU) ** 2
+            excess = (1.5 * noise_at(FINEST_BLUR_MM) / ALLOWED_NOISE_HU) ** 2
             thickness = float(np.clip(own * excess, own, _THICKEST_MM))
         blurs = np.linspace(COARSEST_BLUR_MM, FINEST_BLUR_MM, 14)
         blur = float(np.interp(ALLOWED_NOISE_HU, list(map(noise_at, blurs)), blurs))

@@ -50,8 +50,8 @@ _DOUBTFUL_PERCENTS = (1.5, 4)
 _LEAST_HOLE_MM = 2
 # The statement's limit between small cysts and large ones, and a bulla that counts on its own.
 _LARGE_CYST_MM, _BULLA_MM = 10, 20
-# Paraseptal cysts stand in rows. The healthy scans have up to three this wide, and many smaller.
-_LEAST_CYSTS, _LEAST_CYST_MM = 4, 3
+# Paraseptal cysts stand in rows. The healthy scans have up to five this wide, and many smaller.
+_LEAST_CYSTS, _LEAST_CYST_MM = 6, 3
 # Of holes that are scattered at random, up to this share lies on the pleura and looks like cysts.
 _CHANCE_SHARE = 0.2
 
@@ -85,13 +85,16 @@ def graded(
     anatomy: Anatomy, lesions: Lesions, counted: Mask, sure: Mask, smallest_mm: float
 ) -> tuple[Grade, Holes]:
     """Grade a scan by the lesions that count, of which some are sure."""
-    sizes, holes = lesions.diameter_mm, counted & ~lesions.paraseptal
+    sizes = lesions.diameter_mm
     cysts = counted & sure & lesions.plain_cyst & (sizes >= _LEAST_CYST_MM)
-    hole_mm, cyst_mm = sizes[holes & (sizes >= _LEAST_HOLE_MM)], sizes[cysts]
+    cyst_mm = sizes[cysts]
     beyond_chance = lesions.voxels[cysts].sum() > _CHANCE_SHARE * lesions.voxels[counted].sum()
     paraseptal = Paraseptal.NONE
     if (len(cyst_mm) >= _LEAST_CYSTS and beyond_chance) or any(cyst_mm >= _BULLA_MM):
         paraseptal = Paraseptal.SUBSTANTIAL if cyst_mm.max() > _LARGE_CYST_MM else Paraseptal.MILD
+    # Cysts that are too few for a grade of their own are holes like any other.
+    holes = counted if paraseptal == Paraseptal.NONE else counted & ~lesions.paraseptal
+    hole_mm = sizes[holes & (sizes >= _LEAST_HOLE_MM)]
     every, least = (_percent_by_third(anatomy, lesions, each) for each in (holes, holes & sure))
     worst = float(np.max(least + (every - least) * np.interp(every, _DOUBTFUL_PERCENTS, (0, 1))))
     grade = Grade(list(Centrilobular)[np.digitize(worst, _THIRD_PERCENTS)], paraseptal)

@@ -30,16 +30,16 @@ class HealthyLung:
     normal_scores: list[float]
 
     @classmethod
-    def fit(cls, lungs: Sequence[Floats]) -> HealthyLung:
+    def fit(cls, lungs: Sequence[Floats], margin: float = 1) -> HealthyLung:
         """Fit the null to equally large samples of the voxels of some healthy lungs.
 
         Whole lungs are the unit, so airways and artefacts are part of the null, and correlation
         between voxels needs no model of its own. Large p-values hold on average over the lungs.
-        The small ones, which make marks, hold in each.
+        The small ones, which make marks, hold in each, even if it had `margin` times as many marks.
         """
         shares = special.ndtr(_SCORES)
         pooled = np.quantile(np.concatenate(lungs), shares)
-        worst = np.max([np.quantile(lung, shares) for lung in lungs], axis=0)
+        worst = np.max([np.quantile(lung, 1 - (1 - shares) / margin) for lung in lungs], axis=0)
         quantiles = pooled + (worst - pooled) * np.interp(
             _SCORES, (_AVERAGE_UP_TO, _WORST_FROM), (0, 1)
         )

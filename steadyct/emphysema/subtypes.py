@@ -12,7 +12,7 @@ from steadyct.emphysema.legend import LUCENT, SUBTYPES
 from steadyct.parallel import map_in_threads
 from steadyct.volume.filters import Floats, enlarge
 
-GRADE_SHARES = (0.25, 0.55, 0.89)
+GRADE_SHARES = (0.22, 0.54, 0.89)
 """The marked share of a window that best parts the labelled patches: CL1, CL2, CL3 and PL."""
 
 _GRADES = np.array([list(SUBTYPES).index(code) for code in ("CL1", "CL2", "CL3", "PL")], np.uint8)

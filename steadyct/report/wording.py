@@ -33,8 +33,8 @@ WHAT_TO_QUOTE = (
 )
 
 _HIDING = {"dense_lung": "dense lung", "shallow_breath": "a shallow breath"}
-# No lobe or third of the healthy scans is as lucent.
-_LUCENT_PERCENT = 25
+# Healthy scans can be as lucent as the first in a middle lobe, but not as the second overall.
+_LUCENT_PERCENT, _LUCENT_LUNGS_PERCENT = 25, 8
 
 # A standard kernel has about 20 HU at a full dose, and twice that at a quarter.
 _NOISE_WORDS = ((25, "low"), (45, "moderate"), (float("inf"), "high"))
@@ -171,6 +171,8 @@ def finding_details(results: Results) -> list[str]:
 
 def lucent_regions(results: Results) -> dict[Region, float]:
     """Return the table's regions that are lucent enough to be named, with their lucent share."""
+    if results.lungs.lucent_percent < _LUCENT_LUNGS_PERCENT:
+        return {}
     shares = {region: results.regions[region].lucent_percent for region in _parts(results)}
     return {region: share for region, share in shares.items() if share >= _LUCENT_PERCENT}
 
