@@ -24,6 +24,7 @@ CHANGES = CHANGES | {
     ("name", "change", "laa_share", "perc15_hu", "extent_share"),
     [
         (SIEMENS, "Offset of +80 HU", 0.03, 1, 0.05),
+        (GE, "Offset of -20 HU", 0.03, 1, 0.05),
         (SEVERE, "Gain of -2%, about air", 0.03, 1, 0.05),
         (GE, "Gain of +2%", 0.03, 1, 0.05),
         (SIEMENS, "3% more scatter, 10 mm halo", 0.15, 3, 0.2),

@@ -21,7 +21,7 @@ from steadyct.volume.filters import Floats
 from steadyct.volume.first_look import AIR_HU
 
 # Mean and standard deviation over 23 public scans: of the scatter's share, and of outer air.
-_TYPICAL_SHARE, _TYPICAL_OFFSET_HU = (0.04, 0.02), (-0.5, 3.5)
+_TYPICAL_SHARE, _TYPICAL_OFFSET_HU = (0.04, 0.02), (0.5, 3.5)
 # The wide halo's part of the scatter in those scans, and how far its share strays from that.
 _TYPICAL_WIDE = (0.3, 0.02)
 # How far their fat and muscle stray from the scale that air and blood set.
@@ -80,8 +80,10 @@ def fit_air(
     airs = outer + ([inner] if inner else [])
     laws, priors = zip(*floor_laws(airs[0].correlation_sum if airs else 1), strict=True)
     part, spread = _TYPICAL_WIDE
+    # What is typical is how the far air reads. Were it `air`, an offset would change the scatter.
+    far_air = 1, 0, (outer[0].around_hu[1] - outer[0].hu if outer else 0)
     rows = [
-        _Row((1, 0, 0), AIR_HU + _TYPICAL_OFFSET_HU[0], _TYPICAL_OFFSET_HU[1], "offset"),
+        _Row(far_air, AIR_HU + _TYPICAL_OFFSET_HU[0], _TYPICAL_OFFSET_HU[1], "offset"),
         _Row((0, 1, 1), *_TYPICAL_SHARE, "scatter", 3 * _TYPICAL_SHARE[1]),
         _Row((0, -part, 1 - part), 0, spread),
     ]
