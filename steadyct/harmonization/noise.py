@@ -59,12 +59,14 @@ class NoiseMap:
             np.arange(through % step, len(scan.hu), step),
             4 * max(min(round(_MAP_MM / 4 / max(scan.pixel_mm)), min(scan.hu.shape[1:]) // 4), 1),
         )
+        if min(scan.hu.shape[1:]) < side:  # a sliver, which has no block to measure
+            return cls(levels, np.ones((len(levels), 1, 1), np.float32), side, scan.hu.shape[1:])
         sigma = _MAP_MM / side / np.array(scan.pixel_mm)
 
         def measure(index: int) -> Floats:
             plane = scan.hu[index]
             mean, finest = block_means(plane, side), finest_detail(scan, plane)
-            finest[[0, 1, -2, -1]] = finest[:, [0, 1, -2, -1]] = 0
+            finest[:2] = finest[-2:] = finest[:, :2] = finest[:, -2:] = 0
             # A vessel crosses few of a block's parts.
             parts = blocks_of(block_means(np.square(finest, out=finest), side // 4), 4)
             sd = sd_over_finest * np.sqrt(np.sort(parts.reshape(*parts.shape[:2], 16))[..., 8])

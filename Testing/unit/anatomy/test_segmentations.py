@@ -97,7 +97,10 @@ def test_a_mask_on_another_grid_is_resampled_and_the_scan_is_not(a_chest):
     result = steadyct.harmonize(a_chest.image, segmentation=coarse)
     assert result.image.GetSize() == a_chest.image.GetSize()
     assert dice(result.anatomy.labels == 1, array(a_chest.anatomy) == 1) > 0.97
-    assert result.calibration.air_hu == pytest.approx(-1000, abs=3)
+    trachea = result.anatomy.labels == 3
+    as_scanned = result.anatomy.scan.hu[trachea].mean()
+    assert result.calibration.air_hu == pytest.approx(as_scanned, abs=3)
+    assert result.signal_hu[trachea].mean() == pytest.approx(-1000, abs=3)
 
 
 @pytest.mark.parametrize("value", [1, 255])
