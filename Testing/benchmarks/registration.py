@@ -13,7 +13,6 @@ import numpy as np
 import SimpleITK as sitk
 
 import steadyct
-from steadyct.parallel import thread_count
 from Testing.benchmarks.common import begin
 from Testing.pairs import landmarks
 from Testing.pairs.expiration import a_real_expiration
@@ -81,7 +80,6 @@ def elastix(pair, *, blanked):
     method = itk.ElastixRegistrationMethod.New(*inputs)
     method.SetFixedMask(mask)
     method.SetParameterObject(stages)
-    method.SetNumberOfThreads(thread_count())
     method.SetLogToConsole(False)
     _, *times = timed(method.Update)
     return [float(pair.errors(method.GetCombinationTransform()).mean()), *times]
