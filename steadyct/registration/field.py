@@ -17,7 +17,7 @@ from steadyct.volume.morphology import ALL_AXES, Mask, dilate
 
 # Lung at full inspiration is a tenth tissue or more, and no breath squeezes that out.
 _SMALLEST_RATIO = 0.1
-# A bound on the time. The chests of two different people need fewer.
+# Only a bound on the time: together these blur over eight nodes, more than any fold spans.
 _MOST_SMOOTHINGS = 60
 
 

@@ -8,7 +8,7 @@ from scipy import fft
 from steadyct.registration.field import Field
 from steadyct.volume.filters import Floats
 
-# More steps of conjugate gradients change no error by 0.01 mm.
+# More steps of conjugate gradients do not lower the error on simulated expirations.
 _STEPS = 8
 # Of a typical node's information. It holds still whatever nothing was measured for.
 _DAMPING = 0.005

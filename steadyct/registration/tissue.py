@@ -31,7 +31,7 @@ SAME_CHEST_LIKENESS = 0.45
 
 # A lobe is at least a twentieth of the lungs, so less than this is a sliver at the end of a scan.
 _SMALLEST_SHARE = 0.03
-# About half of a whole lobe lies clear of the pleura, where vessels can be compared.
+# Half or more of a whole lobe lies clear of the pleura, where vessels can be compared.
 _LEAST_DEEP_SHARE = 0.2
 
 

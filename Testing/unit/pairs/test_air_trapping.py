@@ -27,7 +27,6 @@ def test_trapped_regions_are_found_where_they_are(an_analysis, trapping):
     truth = expiration.trapped_percent(an_analysis.standard_hu)
     assert truth > 3
     assert lungs.air_trapping_percent == pytest.approx(truth, abs=2)
-    assert lungs.volume_change_percent == pytest.approx(-35, abs=2)
     inspired, expired = expiration.points()
     voxels = np.rint(inspired / expiration.inspiration.spacing_mm).astype(int).T
     expansion, is_trapped = expiration.breath.expansion(expired), trapping.classes[*voxels] == 2
@@ -37,6 +36,8 @@ def test_trapped_regions_are_found_where_they_are(an_analysis, trapping):
 def test_the_expirations_own_scores_agree_with_its_analysis(an_analysis, trapping):
     own, lungs = steadyct.analyze(an_expiration().image).record.lungs, trapping.record.lungs
     assert lungs.expiratory_laa856_percent == pytest.approx(own.harmonized.laa856_percent, abs=1.5)
+    shrunk = 100 * (own.volume_ml / an_analysis.record.lungs.volume_ml - 1)
+    assert lungs.volume_change_percent == pytest.approx(shrunk, abs=2)
     ratio = own.harmonized.mean_hu / an_analysis.record.lungs.harmonized.mean_hu
     assert lungs.mean_density_ratio == pytest.approx(ratio, abs=0.015)
 

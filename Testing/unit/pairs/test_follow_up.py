@@ -46,7 +46,7 @@ def test_a_shallower_breath_on_another_scanner_is_no_change(healthy, baseline):
     assert whole.perc15_hu - whole.adjusted_perc15_hu == pytest.approx(14, abs=2)
     assert verdicts(result) == {"no measurable change"}
     assert "edge_width_mm" in change.acquisition_differences
-    assert change.limit_hu == pytest.approx(14, abs=0.5)
+    assert 14 <= change.limit_hu < 15  # 11, 3 for the protocol, and a little for calibration
     assert np.percentile(np.abs(array(result.image)[lungs]), 99) < change.limit_hu
 
 
