@@ -90,8 +90,9 @@ class OuterAir:
             np.flatnonzero(beyond)[np.argsort(around[1, beyond], kind="stable")], 2
         )
         readings = [self._read(part, around[:, part], floor_hu, noise_hu) for part in parts]
-        if readings[0].error_hu > _FOAM_HU / 2:
-            return []  # it is full of structure: a blanket, or lung at the edge of the view
+        # Air that is less sure than scanners differ is a blanket, or lung at the edge of the view.
+        if readings[0].error_hu > _FOAM_HU / 3:
+            return []
         pairs = zip(readings, _CLOTH_HU, strict=True)
         return [replace(air, error_hu=math.hypot(air.error_hu, cloth)) for air, cloth in pairs]
 
