@@ -56,7 +56,7 @@ def add_change_maps(outputs: Outputs, follow_up: FollowUp, other: Node, progress
         node.SetNodeReferenceID(COMPARED, other.GetID())
     # Two views side by side are tall, and have room above the chest.
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(outputs.nodes[CHANGE_MAP])
-    legend.SetPosition(0.99, 0.99)
+    legend.SetPosition(0.99, 0.93)
     legend.SetSize(legend.GetSize()[0], legend.GetSize()[1] / 2)
     outputs.nodes[CHANGE_MAP].SetAttribute(PLACES, json.dumps(_places(follow_up)))
 
