@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import steadyct
+from steadyct.report.wording import finding_details, grade_sentence
 from Testing.gui.scenes import cells, headings, in_3d
 
 
@@ -85,3 +86,11 @@ def test_the_histogram_has_a_line_at_the_threshold(slicer, scored, output):
     x, y = (slicer.util.arrayFromTableColumn(line, name) for name in "xy")
     assert (list(x), y[0]) == ([-950, -950], 0)
     assert y[1] > 1
+
+
+def test_the_panel_leads_as_the_report_does_and_omits_nothing_of_the_finding(an_analysis, scored):
+    lead, results = scored.ui.findingLabel.text, an_analysis.record
+    assert lead.startswith(f"{grade_sentence(results)} {finding_details(results)[0]}")
+    assert lead.count(". ") == 2
+    for sentence in finding_details(results):
+        assert sentence in lead + scored.results.text.facts["Details"]

@@ -21,7 +21,8 @@ from steadyct.report.lobe_wording import lobe_lines
 from steadyct.report.wording import (
     SCORE_COLUMNS,
     WHAT_TO_QUOTE,
-    finding,
+    finding_details,
+    grade_sentence,
     key_figures,
     quality_lines,
     scan_line,
@@ -66,14 +67,16 @@ def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
     table.SetAttribute(RECORD, json.dumps(analysis.results))
     by_key = {key: (column, style) for column, (key, style) in scored.items()}
     shown = [(by_key[key][0], heading, by_key[key][1]) for key, heading in _HEADINGS.items()]
+    # The finding's middle goes below the table, or it would fill a laptop's panel.
+    where, *details, caution = finding_details(results)
     PanelText(
         figures=[(each.name, each.value, "\n".join(each.remarks)) for each in key_figures(results)],
-        finding=finding(results),
+        finding=f"{grade_sentence(results)} {where} {caution}",
         limits=limits_of(analysis.warnings),
         columns=[("Region", "", ""), *shown],
         labels=list(map(region_label, regions)),
         places=[sketch.focus(name) for name in regions],
-        facts=_facts(results),
+        facts=_facts(results, details),
         more_columns=[
             (column, column.replace(" harmonized, ", "\n"), style)
             for column, (_key, style) in _ON_DEMAND.items()
@@ -81,9 +84,10 @@ def fill_scores(table: Node, analysis: Findings, sketch: LungSketch) -> None:
     ).attach(table)
 
 
-def _facts(results: Results) -> dict[str, str]:
+def _facts(results: Results, details: list[str]) -> dict[str, str]:
     healthy = [f"{each.name} {each.healthy}" for each in key_figures(results) if each.healthy]
     facts = {
+        _("Details"): " ".join(details),
         _("Healthy"): ", ".join(healthy),
         _("Lobes"): "\n".join(lobe_lines(results)),
         _("Supplied"): supplied_structures(results),
