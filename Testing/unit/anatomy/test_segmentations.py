@@ -92,12 +92,12 @@ def test_the_saved_anatomy_gives_the_same_results_again(a_chest, an_analysis, tm
     assert again.regions == an_analysis.regions
 
 
-def test_a_mask_on_another_grid_is_resampled_and_the_scan_is_not(a_chest):
+def test_a_mask_on_another_grid_is_resampled_and_the_scan_is_not(a_chest, an_analysis):
     coarse = sitk.DICOMOrient(sitk.Shrink(a_chest.anatomy, (3, 3, 1)), "RAI")
     result = steadyct.harmonize(a_chest.image, segmentation=coarse)
     assert result.image.GetSize() == a_chest.image.GetSize()
     assert dice(result.anatomy.labels == 1, array(a_chest.anatomy) == 1) > 0.97
-    trachea = result.anatomy.labels == 3
+    trachea = an_analysis.anatomy.labels == 3  # its core, clear of the wall
     as_scanned = result.anatomy.scan.hu[trachea].mean()
     assert result.calibration.air_hu == pytest.approx(as_scanned, abs=3)
     assert result.signal_hu[trachea].mean() == pytest.approx(-1000, abs=3)
