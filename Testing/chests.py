@@ -34,3 +34,7 @@ def dice(first, second):
 
 def scores(analysis, region="whole_lung"):
     return flattened(analysis.regions[region])
+
+
+def grade_of(analysis):
+    return ", ".join(analysis.results["grade"].values())

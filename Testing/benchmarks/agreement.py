@@ -13,7 +13,7 @@ from skimage.restoration import denoise_nl_means
 import steadyct
 from steadyct.harmonization.edges import edge_width_mm, measure_transfer
 from Testing.benchmarks.common import RESULTS, begin
-from Testing.chests import array, image_of, scores
+from Testing.chests import array, grade_of, image_of, scores
 from Testing.real_data import PAIRS, at_hand, real_analysis, real_scan, scan_path
 
 EMPHYSEMA = "emphysema-siemens-contrast"
@@ -204,21 +204,26 @@ def siemens_slices():
 
 
 def doses_and_kernels(table):
-    def measured(image):
-        """Perc15 and mean density (column) under each method (row), in the scan's own lungs."""
-        result, hu = steadyct.harmonize(image), array(image)[0].astype(np.float32)
-        blurred = ndimage.gaussian_filter(hu, 1 / image.GetSpacing()[0])
-        lungs = np.isin(array(result.anatomy.image)[0], (1, 2))
-        planes = hu, ndimage.median_filter(hu, 3), blurred, array(result.image)[0]
-        return [(np.percentile(plane[lungs], 15), plane[lungs].mean()) for plane in planes]
+    def measured(images):
+        """Return [scan, method, score]. The lungs are each scan's own, then those of the first."""
+        results, found = list(map(steadyct.harmonize, images)), []
+        masks = [np.isin(array(result.anatomy.image)[0], (1, 2)) for result in results]
+        for image, result, lungs in zip(images, results, masks, strict=True):
+            hu = array(image)[0].astype(np.float32)
+            blurred = ndimage.gaussian_filter(hu, 1 / image.GetSpacing()[0])
+            planes = hu, ndimage.median_filter(hu, 3), blurred, array(result.image)[0]
+            found.append(
+                [(np.percentile(p[lungs], 15), p[lungs].mean(), p[masks[0]].mean()) for p in planes]
+            )
+        return np.array(found)
 
     pairs, kernels = siemens_slices()
-    steps = np.array([np.subtract(measured(quarter), measured(full)) for full, quarter in pairs])
-    rms, spread = np.sqrt(np.mean(steps**2, axis=0)), np.ptp(list(map(measured, kernels)), axis=0)
+    steps = np.array([np.subtract(*measured(pair)) for pair in pairs])
+    rms, spread = np.sqrt(np.mean(steps**2, axis=0)), np.ptp(measured(kernels), axis=0)
     rows = [
         [f"{case}: {score}", *values[:, column].tolist()]
         for case, values in ((f"{len(pairs)} dose pairs, rms", rms), ("Four kernels", spread))
-        for column, score in enumerate(("Perc15", "mean"))
+        for column, score in enumerate(("Perc15", "mean", "mean in one mask"))
     ]
     headings = ["Disagreement, HU", "As scanned", "Median 3 x 3", "Gaussian 1 mm", "SteadyCT"]
     table("Real Siemens slices", headings, rows)
@@ -232,8 +237,12 @@ def whole_scans(table):
     ]
     keys.append("affected_percent")
     names = [name for pair in PAIRS for name in pair]
-    rows = [[name, *(scores(real_analysis(name))[key] for key in keys)] for name in names]
-    table("Whole scans", ["Scan", *keys], rows)
+    rows = [
+        [name, *(scores(analysis)[key] for key in keys), grade_of(analysis)]
+        for name in names
+        for analysis in [real_analysis(name)]
+    ]
+    table("Whole scans", ["Scan", *keys, "Grade"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The emphysema map and its grade. Arguments choose among `PARTS`; `grades` takes the longest."""
+"""The emphysema map and its grade. Arguments choose among `PARTS`."""
 
 import sys
 
@@ -7,10 +7,9 @@ import numpy as np
 import steadyct
 from Testing import measures
 from Testing.benchmarks.common import begin
-from Testing.benchmarks.stability import CHANGES
-from Testing.chests import array, like, scores
+from Testing.chests import array, grade_of, like, scores
 from Testing.fitting import planted
-from Testing.real_data import DISEASED, HEALTHY, PAIRS, PLACES, at_hand, real_scan
+from Testing.real_data import DISEASED, HEALTHY, PLACES, at_hand, real_scan
 from Testing.scanner import Scanner, drawn_chest
 
 KEYS = ("harmonized_laa950_percent", "harmonized_perc15_hu", "affected_percent", "lucent_percent")
@@ -25,10 +24,6 @@ PROTOCOLS = {
 
 def analysis_of(name):
     return steadyct.analyze(real_scan.__wrapped__(name))
-
-
-def grade_of(analysis):
-    return ", ".join(analysis.results["grade"].values())
 
 
 def scans(table):
@@ -118,20 +113,7 @@ def coherence(table):
     table("Coherence", ["Scan", "Marks over -700 HU, %", "Changes, z over x", *halves], rows)
 
 
-def grades(table):
-    def cell(analysis):
-        return f"{analysis.emphysema.affected_percent:.1f}%, {grade_of(analysis)}"
-
-    rows = [
-        [label, *(cell(steadyct.analyze(change(real_scan(name)))) for name in DISEASED)]
-        for label, change in {"None": lambda image: image, **CHANGES}.items()
-    ]
-    table("Extent and grade under simulated changes", ["Change", *DISEASED], rows)
-    rows = [[pair[0], *(cell(analysis_of(name)) for name in pair)] for pair in PAIRS]
-    table("The same for real kernels", ["Pair", "Soft", "Sharp"], rows)
-
-
-PARTS = {part.__name__: part for part in (scans, single_slices, lesions, extent, coherence, grades)}
+PARTS = {part.__name__: part for part in (scans, single_slices, lesions, extent, coherence)}
 
 if __name__ == "__main__":
     add_table = begin("emphysema")

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import steadyct
 from Testing import changes
 from Testing.benchmarks.common import begin
+from Testing.chests import grade_of, scores
 from Testing.real_data import DISEASED, real_scan
 
 CHANGES = {
@@ -38,32 +39,37 @@ CHANGES = {
     "Wiener filter": changes.wiener_filtered,
     "Total-variation filter": changes.total_variation_filtered,
 }
-SCORES = ("Harmonized LAA-950, %", "Harmonized Perc15, HU", "LAA-950 as scanned, %")
+SCORES = {
+    "Harmonized LAA-950, %": "harmonized_laa950_percent",
+    "Harmonized Perc15, HU": "harmonized_perc15_hu",
+    "LAA-950 as scanned, %": "original_laa950_percent",
+    "Emphysema, %": "affected_percent",
+}
 
 
 def measured(image):
-    result = steadyct.harmonize(image)
-    lungs = result.anatomy.lungs(slice(None))
-    standard, original = result.hu[lungs], result.anatomy.scan.hu[lungs]
-    return (
-        100 * np.mean(standard < -950),
-        np.percentile(standard, 15),
-        100 * np.mean(original < -950),
-    )
+    analysis = steadyct.analyze(image)
+    return [scores(analysis)[key] for key in SCORES.values()], grade_of(analysis)
 
 
 def main(*words):
     """With words, run only the changes whose names hold one of them."""
     chosen = {n: c for n, c in CHANGES.items() if not words or any(word in n for word in words)}
     changed = {"None": lambda image: image, **chosen}
-    found = np.array(
-        [[measured(change(real_scan(name))) for change in changed.values()] for name in DISEASED]
-    )
+    found = [
+        [measured(change(real_scan(name))) for name in DISEASED] for change in changed.values()
+    ]
     table = begin("stability")
-    for title, values in zip(SCORES, found.T, strict=True):
-        values[1:] -= values[0]
+
+    def add(title, values):
         rows = [[name, *row] for name, row in zip(changed, values, strict=True)]
-        table(f"{title}, and how far it moves", ["Change", *DISEASED], rows)
+        table(title, ["Change", *DISEASED], rows)
+
+    for index, title in enumerate(SCORES):
+        values = np.array([[own[index] for own, _ in row] for row in found])
+        values[1:] -= values[0]
+        add(f"{title}, and how far it moves", values)
+    add("Grade", [[grade for _, grade in row] for row in found])
 
 
 if __name__ == "__main__":
