@@ -111,3 +111,7 @@ def test_a_chest_of_a_childs_size_has_plain_blood_in_its_aorta():
 def test_a_bronchus_in_a_single_slice_is_not_the_trachea(name, bronchi, trachea):
     for z in (*bronchi, trachea):
         assert without_lobes(real_scan(name)[:, :, z : z + 1]).has(3) == (z == trachea)
+
+
+def test_gas_below_the_lungs_bases_is_no_trachea():
+    assert not steadyct.segment(real_scan("moderate-siemens")[:, :, :64]).counts[:, 3].any()

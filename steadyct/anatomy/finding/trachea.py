@@ -39,6 +39,9 @@ def find_trachea(coarse: Coarse, body: Body, order: slice = np.s_[:]) -> tuple[M
     dz, _, dx = coarse.adult_mm
     # Gas in the bowel lies below the middle of whole lungs, and the larynx 30 mm above their apex.
     lowest = (levels[0] + levels[-1]) // 2 if np.ptp(levels) * dz > 120 else 0
+    # In a scan that holds only their bases, it lies below where they widen.
+    sections = body.sections_mm2[order]
+    lowest = max(lowest, np.argmax(sections > sections.max() / 2))
     reach = (_MAX_OFFSET_MM + 25) / dx
     columns = slice(max(int(body.frame.column - reach), 0), int(body.frame.column + reach))
     box = np.s_[lowest : levels[-1] + 1 + round(30 / dz), 0:, columns]
