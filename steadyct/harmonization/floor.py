@@ -63,15 +63,18 @@ def floor_laws(correlation_sum: float) -> list[tuple[FloorLaw, float]]:
 
 @functools.cache
 def _censored_laws() -> list[tuple[FloorLaw, float]]:
-    """Most floors are hard. No vendor says what a soft one does, so its kinds count alike."""
+    """Most floors are hard, and few scans are resampled before they are scored.
+
+    No vendor says what a soft floor does, so its kinds count alike.
+    """
     shares, copies = np.linspace(0, 1, 13)[1:], np.geomspace(1.1, 8, 30)
     # Resampling averages neighbours, which share their noise. Soft floors look like three copies.
     resampled, soft = (
         np.exp(-0.5 * (np.log(copies / n) / w) ** 2) for n, w in ((1.25, 0.2), (3, 0.12))
     )
-    averaged = 0.2 * resampled / resampled.sum() + 0.15 * soft / soft.sum()
+    averaged = 0.04 * resampled / resampled.sum() + 0.15 * soft / soft.sum()
     return [
-        (_censored(), 0.5),
+        (_censored(), 0.66),
         *((_censored(n, share), 0.05 / len(shares)) for n in (1, 1.25, 1.6) for share in shares),
         *zip(map(_censored, copies), averaged, strict=True),
     ]
