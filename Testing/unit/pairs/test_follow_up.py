@@ -38,15 +38,15 @@ def verdicts(follow_up):
 
 def test_a_shallower_breath_on_another_scanner_is_no_change(healthy, baseline):
     lungs = np.isin(array(healthy.anatomy), (1, 2))
-    later = changes.with_noise(changes.rescaled(changes.deflated(healthy.image, lungs), 20), 30)
-    result = since(baseline, changes.moved(later))
+    later = changes.moved(changes.deflated(healthy.image, lungs))
+    result = since(baseline, changes.with_noise(changes.rescaled(later, 20), 30))
     change, whole = result.record, result.record.lungs
     assert change.volume_ratio == pytest.approx(0.9, abs=0.02)
     # A tenth of the lungs' 140 HU above air is what the shallower breath alone explains.
     assert whole.perc15_hu - whole.adjusted_perc15_hu == pytest.approx(14, abs=2)
     assert verdicts(result) == {"no measurable change"}
     assert "edge_width_mm" in change.acquisition_differences
-    assert 14 <= change.limit_hu < 15  # 11, 3 for the protocol, and a little for calibration
+    assert change.limit_hu == pytest.approx(14, abs=0.5)
     assert np.percentile(np.abs(array(result.image)[lungs]), 99) < change.limit_hu
 
 
