@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from steadyct.compiled import inlined, kernel
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
-from steadyct.volume.morphology import Mask, between, bounding_box
+from steadyct.volume.morphology import Mask, between, bounding_box, ring_steps
 
 MARGIN = 12
 """Pixels that a slice must have around its lungs: the longest ray, and one to spare."""
@@ -33,9 +33,9 @@ _CELL, _SURROUNDINGS_CELLS = 4, 1.6
 # A region reaches beyond the largest single hole, but gravity changes it little.
 _REGION_CELLS = 5
 # Inflated lung reads about this. It stands in where the surroundings are all destroyed.
-_USUAL_LUNG_HU, _USUAL_LUNG_PIXELS = -890, 0.5
+USUAL_LUNG_HU, _USUAL_LUNG_PIXELS = -890, 0.5
 # Between these, a pixel goes from destroyed to intact: the usual threshold, give or take noise.
-_DESTROYED_HU, _INTACT_HU = -965, -925
+DESTROYED_HU, INTACT_HU = -965, -925
 _SUMS = 10
 _DIRECTIONS = 16
 _RADII = np.array([1.4, 2.3, 3.2, 4.3, 5.7, 7.7, 10.5])
@@ -78,9 +78,8 @@ class Candidates:
         _sum_cells(hu, small, large, lung, sums)
         taps = gaussian_taps(_SURROUNDINGS_CELLS)
         around = np.array([filter_plane(plane, taps, taps) for plane in sums])
-        angles = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
-        down, across = (np.rint(np.outer(_RADII, turn(angles))) for turn in (np.sin, np.cos))
-        rays = (down * hu.shape[1] + across).astype(np.intp)
+        down, across = ring_steps(_RADII, (1, 1), _DIRECTIONS)
+        rays = down * hu.shape[1] + across
         features = np.empty(
             (len(places), _OF_CENTRE + _PER_RING * len(_RADII) + OF_PLACE), np.float32
         )
@@ -90,7 +89,7 @@ class Candidates:
         _describe_rings(hu.ravel(), places, rays, floor_hu, lung_hu, features)
         cells = rows // _CELL, columns // _CELL
         intact, height = (_blurred(plane, _REGION_CELLS)[cells] for plane in sums[4:6])
-        region_hu = _USUAL_LUNG_HU + height / (intact + np.float32(_USUAL_LUNG_PIXELS / 10))
+        region_hu = USUAL_LUNG_HU + height / (intact + np.float32(_USUAL_LUNG_PIXELS / 10))
         features[:, -OF_PLACE] = region_hu - features[:, 1]
         features[:, 1 - OF_PLACE :] = _places(sums[0] > 0, *cells).T
         lung_hu = np.maximum(lung_hu, region_hu)
@@ -166,10 +165,10 @@ def _sum_cells(hu: Floats, small: Floats, large: Floats, lung: Mask, sums: Float
     for y in range(len(hu)):
         for x in range(hu.shape[1]):
             own, inside = small[y, x], np.float32(lung[y, x])
-            height = own - np.float32(_USUAL_LUNG_HU)
+            height = own - np.float32(USUAL_LUNG_HU)
             clear = inside * _within((np.float32(_VESSEL_HU - 20) - own) * np.float32(1 / 60), 0, 1)
             intact = _within(
-                (own - np.float32(_DESTROYED_HU)) / np.float32(_INTACT_HU - _DESTROYED_HU), 0, 1
+                (own - np.float32(DESTROYED_HU)) / np.float32(INTACT_HU - DESTROYED_HU), 0, 1
             )
             dip = _within(large[y, x] - own, 0, 80)
             # Noise shows in the finest detail of the pixels that are far from any vessel.
@@ -211,10 +210,10 @@ def _describe_centres(
         sums, own = around[:, y // _CELL, x // _CELL], features[i]
         clear = sums[1] + 1e-3
         height = sums[2] / clear
-        mean, floor = _USUAL_LUNG_HU + height, small[y, x]
+        mean, floor = USUAL_LUNG_HU + height, small[y, x]
         spread = np.sqrt(max(sums[3] / clear - height * height, 0) + 9)
         dips, noise = np.sqrt(sums[7] / clear + 4), sums[9] / (sums[8] + 1e-3) + 1
-        lung_hu[i] = _USUAL_LUNG_HU + sums[5] / (sums[4] + _USUAL_LUNG_PIXELS)
+        lung_hu[i] = USUAL_LUNG_HU + sums[5] / (sums[4] + _USUAL_LUNG_PIXELS)
         own[0], own[1] = max(floor, -1010), max(mean, -1000)
         own[2], own[DIP] = _within(hu[y, x] - floor, -40, 40), large[y, x] - floor
         own[4], own[5] = mean - floor, lung_hu[i] - floor

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyct.anatomy.record import Anatomy
 from steadyct.anatomy.structures import LUNGS
+from steadyct.emphysema.confluence import mark_confluence
 from steadyct.emphysema.fine import FINEST_BLUR_MM, FineScan, Sharpness
 from steadyct.emphysema.grade import graded
 from steadyct.emphysema.legend import LUCENT, SUBTYPES
@@ -45,6 +46,7 @@ def map_emphysema(
 
     # Lesions are judged once, so that the grade and a hole's subtype hold at every significance.
     marked, sure, _ = critical_steps(SIGNIFICANCE.default, NULL_MODEL.default)
+    mark_confluence(anatomy, box, standard.signal_hu, steps, marked)
     lesions = Lesions.of(anatomy, steps, subtypes, marked)
     name_patterns(anatomy, box, standard.signal_hu, steps, marked, subtypes)
     lesions.paint(lesions.paraseptal, list(SUBTYPES).index("PS"), subtypes)
@@ -83,6 +85,6 @@ def _power_notices(sharpness: Sharpness) -> tuple[Notice, ...]:
     return (
         EmphysemaFlag.LOW_POWER.notice(
             f"Noise hides holes under {sharpness.smallest_hole_mm:.0f} mm and faint ones, and can "
-            "itself be marked. An extent under 3% neither shows nor rules out mild emphysema."
+            "itself be marked. A small extent neither shows nor rules out emphysema."
         ),
     )

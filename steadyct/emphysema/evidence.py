@@ -27,13 +27,13 @@ EVIDENCE = np.arange(_LEAST, _MOST, 1 / _STEPS_PER_ODDS, dtype=np.float32)
 """The values that evidence takes."""
 
 # A little over half, since blur shrinks a round hole. Fitted to the extent in projected chests.
-_EDGE_SHARE = 0.55
+EDGE_SHARE = 0.55
 # So steep that the significance decides which holes are marked, and hardly how wide they are.
 _EDGE_HU_PER_ODDS = 2.0
 # The median of the normal patches. Darker surroundings are diseased themselves.
 _INFLATED_LUNG_HU = -905
 # Above this, a pixel is a quarter tissue, as over a wall of 0.4 mm.
-_WALL_HU = np.float32(-760)
+WALL_HU = np.float32(-760)
 # Lung that is too dense to hold a candidate has less evidence than nearly any that does.
 _NO_CANDIDATE = -16.0
 # One hole counts in each part of a lobule, over the two or three lobules around it. With this
@@ -42,8 +42,8 @@ _GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
 # Smooth lucency dips less than the first, and a 3 mm hole by about the second. It marks a fifth
 # of the area that a candidate in such lucency does.
 _SMALL_HOLE_DIPS_HU, _SMALL_HOLE_ODDS = (27, 50), np.log(5)
-# These two keep the extent of the diseased scans as it is when noise is added to them.
-_WEIGHT_FOR_BLUR, _BLURRED_VESSELS_HU_PER_MM = 1.3, 6
+# With noise added to the diseased scans, this keeps them above the share of established disease.
+_WEIGHT_FOR_BLUR = 1.5
 # No group lifts a candidate from below these odds to a mark.
 _UNLIKELY = -5
 # A faint streak hides no hole. Beyond that, each 3 HU of it count as much as 3 HU of depth do.
@@ -60,8 +60,6 @@ class Evidence:
     cyst_like: Mask
     corner_mm: tuple[int, int]
     """How far the first pixel lies from the scan's."""
-    added_blur_mm: float = 0
-    """What noise called for."""
 
     @classmethod
     def in_scan(cls, fine: FineScan, level: int, network: HoleNetwork) -> Evidence:
@@ -76,7 +74,7 @@ class Evidence:
         darkening = streak_hu(fine.coarse, fine.first[0] + level, places)
         odds[likely] -= np.maximum(darkening - _FAINT_STREAK_HU, 0) / _STREAK_HU_PER_ODDS
         added_mm = fine.sharpness.blur_mm - FINEST_BLUR_MM
-        return cls(hu, found, with_company(found, odds, added_mm), cyst_like, corner, added_mm)
+        return cls(hu, found, with_company(found, odds, added_mm), cyst_like, corner)
 
     def drawn(
         self, rows_mm: Floats, columns_mm: Floats, wanted: Mask, values: NDArray[np.int16]
@@ -87,8 +85,7 @@ class Evidence:
         """
         found = self.found
         depth_hu = np.maximum(found.lung_hu, _INFLATED_LUNG_HU) - found.floor_hu
-        edge_hu = found.floor_hu + _EDGE_SHARE * depth_hu
-        edge_hu += _BLURRED_VESSELS_HU_PER_MM * self.added_blur_mm
+        edge_hu = found.floor_hu + EDGE_SHARE * depth_hu
         # The row that is added serves the pixels without a candidate, whose basin is -1.
         judged = np.column_stack([self.log_odds, edge_hu, self.cyst_like])
         judged = np.vstack([judged, (_NO_CANDIDATE, _INFLATED_LUNG_HU, 0)]).astype(np.float32)
@@ -136,7 +133,7 @@ def _sharpen_walls(hu: Floats, sharp: Floats) -> None:
             left, middle, right = own[x], own[x + 1], own[x + 2]
             lowest = min(min(above[x + 1], below[x + 1]), min(min(left, right), middle))
             highest = max(max(above[x + 1], below[x + 1]), max(left, right))
-            at_foot = (middle < _WALL_HU) & (highest > _WALL_HU)
+            at_foot = (middle < WALL_HU) & (highest > WALL_HU)
             sharp[y, x + 1] = lowest if at_foot else middle
 
 

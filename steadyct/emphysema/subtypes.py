@@ -24,6 +24,16 @@ _LUCENT_HU = -922
 _VESSEL_HU = -830
 
 
+def sampled(anatomy: Anatomy, box: tuple[slice, ...]) -> tuple[slice, ...]:
+    """Return an even sample of the lungs, which lie within `box` of each slice."""
+    levels = anatomy.slices_with(*LUNGS)
+    strides = (max(round(_SAMPLE_MM / step), 1) for step in anatomy.scan.spacing_mm)
+    return tuple(
+        slice(min(part.start + stride // 2, part.stop - 1), part.stop, stride)
+        for part, stride in zip((slice(levels[0], levels[-1] + 1), *box), strides, strict=True)
+    )
+
+
 def name_patterns(
     anatomy: Anatomy,
     box: tuple[slice, ...],
@@ -37,12 +47,8 @@ def name_patterns(
     Voxels with `least` steps or more are marked, and the lungs lie within `box` of each slice.
     """
     levels, spacing = anatomy.slices_with(*LUNGS), np.array(anatomy.scan.spacing_mm)
-    box = (slice(levels[0], levels[-1] + 1), *box)
-    strides = np.maximum(np.rint(_SAMPLE_MM / spacing), 1).astype(int).tolist()
-    sample = tuple(
-        slice(min(part.start + stride // 2, part.stop - 1), part.stop, stride)
-        for part, stride in zip(box, strides, strict=True)
-    )
+    sample = sampled(anatomy, box)
+    strides = [part.step for part in sample]
     lung, hu = anatomy.lungs(sample), standard_hu[sample]
     window = _WINDOW_MM / spacing / strides
 
@@ -57,7 +63,7 @@ def name_patterns(
     between_vessels = lung & (hu < _VESSEL_HU)
     darkness = summed(np.where(between_vessels, _LUCENT_HU - hu, 0))
     lucent = (darkness > 0) & few_marks & (share < GRADE_SHARES[1])
-    shape = subtypes[box].shape[1:]
+    shape = subtypes[0][box].shape
 
     def name(layer: int) -> None:
         own = min(layer, len(share) - 1)
@@ -69,6 +75,6 @@ def name_patterns(
             grades[enlarge(lucent[own], tuple(strides[1:]), shape) > 0.5] = LUCENT
         first = levels[0] + layer * strides[0]
         for index in range(first, min(first + strides[0], levels[-1] + 1)):
-            np.multiply(grades, anatomy.lungs((index, *box[1:])), out=subtypes[index][box[1:]])
+            np.multiply(grades, anatomy.lungs((index, *box)), out=subtypes[index][box])
 
     map_in_threads(name, range((levels[-1] - levels[0]) // strides[0] + 1))

@@ -26,6 +26,15 @@ def bounding_box(mask: NDArray[np.bool_], margin: int = 0) -> tuple[slice, ...]:
     return (slice(max(first - margin, 0), min(end + margin, len(mask))), *rest)
 
 
+def ring_steps(
+    radii_mm: NDArray[np.floating], pixel_mm: tuple[float, ...], directions: int = 16
+) -> NDArray[np.intp]:
+    """Return the rows and the columns from a centre to its rings, by ring and direction."""
+    angles = np.linspace(0, 2 * np.pi, directions, endpoint=False)
+    down, across = np.outer(radii_mm, np.sin(angles)), np.outer(radii_mm, np.cos(angles))
+    return np.rint([down / pixel_mm[0], across / pixel_mm[1]]).astype(np.intp)
+
+
 def between(mask: NDArray[np.bool_], axis: int) -> NDArray[np.bool_]:
     """Return the voxels that have some of the mask on both sides along an axis."""
     shape = (math.prod(mask.shape[:axis]), mask.shape[axis], math.prod(mask.shape[axis + 1 :]))

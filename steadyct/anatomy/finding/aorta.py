@@ -8,14 +8,14 @@ from scipy import ndimage
 
 from steadyct.anatomy.finding.body import Body
 from steadyct.anatomy.finding.spine import find_canal
-from steadyct.anatomy.finding.tracks import Track, best_track, ring_steps
+from steadyct.anatomy.finding.tracks import Track, best_track
 from steadyct.compiled import kernel
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.volume.blocks import block_means
 from steadyct.volume.coarse import Coarse
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
-from steadyct.volume.morphology import Mask, dilate
+from steadyct.volume.morphology import Mask, dilate, ring_steps
 
 _RINGS_MM = np.arange(3.5, 23.1, 1.5)
 """Around a centre. They allow discs of 16 to 40 mm, from a young woman's aorta to an aneurysm."""

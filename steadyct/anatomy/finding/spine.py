@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyct.anatomy.finding.tracks import best_track, ring_steps
+from steadyct.anatomy.finding.tracks import best_track
 from steadyct.volume.filters import Floats
+from steadyct.volume.morphology import ring_steps
 
 _RINGS_MM = np.arange(7.0, 15.1, 2.0)
 """The thoracic canal is 14 to 18 mm wide, and its ring of bone about 6 mm thick."""

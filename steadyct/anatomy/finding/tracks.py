@@ -10,16 +10,6 @@ from steadyct.volume.morphology import dilate
 Track = list[tuple[int, int, int]]
 """A slab, a row and a column for each of a run of slabs."""
 
-_DIRECTIONS = 16
-"""Rays are then 5 mm apart at the wall of an aorta."""
-
-
-def ring_steps(radii_mm: NDArray[np.floating], pixel_mm: tuple[float, ...]) -> NDArray[np.intp]:
-    """Return the rows and the columns from a centre to its rings, by ring and direction."""
-    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
-    down, across = np.outer(radii_mm, np.sin(angles)), np.outer(radii_mm, np.cos(angles))
-    return np.rint([down / pixel_mm[0], across / pixel_mm[1]]).astype(np.intp)
-
 
 def best_track(gains: NDArray[np.floating], reach: int) -> Track:
     """Return the run of centres, one a slab and each near the last, with the largest total gain."""
