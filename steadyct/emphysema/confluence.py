@@ -68,7 +68,7 @@ def mark_confluence(
     edges_hu = AIR_HU + EDGE_SHARE * (np.minimum(lung_hu, _DENSEST_HU) - AIR_HU)
     edges_hu -= np.interp(share, _ESTABLISHED_SHARES, (_RISE_HU, 0))
     levels = anatomy.slices_with(*LUNGS)
-    rays = ring_steps(_WALL_RADII_MM, anatomy.scan.pixel_mm, 8).transpose(0, 2, 1).copy()
+    down, across = ring_steps(_WALL_RADII_MM, anatomy.scan.pixel_mm, 8).transpose(0, 2, 1).copy()
 
     def mark(index: int) -> None:
         place = np.clip((index - levels[0] + 0.5) / cell[0] - 0.5, 0, len(share) - 1)
@@ -78,7 +78,7 @@ def mark_confluence(
             inside = anatomy.parenchyma(index)[box]
             edge = enlarge(below + place % 1 * (above - below), tuple(cell[1:]), inside.shape)
             plane, own = standard_hu[index][box], steps[index][box]
-            _raise(plane, edge, inside, *rays, WALL_HU, least, _STEPS_PER_HU, MAX_STEP, own)
+            _raise(plane, edge, inside, down, across, WALL_HU, least, _STEPS_PER_HU, MAX_STEP, own)
 
     map_in_threads(mark, levels)
 
