@@ -85,22 +85,36 @@ def mark_fill(plane: NDArray[np.int16], has_fill_value: NDArray[np.bool_]) -> No
 
 
 def mark_padding(plane: NDArray[np.int16]) -> None:
-    """Set the padding of one slice to `PADDING`, with any voxels it was blended into."""
-    padding = plane < PADDING_BELOW_HU
-    values = plane[padding]
-    if values.size and (values.size < _SPECK_PIXELS or values.min() != values.max()):
-        regions, _ = ndimage.label(padding)
-        is_padding = np.bincount(regions.ravel()) >= _SPECK_PIXELS
-        is_padding[regions[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
-        padding &= is_padding[regions]
-    if not padding.any():
+    """Set the padding of one contiguous slice to `PADDING`, with any voxels it was blended into."""
+    if _mark_even_padding(plane.reshape(-1)):
         return
+    padding = plane < PADDING_BELOW_HU
+    regions, _ = ndimage.label(padding)
+    is_padding = np.bincount(regions.ravel()) >= _SPECK_PIXELS
+    is_padding[regions[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
+    padding &= is_padding[regions]
     # Clean padding has one value up to its edge. Resampling leaves a ramp there instead.
     edge = padding[:, 1:] != padding[:, :-1]
     rim = np.minimum(plane[:, 1:][edge], plane[:, :-1][edge])
     if len(np.unique(rim)) > max(4, rim.size // 20):
         padding = ndimage.maximum_filter(padding, 2 * _BLEND_REACH + 1)
     plane[padding] = PADDING
+
+
+@kernel
+def _mark_even_padding(hu: NDArray[np.int16]) -> bool:
+    """Do the usual slice, whose padding has one value or is absent. Return whether it is one."""
+    limit, count = np.int16(PADDING_BELOW_HU), np.int32(0)
+    lowest, highest = limit, np.int16(PADDING)
+    for i in range(len(hu)):
+        count = np.int32(count + (hu[i] < limit))
+        lowest = min(lowest, hu[i])
+        highest = max(highest, hu[i] if hu[i] < limit else np.int16(PADDING))
+    if count < _SPECK_PIXELS or lowest != highest:
+        return bool(count == 0)
+    for i in range(len(hu)):
+        hu[i] = np.int16(PADDING) if hu[i] < limit else hu[i]
+    return True
 
 
 def to_whole_hu(plane: NDArray[Any], original: NDArray[np.int16]) -> NDArray[np.int16]:

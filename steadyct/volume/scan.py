@@ -52,8 +52,7 @@ class Scan:
             if fill is not None:
                 mark_fill(hu[index], stored[index] == fill)
             mark_padding(hu[index])
-            valid = hu[index] != PADDING
-            return valid.any(axis=1), valid.any(axis=0)
+            return hu[index].max(axis=1) > PADDING, hu[index].max(axis=0) > PADDING
 
         rows, columns = map(np.array, zip(*map_in_threads(convert, range(len(hu))), strict=True))
         box = (*bounding_box(rows), bounding_box(columns)[1])
@@ -62,7 +61,7 @@ class Scan:
         check_hounsfield(sample if fill is None else sample[sample != fill])
         check_continuity(stored[:, box[1], box[2]])
         z, y, x = (image.GetSpacing()[2 - axis] for axis in _orientation(image)[0])
-        return cls(np.ascontiguousarray(hu[box]), (z, y, x), image, box)
+        return cls(_cropped(hu, box), (z, y, x), image, box)
 
     @cached_property
     def coarse(self) -> Coarse:
@@ -184,6 +183,17 @@ def whole_hu(plane: NDArray[Any]) -> NDArray[Any]:
             raise InputError("The image holds NaN or infinite values. Use the original CT.")
         plane = np.rint(plane)
     return np.clip(plane.astype(np.float32), -32768, 32767)
+
+
+def _cropped(hu: NDArray[np.int16], box: tuple[slice, ...]) -> NDArray[np.int16]:
+    """Move a box to the start of its own array, since fresh memory costs more than the copying."""
+    part = hu[box]
+    if part.flags.c_contiguous:
+        return part
+    cropped = hu.reshape(-1)[: part.size].reshape(part.shape)
+    for source, target in zip(part, cropped, strict=True):
+        target[...] = source
+    return cropped
 
 
 def _orientation(image: sitk.Image) -> tuple[tuple[int, ...], tuple[int, ...]]:
