@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -44,6 +45,9 @@ def command(repeats, cores, *arguments):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
 
     def run():
+        # Replacing a result would add the time to check its files.
+        if "-o" in arguments:
+            shutil.rmtree(arguments[arguments.index("-o") + 1], ignore_errors=True)
         subprocess.run(
             [sys.executable, "-m", "steadyct", *arguments], capture_output=True, check=True
         )
