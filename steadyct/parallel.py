@@ -66,11 +66,13 @@ def iterate_in_threads(
 
 
 @contextmanager
-def meanwhile(work: Callable[[], Outcome]) -> Iterator[Callable[[], Outcome]]:
+def meanwhile(
+    work: Callable[[], Outcome], *, finish: bool = False
+) -> Iterator[Callable[[], Outcome]]:
     """Start `work` beside the block, and yield a function that waits for its outcome.
 
     Each then fills the moments in which the other uses one thread only. With one thread, the
-    work is done when its outcome is asked for.
+    work is done when its outcome is asked for. With `finish`, a block that fails waits for it too.
     """
     if thread_count() == 1:
         yield work
@@ -79,7 +81,7 @@ def meanwhile(work: Callable[[], Outcome]) -> Iterator[Callable[[], Outcome]]:
     try:
         yield pool.submit(work).result
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(wait=finish)
 
 
 def spread_over(count: int, most: int) -> list[int]:

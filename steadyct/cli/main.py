@@ -57,7 +57,7 @@ def main() -> None:
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
     # While one thread imports or draws, the others would wait 5 ms for the GIL after each kernel.
-    sys.setswitchinterval(1e-4)
+    sys.setswitchinterval(1e-3)
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     try:
         app(prog_name="steadyct")

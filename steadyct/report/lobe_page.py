@@ -81,10 +81,12 @@ def _lung(page: PdfPage, anatomy: Anatomy, results: Results, side: Structure, le
 def _from_outside(anatomy: Anatomy, side: Structure) -> NDArray[np.uint8]:
     """Return the first lobe that each ray from the patient's side meets, the head on top."""
     assert anatomy.lobes is not None
-    own = np.array([0, *(lobe * (lobe.lung == side) for lobe in Lobe)], np.uint8)
-    lobes = own.take(anatomy.scan.coarse.sample(anatomy.lobes))
-    lobes = lobes[bounding_box(lobes > 0)][::-1, :, :: 1 if side == Structure.RIGHT_LUNG else -1]
-    return np.take_along_axis(lobes, (lobes > 0).argmax(axis=2)[..., None], 2)[..., 0]
+    fz, fy, fx = anatomy.scan.coarse.factors
+    rays = np.s_[::-fz, ::fy, :: fx if side == Structure.RIGHT_LUNG else -fx]
+    in_lung = anatomy.labels[rays] == side.value
+    first = np.take_along_axis(anatomy.lobes[rays], in_lung.argmax(axis=2)[..., None], 2)[..., 0]
+    first *= in_lung.any(axis=2)
+    return np.asarray(first[bounding_box(first > 0)])
 
 
 def _table(page: PdfPage, top: float, rows: dict[str, dict[str, str]]) -> float:

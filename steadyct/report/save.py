@@ -18,7 +18,7 @@ from steadyct.errors import InputError
 from steadyct.io.folders.staging import staged_file, staged_folder
 from steadyct.io.nrrd import write_map
 from steadyct.io.write import write_staged
-from steadyct.parallel import map_in_threads
+from steadyct.parallel import meanwhile
 from steadyct.progress import Progress
 from steadyct.report.files import ANALYSIS_FILES, FISSURES_FILE, LOBE_PAGE_FILE, LOBES_FILE
 from steadyct.report.table import region_rows, write_csv, write_json
@@ -75,10 +75,21 @@ def saving_analysis(
 ) -> Iterator[Path]:
     """Write these files into a stage, and yield it for more that belong to the same result."""
     progress = (progress or Progress()).part(0, 1, "Writing the results")
+    pages = [name for name in files if name.endswith((".pdf", ".png"))]
+    others = [name for name in files if name not in pages]
     with staged_folder(folder, kind="analysis", result=_identity(analysis), inputs=inputs) as stage:
-        map_in_threads(
-            lambda name: _write_file(analysis, stage / name, title), list(files), progress
-        )
+
+        def write_pages() -> None:
+            for name in pages:
+                _write_file(analysis, stage / name, title)
+
+        # Drawing holds the GIL, so it has one thread, beside those that compress the volumes.
+        with meanwhile(write_pages, finish=True) as written:
+            for done, name in enumerate(others):
+                progress.report(done / len(files))
+                _write_file(analysis, stage / name, title)
+            written()
+        progress.report(1)
         yield stage
 
 
