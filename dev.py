@@ -33,7 +33,8 @@ def install(extras: str) -> None:
     done = ENVIRONMENT / f"installed-{extras}-{version}"
     if not done.exists():
         print(f"Installing SteadyCT into {ENVIRONMENT}. This takes a few minutes.", flush=True)
-        venv.create(ENVIRONMENT, with_pip=True)
+        if Path(sys.prefix) != ENVIRONMENT:  # a running Python cannot be replaced
+            venv.create(ENVIRONMENT, with_pip=True)
         run(
             "python",
             "-m",
