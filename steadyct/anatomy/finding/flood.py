@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyct.anatomy.paths import PathTree
 from steadyct.compiled import kernel
-from steadyct.volume.morphology import Mask
+from steadyct.volume.morphology import ALL_AXES, Mask, dilate
 
 _DOUBLES_AT_HU = 50
 """The least that a fissure or a junction line adds to a coarse voxel."""
@@ -19,11 +20,14 @@ def flood(labels: NDArray[np.uint8], hu: NDArray[np.int16], within: Mask, usual_
 
     A step costs 1 in air of the usual density, and more by the square of any excess.
     """
-    # With a border of no cost, which is never entered, no neighbour falls off the array.
+    # The border of a volume is never entered.
     grown = np.pad(labels, 1)
     costs = np.zeros_like(grown)
-    count = _price(labels, hu, within, usual_hu, costs)
-    _flood(grown.ravel(), costs.ravel(), costs.strides[0], costs.strides[1], count)
+    _price(labels, hu, within, usual_hu, costs)
+    seeds = np.flatnonzero(dilate(costs > 0, 1, ALL_AXES) & (grown > 0))
+    costs.put(seeds, 1)
+    tree = PathTree.grow(seeds, costs, (1, 1, 1))
+    grown.put(tree.voxels, tree.at(grown)[tree.first_marked(np.ones(len(tree.voxels), bool))])
     labels[...] = grown[1:-1, 1:-1, 1:-1]
 
 
@@ -31,8 +35,7 @@ def flood(labels: NDArray[np.uint8], hu: NDArray[np.int16], within: Mask, usual_
 def _price(
     labels: NDArray[np.uint8], hu: NDArray[np.int16], within: Mask, usual_hu: int,
     costs: NDArray[np.uint8],
-) -> int:  # fmt: skip
-    count = 0
+) -> None:  # fmt: skip
     for z in range(len(hu)):
         for y in range(hu.shape[1]):
             row, seeds, inside, out = hu[z, y], labels[z, y], within[z, y], costs[z + 1, y + 1, 1:]
@@ -40,41 +43,3 @@ def _price(
                 excess = max(row[x] - usual_hu, 0)
                 is_open = inside[x] & (seeds[x] == 0)
                 out[x] = min(1 + excess * excess // _DOUBLES_AT_HU**2, _DEAREST) * is_open
-                count += is_open
-    return count
-
-
-@kernel
-def _flood(
-    labels: NDArray[np.uint8], costs: NDArray[np.uint8], plane: int, row: int, count: int
-) -> None:
-    """Dial's shortest paths: a ring of linked lists holds the voxels that are due at each time."""
-    steps = (-1, 1, -row, row, -plane, plane)
-    due = np.full(_DEAREST + 1, -1, np.intp)
-    voxels, following = np.empty(count, np.intp), np.empty(count, np.intp)
-    entered = left = 0
-    for voxel in range(len(costs)):
-        if costs[voxel]:
-            for step in steps:
-                # Voxels beside a seed keep their cost for now, so that none passes for a seed.
-                if labels[voxel + step] and not costs[voxel + step]:
-                    labels[voxel], voxels[entered] = labels[voxel + step], voxel
-                    following[entered], due[costs[voxel]] = due[costs[voxel]], entered
-                    entered += 1
-                    break
-    for entry in range(entered):
-        costs[voxels[entry]] = 0
-    now = 0
-    while left < entered:
-        entry, due[now] = due[now], -1
-        while entry >= 0:
-            for step in steps:
-                other = voxels[entry] + step
-                if costs[other]:
-                    then = (now + costs[other]) & _DEAREST
-                    labels[other], costs[other], voxels[entered] = labels[voxels[entry]], 0, other
-                    following[entered], due[then] = due[then], entered
-                    entered += 1
-            left += 1
-            entry = following[entry]
-        now = (now + 1) & _DEAREST

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from steadyct.anatomy.lobes.paths import PathTree
+from steadyct.anatomy.paths import PathTree
 from steadyct.anatomy.structures import LUNGS, Lobe, Structure, is_lung, lobes_of
 from steadyct.compiled import kernel
 from steadyct.volume.coarse import Coarse
@@ -42,6 +42,7 @@ _HEADINGS = {
     Lobe.RIGHT_MIDDLE: (-0.3, -0.9, 0.3),
     Lobe.LEFT_UPPER: (0.35, -0.65, 0.65),
 }
+# By eye, in the development scans: no lobar bronchus strays further from its heading.
 _STRAY_DEGREES = 55
 # Anatomy: where the trunk heads in a lower lobe.
 _BASAL = (-1.0, 0.5, 0.3)

@@ -26,6 +26,7 @@ PITCH_MM = 2.0
 _STIFFNESS, _TENSION = 0.01, 0.001
 # Anatomy: a fissure is smooth to within this, so a facet further from its neighbours is mistaken.
 _OUTLIER_MM = 5.0
+# A plain fit, and two that weigh its outliers down.
 _FITS = 3
 
 

@@ -65,6 +65,7 @@ _WIDE = _Pass(
     vessel_weight=1,
     pliancy=1,
 )
+# Fitted to the model-labelled fissure points: a second look, around the first surface.
 _NEAR = _Pass(
     on_coarse_grid=False,
     reach_mm=16,

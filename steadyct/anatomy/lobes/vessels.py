@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from steadyct.anatomy.densities import AERATED_BELOW_HU
-from steadyct.anatomy.lobes.paths import PathTree
+from steadyct.anatomy.paths import PathTree
 from steadyct.compiled import kernel
 from steadyct.volume.filters import Floats, enlarge, filter_plane, gaussian_taps
 from steadyct.volume.morphology import Mask

@@ -1,4 +1,4 @@
-"""Trees of cheapest paths through a volume, which is how bronchi and vessels are followed."""
+"""Trees of cheapest paths through a volume: along bronchi and vessels, or through air."""
 
 from __future__ import annotations
 
