@@ -36,9 +36,12 @@ _REGION_CELLS = 5
 USUAL_LUNG_HU, _USUAL_LUNG_PIXELS = -890, 0.5
 # Between these, a pixel goes from destroyed to intact: the usual threshold, give or take noise.
 DESTROYED_HU, INTACT_HU = -965, -925
+# The rows that `_sum_cells` fills.
 _SUMS = 10
+# Rays, and rings in mm: from inside a 3 mm hole to the rim of a 20 mm one, a third wider each.
 _DIRECTIONS = 16
 _RADII = np.array([1.4, 2.3, 3.2, 4.3, 5.7, 7.7, 10.5])
+# How many features `_describe_rings` and `_describe_centres` write.
 _PER_RING, _OF_CENTRE = 8, 14
 # Motion darkens the lung for a centimetre or two beside the heart, which is about this wide.
 _MOTION_CELLS, _HEART_MM = 3.5, 120

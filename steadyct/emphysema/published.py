@@ -18,11 +18,14 @@ from scipy import special
 
 Doubles = NDArray[np.float64]
 
+# The paper's δ, and its window of 31 pixels of 0.78 mm.
 ORIGIN_HU = -1050
 WINDOW_MM = 24.18
 
+# Means of fewer voxels are convolved exactly, and the others expanded to the paper's order.
 _EXACT_BELOW = 5
 _EDGEWORTH_ORDER = 5
+# Numerical: the step of that convolution, and the standard scores and p-values that are tabled.
 _GRID_HU = 0.02
 _SCORES = np.linspace(-8, 4, 601)
 _SMALLEST_P = 1e-7

@@ -23,6 +23,7 @@ _DENSE_HU = 900
 _CORTEX_HU, _LEAST_MATTER = 1400, 6000
 # A vein 10 mm wide, seen from across the chest, spans three of these views.
 _ANGLES = np.arange(160) * np.pi / 160
+# A ray is about as wide as a coarse pixel, and a real streak is no sharper than two.
 _BIN_MM, _BLUR_MM = 2.0, 4.0
 # Scatter and the scanner's turning make a real streak this much wider on each side.
 _NEAR_MM = 8 * np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])

@@ -14,6 +14,7 @@ from steadyct.errors import needs_extra
 
 Doubles = NDArray[np.float64]
 
+# The 2017 paper's level.
 KS_SIGNIFICANCE = 0.001
 
 

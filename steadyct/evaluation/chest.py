@@ -16,14 +16,18 @@ from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
 from steadyct.volume.metadata import Segment, name_segments
 
+# Textbook values, with the lung at a full breath.
 TISSUES_HU = {"air": -1000, "emphysema": -975, "lung": -860, "fat": -90, "blood": 50, "bone": 500}
 
+# A small adult's chest on a routine grid, with a standard kernel's blur and grain.
 _PIXEL_MM = 0.8
 _PLANE = (288, 384)
 _HEIGHT_MM = 150
 _BLUR_MM = 0.5
 _NOISE_GRAIN_PIXELS = 0.5
+# In pixels: beyond the reach of that blur, and of a 7 x 7 window.
 _UNIFORM_MARGIN = 4
+# Anatomy: above the middle slice; the gradient from front to back; a bronchial wall.
 _CARINA_MM = 15
 _GRAVITY_HU_PER_MM = 0.4
 _WALL_MM = 1.0

@@ -27,6 +27,7 @@ from steadyct.volume.morphology import Mask, dilate
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 
+# Textbook ranges, with gaps between them that leave partial volume out.
 _TISSUE_RANGES_HU = {
     "Air": (-1100, -965),
     "Lung": (-930, -650),
@@ -34,11 +35,15 @@ _TISSUE_RANGES_HU = {
     "Soft tissue": (-10, 160),
     "Dense": (200, 3000),
 }
+# Limits that keep a run to seconds.
 _SLICES = 32
 _MAX_VALUES = 200_000
 _MAX_SEGMENTS = 200
+# In pixels, as in the 2017 paper.
 _WINDOW = 7
+# Noise changes only over centimetres.
 _MAP_SIGMA_MM = 8.0
+# A local mean that changes by more is an edge, as between fat and muscle.
 _FLAT_HU = 130
 
 

@@ -21,6 +21,7 @@ from steadyct.report.wording import literal
 
 NOISE_FILES = ("noise.csv", "noise.json", "edge.csv", "mtf.csv", "noise.png", "noise_map.nrrd")
 
+# As many as a plot can show apart.
 _POINTS = 300
 _SEGMENTS_PLOTTED = 10
 

@@ -13,6 +13,7 @@ from steadyct.noise.gamma import ORIGIN_HU
 
 Doubles = NDArray[np.float64]
 
+# SciPy's test of kurtosis needs this many, and a regression a few more than its two terms.
 MIN_VOXELS = 20
 _MIN_WINDOWS = 5
 

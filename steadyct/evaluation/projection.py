@@ -9,9 +9,11 @@ from skimage.transform import iradon, radon
 from steadyct.volume.blocks import block_means
 from steadyct.volume.filters import Floats
 
+# NIST's attenuation of water at 70 keV.
 _WATER_PER_MM = 0.019
 # Counts vary slowly across the detector, so they are projected from a smaller image.
 _SHRINK = 4
+# In photons. It keeps the noise of the darkest rays finite, as a scanner does.
 _ELECTRONIC_FLOOR = 20
 
 

@@ -22,13 +22,17 @@ from steadyct.progress import Progress
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan, same_grid
 
+# The 2019 paper's number of density levels.
 LEVELS = 213
 
+# The papers' range of densities, and their window of 7 pixels.
 _DENSITIES_HU = (-1000, 550)
-_WINDOWS_PER_LEVEL = 150
 _RADIUS = 3
+# Sample sizes, which bound the time whatever the size of the scans.
 _VOXELS = 500_000
+_WINDOWS_PER_LEVEL = 150
 _NEIGHBOURHOODS = 500
+# Under either, two scans do not show the same anatomy in the same place.
 _MIN_OVERLAP = 0.85
 _MIN_LIKENESS = 0.85
 

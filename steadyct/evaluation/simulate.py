@@ -19,7 +19,9 @@ from steadyct.volume.filters import Floats, gaussian_taps, masked_mean
 from steadyct.volume.padding import PADDING, to_whole_hu
 from steadyct.volume.scan import Scan
 
+# Any number does: noise scales with its root.
 _TRIAL_PHOTONS = 1e6
+# Narrower than `stabilize`'s own, so that the truth keeps small vessels.
 _DENOISING_WINDOW_MM = 4.0
 
 Acquire = Callable[[int, np.random.Generator], Floats]

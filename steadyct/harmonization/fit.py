@@ -29,6 +29,7 @@ _TISSUE_ERROR_HU = 12
 # How often each of these is far off, by about `_OUTLIER_HU`. Only foam may be in view for air,
 # but that is believed only if all else contradicts it.
 _OUTLIER_CHANCES = {"offset": 0.03, "gain": 0.003, "scatter": 0.03, "airway": 0.03, "foam": 3e-5}
+# As large as the largest offset that must still be found.
 _OUTLIER_HU = 80
 
 TYPICAL_SHARES = _TYPICAL_SHARE[0] * np.array([1 - _TYPICAL_WIDE[0], _TYPICAL_WIDE[0]])

@@ -10,6 +10,7 @@ from steadyct.emphysema.legend import SUBTYPES
 from steadyct.noise.gamma import ORIGIN_HU
 from steadyct.volume.filters import Floats
 
+# Of the labelled patches.
 PATCH_PIXEL_MM = 0.78
 
 _NORMAL, _PARASEPTAL, _PANLOBULAR, _MILD = (

@@ -17,6 +17,7 @@ from steadyct.patches.network import PatchClassifier, shipped_classifier
 from steadyct.volume.checks import check_hounsfield
 from steadyct.volume.padding import PADDING_BELOW_HU
 
+# The density mask that the 2016 paper compares with.
 _MASK_HU = -950
 _MASK_SHARE = 0.05
 

@@ -18,6 +18,7 @@ from steadyct.compiled import kernel
 from steadyct.emphysema.published import WINDOW_MM
 from steadyct.volume.filters import Floats, filter_plane, gaussian_taps
 
+# The shipped network was fitted with all of these, so a change needs a refit.
 CELLS = 5
 CELL_MM = WINDOW_MM / CELLS
 

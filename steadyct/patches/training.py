@@ -24,6 +24,7 @@ from steadyct.patches.features import patch_features
 from steadyct.patches.network import MODEL_FILE, Network, NullModel, PatchClassifier
 from steadyct.volume.filters import Floats
 
+# Networks that are averaged, and the noise levels and quantiles at which the null is tabled.
 _MEMBERS = 3
 _NOISE_KNOTS_HU = np.linspace(0, 35, 8, dtype=np.float32)
 _QUANTILES = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])

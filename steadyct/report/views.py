@@ -26,6 +26,7 @@ LabelsIn = Callable[[Place], NDArray[np.uint8]]
 _LUNG_WINDOW_HU = (-1050, -250)
 # A line of one such pixel can be seen in print, and leaves a 3 mm hole open.
 _PICTURE_MM = 0.55
+# By eye: the lung shows through a tint, and the chest wall around it.
 _OPACITY = 0.55
 _MARGIN_MM = 20
 # A small lesion's width.

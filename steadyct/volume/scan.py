@@ -22,6 +22,7 @@ from steadyct.volume.padding import PADDING, fill_value, mark_fill, mark_padding
 Place = tuple[int | slice, ...]
 """An index into an array that is laid out like `Scan.hu`."""
 
+# Enough to show the peaks of air and tissue.
 _SAMPLED_VOXELS = 200_000
 
 

@@ -6,7 +6,7 @@ from scipy import ndimage, sparse
 
 from steadyct.anatomy.lobes.bronchi import trace_bronchi
 from steadyct.anatomy.lobes.lung import patient_axes
-from steadyct.anatomy.lobes.paths import PathTree
+from steadyct.anatomy.paths import PathTree
 from steadyct.anatomy.structures import FIVE_LOBES, Lobe, Structure
 from steadyct.volume.coarse import Coarse
 

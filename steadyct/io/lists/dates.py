@@ -15,6 +15,7 @@ _WITH_MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
 _YEAR_FIRST = ("%y/%m/%d", "%y-%m-%d", "%y.%m.%d")
+# Excel and LibreOffice count their days from here.
 _SPREADSHEET_DAY_0 = datetime.date(1899, 12, 30)
 
 

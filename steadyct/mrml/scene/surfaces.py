@@ -21,6 +21,7 @@ FINE_MM = 2.5
 
 # In samples. By eye, the least that hides the grid's steps.
 _SMOOTHING = 0.8
+# In samples: the reach of that smoothing.
 _MARGIN = 2
 
 
