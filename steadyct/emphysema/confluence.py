@@ -86,7 +86,7 @@ def mark_confluence(
 @kernel
 def _raise(
     hu: NDArray[np.int16], edge: Floats, lung: NDArray[np.bool_], down: NDArray[np.intp],
-    across: NDArray[np.intp], wall_hu: float, least: int, steps_per_hu: float, highest: int,
+    across: NDArray[np.intp], wall_hu: np.float32, least: int, steps_per_hu: float, highest: int,
     steps: NDArray[np.int16],
 ) -> None:  # fmt: skip
     height, width = hu.shape
