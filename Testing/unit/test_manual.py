@@ -19,8 +19,13 @@ def test_the_python_examples_run(a_chest, tmp_path, monkeypatch):
 
 def test_every_link_leads_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for file, section in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if section:
+                headings = re.findall(r"^#+ (.+)", target.read_text("utf-8").lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert section in anchors, f"{page.name}: {file}#{section}"
 
 
 def test_every_option_is_in_the_manual():
