@@ -64,6 +64,18 @@ def test_marks_are_holes_in_three_dimensions(name):
     assert measures.changes_along_z_over_x(real_analysis(name)) < 1.25
 
 
+def test_the_map_alone_is_that_of_the_whole_analysis():
+    alone, whole = steadyct.detect_emphysema(real_scan(SIEMENS)), real_analysis(SIEMENS).emphysema
+    assert (alone.grade, alone.holes) == (whole.grade, whole.holes)
+    assert np.array_equal(array(alone.subtypes), array(whole.subtypes))
+
+
+def test_merged_holes_without_an_edge_are_marked():
+    analysis = real_analysis(SEVERE)
+    like_air = analysis.anatomy.lungs(slice(None)) & (analysis.standard_hu < -975)
+    assert measures.marks_of(analysis)[like_air].mean() > 0.97
+
+
 def test_half_a_lung_scores_alone_as_within_the_whole():
     *alone, within = measures.lower_half_alone_and_within(real_analysis(SIEMENS))
     assert alone == pytest.approx([within] * 2, rel=0.1)

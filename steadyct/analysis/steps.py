@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import SimpleITK as sitk
 
+from steadyct.anatomy.lobes.find import with_lobes
 from steadyct.anatomy.segment import find_anatomy
 from steadyct.emphysema.detect import map_emphysema
 from steadyct.emphysema.result import EmphysemaMap
@@ -69,7 +70,8 @@ def detect_emphysema(
     significance, null_model = SIGNIFICANCE.check(significance), NULL_MODEL.check(null_model)
     progress = progress or Progress()
     scan = scorable_scan(image)
-    anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.35), label_scheme=label_scheme)
-    acquisition = measure_acquisition(anatomy, progress.part(0.35, 0.5))
+    anatomy = find_anatomy(scan, segmentation, progress.part(0, 0.2), label_scheme=label_scheme)
+    anatomy = with_lobes(anatomy, progress.part(0.2, 0.4))  # a cyst may lie on a fissure
+    acquisition = measure_acquisition(anatomy, progress.part(0.4, 0.5))
     standard = standardize(anatomy, acquisition, progress.part(0.5, 0.8))
     return map_emphysema(standard, significance, null_model, progress.part(0.8, 1))
