@@ -223,6 +223,16 @@ def test_air_that_a_wrong_gain_has_lifted_is_told_from_an_offset(a_chest):
     assert flattened.gain == pytest.approx(usual.gain / 0.89, abs=0.01)
 
 
+@pytest.mark.parametrize("gain", [1.04, 1.07])
+def test_a_trachea_far_below_air_is_believed_without_any_outer_air(a_chest, an_analysis, gain):
+    outside = ~ndimage.binary_fill_holes(array(a_chest.truth)[0] > -990)
+    hu = np.where(outside, -2000, array(changes.rescaled(a_chest.image, gain=gain)))
+    result, lung = steadyct.harmonize(like(a_chest.image, hu)), a_chest.core("lung")
+    assert result.calibration.external_air_hu is None
+    usual_hu = array(an_analysis.harmonization.image)[lung].mean()
+    assert array(result.image)[lung].mean() == pytest.approx(usual_hu, abs=8)
+
+
 def test_a_calibrated_slice_keeps_its_noise_and_loses_its_offset(a_chest):
     result = steadyct.harmonize(changes.rescaled(a_chest.image, 40))
     error = np.array([result.calibrated(z) for z in range(40)]) - array(a_chest.truth)

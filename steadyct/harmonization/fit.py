@@ -28,7 +28,11 @@ _TYPICAL_WIDE = (0.3, 0.02)
 _TISSUE_ERROR_HU = 12
 # How often each of these is far off, by about `_OUTLIER_HU`. Only foam may be in view for air,
 # but that is believed only if all else contradicts it.
-_OUTLIER_CHANCES = {"offset": 0.03, "gain": 0.003, "scatter": 0.03, "airway": 0.03, "foam": 3e-5}
+_OUTLIER_CHANCES = {
+    "offset": 0.03, "gain": 0.003, "tissue": 0.003, "scatter": 0.03, "airway": 0.03, "foam": 3e-5
+}  # fmt: skip
+# Mucus, a wall and strong scatter make air read high. These doubts seldom point the other way.
+_UPWARD_DOUBTS, _DOWNWARD_SHARE = ("airway", "scatter"), 0.005
 # As large as the largest offset that must still be found.
 _OUTLIER_HU = 80
 
@@ -61,8 +65,8 @@ class _Row:
     terms: ArrayLike
     value: ArrayLike
     error: ArrayLike
-    doubt: str = ""
-    """Rows with the same doubt are far off together."""
+    doubts: tuple[str, ...] = ()
+    """Rows with the same doubt are far off together, as air and water are under a wrong gain."""
     outlier: float = _OUTLIER_HU
 
 
@@ -84,20 +88,19 @@ def fit_air(
     # What is typical is how the far air reads. Were it `air`, an offset would change the scatter.
     far_air = 1, 0, (outer[0].around_hu[1] - outer[0].hu if outer else 0)
     rows = [
-        _Row(far_air, AIR_HU + _TYPICAL_OFFSET_HU[0], _TYPICAL_OFFSET_HU[1], "offset"),
-        _Row((0, 1, 1), *_TYPICAL_SHARE, "scatter", 3 * _TYPICAL_SHARE[1]),
+        _Row(far_air, AIR_HU + _TYPICAL_OFFSET_HU[0], _TYPICAL_OFFSET_HU[1], ("offset", "gain")),
+        _Row((0, 1, 1), *_TYPICAL_SHARE, ("scatter",), 3 * _TYPICAL_SHARE[1]),
         _Row((0, -part, 1 - part), 0, spread),
     ]
     if water:
-        rows.append(
-            _Row((1, 0, 0), water.hu + AIR_HU, np.hypot(_TISSUE_ERROR_HU, water.doubt_hu), "gain")
-        )
+        error = np.hypot(_TISSUE_ERROR_HU, water.doubt_hu)
+        rows.append(_Row((1, 0, 0), water.hu + AIR_HU, error, ("tissue", "gain")))
     for air in airs:
         lift, error = _lifts(laws, air, floor_hu)
         # The outer air was chosen beyond the narrow halo.
         terms = 1, *((air.around_hu - air.hu) * (air is inner, 1))
         doubt = "airway" if air is inner else "foam"
-        rows.append(_Row(terms, air.hu - lift, np.hypot(error, air.error_hu), doubt))
+        rows.append(_Row(terms, air.hu - lift, np.hypot(error, air.error_hu), (doubt,)))
     evidence = np.log(priors) + [
         sum(_shape_evidence(law, air, floor_hu) for air in airs) for law in laws
     ]
@@ -157,13 +160,13 @@ def _shape_evidence(law: FloorLaw, air: Reading, floor_hu: float) -> float:
 
 def _solve(rows: list[_Row], laws: int) -> tuple[NDArray[np.float64], ...]:
     """Return solution, covariance and log likelihood, for each set of outliers and each law."""
-    doubts = sorted({row.doubt for row in rows} - {""})
+    doubts = sorted({doubt for row in rows for doubt in row.doubts})
     cases = np.array(list(product((0, 1), repeat=len(doubts))))
     terms = np.array([row.terms for row in rows], float)
     values = np.column_stack([np.broadcast_to(row.value, laws) for row in rows])
     errors = np.column_stack([np.broadcast_to(row.error, laws) for row in rows])
     # An outlier is one more error, shared by its rows.
-    outliers = np.array([[row.outlier * (row.doubt == doubt) for row in rows] for doubt in doubts])
+    outliers = np.array([[row.outlier * (name in row.doubts) for row in rows] for name in doubts])
     noise = np.einsum("cd,di,dj->cij", cases, outliers, outliers)[:, None]
     noise = noise + errors[:, :, None] ** 2 * np.eye(len(rows))
     precision = np.linalg.inv(noise)
@@ -175,6 +178,14 @@ def _solve(rows: list[_Row], laws: int) -> tuple[NDArray[np.float64], ...]:
         - np.linalg.slogdet(noise)[1]
         - (misfits * (precision @ misfits)).sum(axis=(2, 3))
     ) / 2 + (cases @ special.logit([_OUTLIER_CHANCES[doubt] for doubt in doubts]))[:, None]
+    unexplained = precision - precision @ terms @ covariances @ terms.T @ precision
+    for name in sorted(set(doubts) & set(_UPWARD_DOUBTS)):
+        own = cases[:, doubts.index(name), None] * outliers[doubts.index(name)]
+        size = np.einsum("ci,cli->cl", own, (precision @ misfits)[..., 0])
+        variance = 1 - np.einsum("ci,clij,cj->cl", own, unexplained, own)
+        # The airway's row holds a reading, but the scatter's an expectation, which is then too low.
+        upward = special.ndtr(size / np.sqrt(variance) * (1 if name == "airway" else -1))
+        likelihoods += np.log(2 * (_DOWNWARD_SHARE + (1 - 2 * _DOWNWARD_SHARE) * upward))
     # A sharp kernel can undo the narrow halo, but the wide one cannot be negative.
     pull = covariances[..., 2] / covariances[..., 2:, 2]
     return solutions - pull * solutions[..., 2:].clip(max=0), covariances, likelihoods
