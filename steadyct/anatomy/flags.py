@@ -6,8 +6,8 @@ from steadyct.flags import Flag
 class AnatomyFlag(Flag):
     """Something in the anatomy that limits the scores."""
 
-    NO_RIGHT_LUNG = "The right lung is missing"
-    NO_LEFT_LUNG = "The left lung is missing"
+    NO_RIGHT_LUNG = "No right lung was found in the scan"
+    NO_LEFT_LUNG = "No left lung was found in the scan"
     NO_TRACHEA = "The trachea was not found"
     NO_AORTA = "The descending aorta was not found"
     LUNGS_CUT_OFF = "The scan does not hold the whole lungs"

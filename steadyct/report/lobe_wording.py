@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from steadyct.analysis.lobe_record import NEIGHBOURS
 from steadyct.analysis.results import Results, difference_key
 from steadyct.anatomy.fissures import Integrity
+from steadyct.anatomy.lobes.verdict import uncertain_border
 from steadyct.anatomy.regions import Region
 from steadyct.anatomy.structures import Fissure, Lobe, Structure
 
@@ -30,14 +31,14 @@ def lobe_lines(results: Results) -> list[str]:
         if (shares := results.lobes.shares(fissure))
     ]
     differences = [
-        f"{upper.label.lower()} − {Region.of(lower).label_within_lung.lower()} "
-        f"{scores.laa950_percent:+z.1f} and {scores.laa910_percent:+z.1f}"
+        f"{upper.label.lower()} less {Region.of(lower).label_within_lung.lower()} "
+        f"{scores.laa950_percent:+z.1f} / {scores.laa910_percent:+z.1f}"
         for upper, lower in NEIGHBOURS
         if (scores := results.lobe_differences.get(difference_key(upper, lower)))
     ]
     lines = {
         "Fissures, % seen / gap / cannot tell": fissures,
-        "LAA-950 and LAA-910 between lobes, points": [
+        "Between lobes, points of LAA-950 / LAA-910": [
             text.replace(" lobes", "").replace(" lobe", "") for text in differences
         ],
     }
@@ -100,6 +101,8 @@ def border_lines(results: Results, fissure: Fissure) -> list[str]:
     origin = lobes.right_lung if fissure.lung == Structure.RIGHT_LUNG else lobes.left_lung
     if points := lobes.border_points[fissure]:
         origin = f"fitted to {points} point{'s' * (points > 1)}"
+    if any(uncertain_border(fissure) in warning for warning in results.warnings):
+        origin += ", but uncertain"
     return [
         ", ".join(
             f"{kind.label.lower()} {percent:.0f}%" for kind, percent in shares.items()

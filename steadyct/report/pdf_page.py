@@ -118,13 +118,17 @@ class PdfPage:
         return y - 0.006
 
     def histograms(
-        self, box: tuple[float, float, float, float], curves: Mapping[str, Histogram]
+        self,
+        box: tuple[float, float, float, float],
+        curves: Mapping[str, Histogram],
+        thresholds_hu: Sequence[float] = (EMPHYSEMA_HU,),
     ) -> None:
-        """Plot two lung histograms, the second in colour."""
+        """Plot two lung histograms, the second in colour, with a line at each threshold."""
         axes = self.figure.add_axes(box)
         for (name, histogram), colour in zip(curves.items(), (MUTED, ACCENT), strict=True):
             axes.plot(*histogram.curve(), color=colour, linewidth=1.2, label=name)
-        axes.axvline(EMPHYSEMA_HU, color=INK, linewidth=0.6, linestyle=":")
+        for threshold in thresholds_hu:
+            axes.axvline(threshold, color=INK, linewidth=0.6, linestyle=":")
         axes.set(
             xlim=(-1050, -600), ylim=(0, None), yticks=[], xticks=(-1000, -950, -900, -800, -700)
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from steadyct.analysis.results import Results
@@ -152,6 +152,11 @@ def finding_details(results: Results) -> list[str]:
         )
     elif grade.centrilobular != "none" and holes.count:
         sentences.append(f"One hole, {holes.largest_mm:.0f} mm wide.")
+    if grade.centrilobular != "none":
+        sentences.append(
+            f"The grade rests on the worst third of a lung, where holes fill "
+            f"{holes.worst_third_percent:.2g}%."
+        )
     if grade.paraseptal != "none":
         cysts = f"{_counted(holes.cyst_count)} cysts" if holes.cyst_count > 1 else "One cyst"
         sentences.append(
@@ -187,9 +192,14 @@ def _parts(results: Results) -> list[Region]:
     return parts
 
 
-def _named(shares: Mapping[Region, float], style: str) -> str:
-    *others, last = (f"the {each.label.lower()} ({shares[each]:{style}}%)" for each in shares)
+def listed(words: Iterable[str]) -> str:
+    """Join words with commas, and the last with "and"."""
+    *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _named(shares: Mapping[Region, float], style: str) -> str:
+    return listed(f"the {each.label.lower()} ({shares[each]:{style}}%)" for each in shares)
 
 
 def _counted(count: int) -> str:

@@ -75,6 +75,11 @@ def lobe_flags(side: Structure) -> list[AnatomyFlag]:
     return [_NO_LOBES[side], _UNCERTAIN[side], _MISSING[side], *merged]
 
 
+def uncertain_border(fissure: Fissure) -> str:
+    """Return how a warning names a border that needs a look."""
+    return f"The border along the {fissure.label.lower()} is uncertain"
+
+
 def withheld(side: Structure, reason: str, *more: Notice) -> Verdict:
     """Return the verdict on a lung that gets no lobes."""
     text = f"The {side.label.lower()} is scored in thirds, not lobes: {reason}."
@@ -120,7 +125,7 @@ def judge(
     ):
         return withheld(lung.side, "the lung above its oblique fissure is too small for two lobes")
     doubts = [
-        f"The border along the {fissure.label.lower()} is uncertain: {doubt}."
+        f"{uncertain_border(fissure)}: {doubt}."
         for fissure in kept
         if fissure not in marks.points and (doubt := _doubt(fissure, measured[fissure]))
     ]

@@ -7,6 +7,7 @@ from steadyct.analysis.comparability import MAX_VOLUME_RATIO, REPEATABILITY_HU
 from steadyct.anatomy.regions import Region, main_regions
 from steadyct.records import flattened
 from steadyct.report.pairs.columns import Columns, cells
+from steadyct.report.wording import listed
 
 CHANGE_COLUMNS: Columns = {
     "Volume, mL": ("volume_ml", "+z.0f"),
@@ -70,5 +71,7 @@ def change_table(change: Change, columns: Columns = CHANGE_COLUMNS) -> dict[Regi
 
 def protocol_sentence(change: Change) -> str:
     """Say in what the two acquisitions differ."""
-    words = ", ".join(_PROTOCOL_WORDS.get(key, key) for key in change.acquisition_differences)
-    return f"The acquisitions differ in {words}." if words else "The acquisitions are alike."
+    words = [_PROTOCOL_WORDS.get(key, key) for key in change.acquisition_differences]
+    return (
+        f"The acquisitions differ in {listed(words)}." if words else "The acquisitions are alike."
+    )

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from steadyct.analysis.air_trapping import CLASS_SEGMENTS, AirTrapping, LungClass
+from steadyct.analysis.air_trapping import (
+    CLASS_SEGMENTS,
+    EXPIRATION_HU,
+    INSPIRATION_HU,
+    AirTrapping,
+    LungClass,
+)
 from steadyct.report.pairs import page_parts
 from steadyct.report.pairs.trapping_wording import (
     TRAPPING_METHOD,
@@ -31,7 +37,8 @@ def write_trapping_page(trapping: AirTrapping, path: Path, title: str = "") -> N
     page_parts.region_table(page, trapping_table(record), last=0.1025)
     page.heading(0.325, "Harmonized histograms", right=0.46)
     histograms = tissue.histograms(tissue.regions.gathered(lambda lung: lung.found))
-    page.histograms((LEFT, 0.215, 0.39, 0.098), dict(zip(scans, histograms, strict=True)))
+    curves = dict(zip(scans, histograms, strict=True))
+    page.histograms((LEFT, 0.215, 0.39, 0.098), curves, (INSPIRATION_HU, EXPIRATION_HU))
     page_parts.protocols(page, scans, {})
     page.rule(0.18)
     notes = [f"Note: {warning}" for warning in (*record.warnings, *record.scan_warnings)]

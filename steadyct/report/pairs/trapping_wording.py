@@ -34,7 +34,8 @@ def trapping_headline(record: TrappingRecord) -> str:
     return (
         f"Air is trapped in {lungs.air_trapping_percent:.1f}% of the lungs, most in the "
         f"{worst.label.lower()} ({regions[worst].air_trapping_percent:.1f}%); "
-        f"{lungs.emphysema_percent:.1f}% is emphysema. The lungs went from "
+        f"another {lungs.emphysema_percent:.1f}% is also below {INSPIRATION_HU} HU in inspiration, "
+        "which this map calls emphysema. The lungs went from "
         f"{lungs.inspiratory_volume_ml / 1000:.2f} to {lungs.expiratory_volume_ml / 1000:.2f} L."
     )
 
