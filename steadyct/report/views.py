@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from steadyct.analysis.findings import Findings
 from steadyct.anatomy.record import Anatomy
+from steadyct.anatomy.regions import Third, main_regions
 from steadyct.anatomy.structures import LUNGS
 from steadyct.parallel import spread_over
 from steadyct.volume.filters import enlarge
@@ -147,13 +148,22 @@ class Views:
 
 
 def choose_views(findings: Findings) -> tuple[View, View]:
-    """Return the coronal and the axial plane with the most sure marks or, without any, lung."""
+    """Return the coronal and the axial plane with the most sure marks or, without any, lung.
+
+    Only the marks of the worst lobe or third count, so that the pictures show what the text names.
+    """
     anatomy, emphysema, views = findings.anatomy, findings.emphysema, Views(findings.anatomy)
-    marks = np.zeros(anatomy.labels.shape[:2])
+    marks, scores = np.zeros(anatomy.labels.shape[:2]), findings.record.regions
+    parts = [region for region in main_regions(scores) if not region.is_whole]
+    worst = max(parts, key=lambda region: scores[region].affected_percent)
+    thirds = Third.by_slice(anatomy.counts[:, worst.lungs].sum(axis=1))
+    labels, value = anatomy.labels, worst.lungs[0].value
+    if anatomy.lobes is not None and worst.lobes:
+        labels, value = anatomy.lobes, worst.lobes[0].value
     for place in emphysema.boxes:
-        marks[place[:2]] = np.count_nonzero(
-            emphysema.steps[place] >= emphysema.critical_steps[1], 1
-        )
+        if worst.third in (None, thirds[place[0]]):
+            sure = emphysema.steps[place] >= emphysema.critical_steps[1]
+            marks[place[:2]] = np.count_nonzero(sure & (labels[place] == value), 1)
 
     def best(marked: NDArray[Any], lung: NDArray[Any], step_mm: float) -> int:
         # Smoothed, so that a lesion counts for more than a streak in one slice.
