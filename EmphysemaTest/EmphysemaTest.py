@@ -58,6 +58,7 @@ from steadyct.mrml.views.layers import (
     scan_on_view,
     set_lung_window,
 )
+from steadyct.mrml.views.layouts import shows_pair
 from steadyct.options import ANALYSIS_OPTIONS, SAME_PATIENT
 from steadyct.progress import Progress
 
@@ -431,6 +432,12 @@ class EmphysemaTestWidget(Panel):
             )
         finally:
             # After a late cancel, this brings back the last run's overlay.
+            self.layers.show()
+
+    def enter(self) -> None:
+        super().enter()
+        # The other modules leave their views of before and after, which have no overlay.
+        if self.isAtRest and self.outputs and shows_pair():
             self.layers.show()
 
     def showScan(self) -> None:

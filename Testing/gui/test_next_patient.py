@@ -158,3 +158,15 @@ def test_vouching_for_one_pair_of_scans_does_not_cover_the_next(a_volume_node, o
     assert not widget.ui.expirationSelector.visible
     widget.ui.expirationSelector.setCurrentNode(other)
     assert (widget.value("earlier"), widget.value("same_patient")) == (None, False)
+
+
+def test_coming_back_from_before_and_after_shows_the_overlay(slicer, a_volume_node, scored, panel):
+    from steadyct.mrml.views.layouts import shows_pair
+
+    before = layers(slicer)
+    scored.exit()
+    panel("NoiseStabilization", a_volume_node).ui.applyButton.click()
+    assert shows_pair()
+    scored.enter()
+    assert not shows_pair()
+    assert layers(slicer) == before

@@ -155,7 +155,7 @@ def finding_details(results: Results) -> list[str]:
     if grade.centrilobular != "none":
         sentences.append(
             f"The grade rests on the worst third of a lung, where holes fill "
-            f"{holes.worst_third_percent:.2g}%."
+            f"{holes.worst_third_percent:.1f}%."
         )
     if grade.paraseptal != "none":
         cysts = f"{_counted(holes.cyst_count)} cysts" if holes.cyst_count > 1 else "One cyst"

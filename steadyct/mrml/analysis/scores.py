@@ -32,7 +32,7 @@ from steadyct.report.wording import (
 Node = Any
 
 _HEADINGS = {
-    "affected_percent": "Emphysema\n%",
+    "affected_percent": "Emph.\n%",
     "harmonized_laa950_percent": "LAA-950\n%",
     "harmonized_perc15_hu": "Perc15\nHU",
     "volume_ml": "Volume\nmL",

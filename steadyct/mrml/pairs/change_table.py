@@ -28,7 +28,7 @@ Node = Any
 _HEADINGS = {
     "adjusted_perc15_hu": "Perc15\nHU",
     "laa950_percent": "LAA-950\npoints",
-    "affected_percent": "Extent\npoints",
+    "affected_percent": "Emph.\npoints",
     "verdict": "Density",
 }
 
