@@ -28,7 +28,7 @@ from steadyct.volume.morphology import ring_steps
 _SEGMENT_MM, _LOBULE_MM = 30, 12
 # The healthy scans have under the first share of marks in nearly every segment. From there to the
 # second, the edge rises from below air to its full height.
-_ESTABLISHED_SHARES, _RISE_HU = (0.01, 0.03), 80
+_ESTABLISHED_SHARES, _RISE_HU = (0.02, 0.04), 80
 # Denser lung is dependent or diseased, and says nothing of how much tissue a hole has lost.
 _DENSEST_HU = -840
 # As steep as the edge of a hole is in `evidence.py`, so that the levels of certainty look alike.
@@ -42,11 +42,13 @@ def mark_confluence(
     box: tuple[slice, ...],
     standard_hu: NDArray[np.int16],
     steps: NDArray[np.int16],
+    cyst_like: NDArray[np.uint8],
     least: int,
 ) -> None:
     """Raise the `steps` of the lung that has lost as much tissue as the edge of a hole has.
 
     Voxels with `least` steps or more are marked, and the lungs lie within `box` of each slice.
+    A new mark has no wall, so it is not `cyst_like`.
     """
     sample = sampled(anatomy, box)
     cell = 2 * np.array([part.step for part in sample])
@@ -77,8 +79,11 @@ def mark_confluence(
             below, above = edges_hu[near][[0, -1]]
             inside = anatomy.parenchyma(index)[box]
             edge = enlarge(below + place % 1 * (above - below), tuple(cell[1:]), inside.shape)
-            plane, own = standard_hu[index][box], steps[index][box]
-            _raise(plane, edge, inside, down, across, WALL_HU, least, _STEPS_PER_HU, MAX_STEP, own)
+            plane, own, cysts = standard_hu[index][box], steps[index][box], cyst_like[index][box]
+            _raise(
+                plane, edge, inside, down, across, WALL_HU, least, _STEPS_PER_HU, MAX_STEP, own,
+                cysts,
+            )  # fmt: skip
 
     map_in_threads(mark, levels)
 
@@ -87,7 +92,7 @@ def mark_confluence(
 def _raise(
     hu: NDArray[np.int16], edge: Floats, lung: NDArray[np.bool_], down: NDArray[np.intp],
     across: NDArray[np.intp], wall_hu: np.float32, least: int, steps_per_hu: float, highest: int,
-    steps: NDArray[np.int16],
+    steps: NDArray[np.int16], cyst_like: NDArray[np.uint8],
 ) -> None:  # fmt: skip
     height, width = hu.shape
     for y in range(height):
@@ -104,4 +109,5 @@ def _raise(
                         walls += 1
                         break
             if walls < _WALLED_DIRECTIONS:
+                cyst_like[y, x] *= steps[y, x] >= least
                 steps[y, x] = raised

@@ -43,7 +43,7 @@ _GROUP_CELL_MM, _GROUP_MM, _GROUP_WEIGHT, _CHANCE_HOLES = 8, 22, 1.5, 2.0
 # of the area that a candidate in such lucency does.
 _SMALL_HOLE_DIPS_HU, _SMALL_HOLE_ODDS = (27, 50), np.log(5)
 # With noise added to the diseased scans, this keeps them above the share of established disease.
-_WEIGHT_FOR_BLUR = 1.5
+_WEIGHT_FOR_BLUR = 2
 # No group lifts a candidate from below these odds to a mark.
 _UNLIKELY = -5
 # A faint streak hides no hole. Beyond that, each 3 HU of it count as much as 3 HU of depth do.
