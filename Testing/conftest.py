@@ -1,3 +1,5 @@
+import locale
+
 import hypothesis
 import pytest
 
@@ -36,6 +38,9 @@ def a_chest_file(a_chest, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _default_threads():
+def _process_settings():
+    letters = locale.setlocale(locale.LC_CTYPE)
     yield
+    # A C library can leave the process in the ASCII locale, for whichever test comes next.
+    locale.setlocale(locale.LC_CTYPE, letters)
     steadyct.set_threads(0)

@@ -86,7 +86,7 @@ def score_patients_and_save_both_ways(folder, *scans):
 
 
 def check_both_saved_scenes(folder):
-    saved = json.loads(Path(folder, "saved.json").read_text())
+    saved = json.loads(Path(folder, "saved.json").read_text("utf-8"))
     open_module("EmphysemaTest")
     for name in ("scene.mrml", "scene.mrb"):
         open_module("Data")

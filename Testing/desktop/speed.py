@@ -17,7 +17,7 @@ if __name__ == "__main__":
         run_in_slicer(
             "time_the_modules", (sys.argv[1:] or [scan_path("chest-ge-standard")])[0], result
         )
-        times = json.loads(result.read_text())
+        times = json.loads(result.read_text("utf-8"))
     print("| | Seconds | CPU seconds | Times as fast as the median |\n|---|---|---|---|")
     for name, (wall, cpu) in times.items():
         print(f"| {name} | {wall:.2f} | {cpu:.2f} | {times['Median 3 x 3 x 3'][0] / wall:.1f} |")

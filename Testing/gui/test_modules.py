@@ -174,7 +174,7 @@ def test_significance_report_and_rendered_overlay(
     report.write_text("Mine")
     monkeypatch.setattr("slicer.util.confirmYesNoDisplay", lambda *_, **__: False)
     widget.ui.reportButton.click()
-    assert report.read_text() == "Mine"
+    assert report.read_text("utf-8") == "Mine"
 
 
 def test_a_renamed_output_is_kept(slicer, a_volume_node, panel, output):

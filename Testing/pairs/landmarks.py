@@ -37,7 +37,9 @@ def two_visits():
 def dirlab(case):
     """The images have three grey levels, for tissue, air and padding, and start at the head."""
     folder = MORE_SCANS / "dirlab-copd"
-    spacing = json.loads((folder / "dir_lab_copd_metadata.json").read_text())[case]["spacing"]
+    spacing = json.loads((folder / "dir_lab_copd_metadata.json").read_text("utf-8"))[case][
+        "spacing"
+    ]
     images, points = [], []
     for phase in "ie":
         grey = sitk.GetArrayFromImage(sitk.ReadImage(folder / case / f"{case}_{phase}BHCT.nii.gz"))

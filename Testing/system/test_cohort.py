@@ -369,10 +369,10 @@ def test_an_earlier_releases_cohort_is_kept_whole_and_apart(a_list, cluster, tmp
         assert contents_of(output / "earlier-results") == before
     rows = rows_of(output / "cohort.csv")
     assert [row["product_version"] for row in rows] == [steadyct.__version__, ""]
-    assert (output / "007/notes.txt").read_text() == "mine"
+    assert (output / "007/notes.txt").read_text("utf-8") == "mine"
     for row in rows_of(output / "earlier-results/cohort.csv")[:2]:
         old = output / "earlier-results" / row["folder"]
-        lungs = json.loads((old / "results.json").read_text())["regions"]["whole_lung"]
+        lungs = json.loads((old / "results.json").read_text("utf-8"))["regions"]["whole_lung"]
         labels = steadyct.read_segmentation(old / "anatomy.seg.nrrd")
         volume = np.isin(array(labels), (1, 2)).sum() * np.prod(labels.GetSpacing()) / 1000
         assert float(row["volume_ml"]) == pytest.approx(lungs["volume_ml"]) == volume

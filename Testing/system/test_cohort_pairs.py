@@ -40,7 +40,10 @@ def test_pairs_are_compared_on_the_standard_scale_and_only_once(a_chest, tmp_pat
     assert float(a["air_trapping_percent"]) == pytest.approx(expected.air_trapping_percent)
     rows = rows_of(output / "follow-up.csv")
     assert {(r["first_id"], r["verdict"]) for r in rows} == {("a", "no measurable change")}
-    assert json.loads((output / "b/later.json").read_text())["options"]["keep_resolution"] is False
+    assert (
+        json.loads((output / "b/later.json").read_text("utf-8"))["options"]["keep_resolution"]
+        is False
+    )
     assert not list(output.rglob("*.nrrd"))
 
 

@@ -24,8 +24,8 @@ def assert_alike(from_slicer, from_command):
     def nearly(number):
         return pytest.approx(float(number), rel=1e-9)
 
-    ours = json.loads(from_slicer.read_text())
-    assert ours == json.loads(from_command.read_text(), parse_float=nearly)
+    ours = json.loads(from_slicer.read_text("utf-8"))
+    assert ours == json.loads(from_command.read_text("utf-8"), parse_float=nearly)
     return ours
 
 
@@ -89,7 +89,7 @@ def test_three_patients_of_one_protocol_stay_apart_through_both_ways_of_saving(a
     scans, saved = sorted(tmp_path.iterdir()), tmp_path / "saved"
     saved.mkdir()
     run_in_slicer("score_patients_and_save_both_ways", saved, *scans)
-    shown = json.loads((saved / "saved.json").read_text()).values()
+    shown = json.loads((saved / "saved.json").read_text("utf-8")).values()
     assert [each["significance"] for each in shown] == [0.001, 0.05, 0.05]
     run_in_slicer("check_both_saved_scenes", saved)
 

@@ -74,7 +74,7 @@ def test_dcmqi_reads_the_same_masks(exported, tmp_path):
         **{s.name: array(anatomy.image) == s.value for s in anatomy.segments if "lung" in s.name},
         **{s.name: array(anatomy.lobes_image) == s.value for s in anatomy.lobe_segments},
     }
-    layers = json.loads((tmp_path / "meta.json").read_text())["segmentAttributes"]
+    layers = json.loads((tmp_path / "meta.json").read_text("utf-8"))["segmentAttributes"]
     found = {}
     for number, layer in enumerate(layers, 1):
         labels = sitk.ReadImage(tmp_path / f"{number}.nrrd")
@@ -100,14 +100,14 @@ def assert_slicer_can_pair_groups_and_segments(folder, scratch):
     ):
         command = [program(arguments[0]), "--inputDICOM", *arguments[1:]]
         subprocess.run(command, check=True, capture_output=True)
-    layers = json.loads((scratch / "meta.json").read_text())["segmentAttributes"]
+    layers = json.loads((scratch / "meta.json").read_text("utf-8"))["segmentAttributes"]
     segments = [
         segment["SegmentLabel"]
         for number, layer in enumerate(layers, 1)
         for segment in sorted(layer, key=lambda segment: segment["labelID"])
         if segment["labelID"] in array(sitk.ReadImage(scratch / f"{number}.nrrd"))
     ]
-    groups = json.loads((scratch / "sr.json").read_text())["Measurements"]
+    groups = json.loads((scratch / "sr.json").read_text("utf-8"))["Measurements"]
     assert [group["TrackingIdentifier"] for group in groups] == segments
     columns = [[item["quantity"] for item in group["measurementItems"]] for group in groups]
     assert all(each == columns[0][: len(each)] for each in columns)
@@ -146,7 +146,7 @@ def test_dcmqi_reads_the_same_numbers(exported, tmp_path):
             item["quantity"]["CodeMeaning"]: float(item["value"])
             for item in group["measurementItems"]
         }
-        for group in json.loads((tmp_path / "sr.json").read_text())["Measurements"]
+        for group in json.loads((tmp_path / "sr.json").read_text("utf-8"))["Measurements"]
     }
     regions = {
         "Both lungs": "whole_lung",
@@ -168,7 +168,7 @@ def test_dcmqi_reads_the_same_numbers(exported, tmp_path):
 
 def assert_slicer_loads(analysis, folder):
     run_in_slicer("load_measurements", folder)
-    rows = json.loads((folder / "loaded.json").read_text())
+    rows = json.loads((folder / "loaded.json").read_text("utf-8"))
     segments = pydicom.dcmread(folder / "dicom/segmentation.dcm").SegmentSequence
     assert [(row["name"], row["Tracking Identifier"], row["uid"]) for row in rows] == [
         (each.SegmentLabel, each.SegmentLabel, each.TrackingUID) for each in segments

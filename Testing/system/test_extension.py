@@ -74,7 +74,9 @@ def test_no_source_file_is_missing_from_the_cmake_lists(build):
     expected = {"steadyct" / file for file in sources(REPOSITORY / "steadyct")}
     expected = expected.union(*(sources(REPOSITORY / module) for module in MODULES))
     assert sources(build / "modules") == expected
-    assert (build / "tests.txt").read_text().split() == [f"{module}.py" for module in MODULES]
+    assert (build / "tests.txt").read_text("utf-8").split() == [
+        f"{module}.py" for module in MODULES
+    ]
 
 
 def test_the_built_extension_loads_lightly_and_passes_a_self_test(build):
@@ -92,23 +94,23 @@ def test_the_built_extension_loads_lightly_and_passes_a_self_test(build):
 
 
 def test_the_index_entry_has_what_its_schema_requires():
-    entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text())
+    entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text("utf-8"))
     assert {"$schema", "category", "scm_url"} <= set(entry)
 
 
 def test_the_index_accepts_the_names_of_the_entry_and_of_its_repository():
     (file,) = (REPOSITORY / "Resources").glob("*.json")
-    (project,) = re.findall(r"project\((\w+)\)", (REPOSITORY / "CMakeLists.txt").read_text())
+    (project,) = re.findall(r"project\((\w+)\)", (REPOSITORY / "CMakeLists.txt").read_text("utf-8"))
     assert file.stem == project
     assert not project.lower().startswith("slicer")
-    assert json.loads(file.read_text())["scm_url"].endswith(f"/Slicer{project}.git")
+    assert json.loads(file.read_text("utf-8"))["scm_url"].endswith(f"/Slicer{project}.git")
 
 
 @pytest.mark.parametrize("variable", ["EXTENSION_ICONURL", "EXTENSION_SCREENSHOTURLS"])
 def test_the_index_can_read_the_pictures_addresses_without_cmake(variable):
-    entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text())
+    entry = json.loads((REPOSITORY / "Resources/SteadyCT.json").read_text("utf-8"))
     files = entry["scm_url"].removesuffix(".git") + f"/raw/{entry['scm_revision']}/"
-    cmake = (REPOSITORY / "CMakeLists.txt").read_text()
+    cmake = (REPOSITORY / "CMakeLists.txt").read_text("utf-8")
     (addresses,) = re.findall(rf'set\({variable} "([^"]+)"\)', cmake)
     for address in addresses.split():
         assert (REPOSITORY / address.removeprefix(files)).is_file()

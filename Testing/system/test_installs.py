@@ -82,7 +82,8 @@ def test_analyze_and_cohort_run_from_a_read_only_install(source, a_chest, tmp_pa
     assert "Compiling" not in messages("analyze", "scan.nrrd", "-o", "one")
     messages("cohort", "list.csv", "-o", "many")
     one, many = (
-        json.loads((tmp_path / folder / "results.json").read_text()) for folder in ("one", "many/a")
+        json.loads((tmp_path / folder / "results.json").read_text("utf-8"))
+        for folder in ("one", "many/a")
     )
     assert one == many
     assert set(site.rglob("*")) == installed

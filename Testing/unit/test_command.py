@@ -36,7 +36,7 @@ def test_analyze_writes_every_file_and_equals_the_package(
         else set()
     )
     assert {file.name for file in tmp_path.glob("[!.]*")} == set(ANALYSIS_FILES) - absent
-    assert json.loads((tmp_path / "results.json").read_text()) == an_analysis.results
+    assert json.loads((tmp_path / "results.json").read_text("utf-8")) == an_analysis.results
     for volume in tmp_path.glob("*.nrrd"):
         assert same_grid(steadyct.read_segmentation(volume), a_chest.image)
     names = [
@@ -44,7 +44,7 @@ def test_analyze_writes_every_file_and_equals_the_package(
         for segment in segments_of(steadyct.read_segmentation(tmp_path / "anatomy.seg.nrrd"))
     ]
     assert names == ["Right lung", "Left lung", "Trachea", "Descending aorta", "Other airways"]
-    row = next(csv.DictReader((tmp_path / "results.csv").read_text().splitlines()))
+    row = next(csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines()))
     assert float(row["affected_percent"]) == pytest.approx(an_analysis.emphysema.affected_percent)
 
 
@@ -105,7 +105,7 @@ def test_emphysema_writes_maps_that_agree(a_chest_file, tmp_path):
 def test_the_demo_recovers_its_truth(tmp_path):
     output = run("demo", "-o", tmp_path).output
     truth = float(output.split("LAA-950 is ")[1].split("%")[0])
-    lungs = json.loads((tmp_path / "results.json").read_text())["regions"]["whole_lung"]
+    lungs = json.loads((tmp_path / "results.json").read_text("utf-8"))["regions"]["whole_lung"]
     assert lungs["harmonized"]["laa950_percent"] == pytest.approx(truth, rel=0.2)
     assert lungs["original"]["laa950_percent"] > 1.4 * truth
 
@@ -143,13 +143,15 @@ def test_follow_up_equals_the_package(a_chest, tmp_path):
     assert (done.exit_code, "no measurable change" in done.output.lower()) == (0, True)
     visits = Visit(datetime.date(2019, 7, 24)), Visit(datetime.date(2021, 7, 24))
     expected = steadyct.follow_up(*map(steadyct.read_ct, scans), visits=visits)
-    assert json.loads((tmp_path / "out/change.json").read_text()) == expected.change
+    assert json.loads((tmp_path / "out/change.json").read_text("utf-8")) == expected.change
 
 
 def test_air_trapping_writes_its_files_and_refuses_two_inspirations(a_chest_file, tmp_path):
     steadyct.write_image(an_expiration().image, tmp_path / "out.nrrd")
     done = run("air-trapping", a_chest_file, tmp_path / "out.nrrd", "-o", tmp_path / "a")
-    lungs = json.loads((tmp_path / "a/air-trapping.json").read_text())["regions"]["whole_lung"]
+    lungs = json.loads((tmp_path / "a/air-trapping.json").read_text("utf-8"))["regions"][
+        "whole_lung"
+    ]
     assert f"trapped in {lungs['air_trapping_percent']:.1f}%" in done.output
     done = run("air-trapping", a_chest_file, a_chest_file, "-o", tmp_path / "b")
     assert (done.exit_code, "too little breath" in done.output) == (2, True)
@@ -182,14 +184,16 @@ def test_noise_and_compare_write_tables_and_plots(a_chest, a_chest_file, tmp_pat
     assert run("noise", a_chest_file, "-o", tmp_path / "noise").exit_code == 0
     assert [
         row["segment"]
-        for row in json.loads((tmp_path / "noise/noise.json").read_text())["segments"]
+        for row in json.loads((tmp_path / "noise/noise.json").read_text("utf-8"))["segments"]
     ][:2] == ["Air", "Lung"]
     steadyct.write_image(steadyct.simulate(a_chest.truth, noise=50).image, tmp_path / "low.nrrd")
     (tmp_path / "list.csv").write_text(
         f"Subject;Protocol;Scan\na;$high 高;{a_chest_file}\na;=low$;low.nrrd\n", "utf-8"
     )
     assert run("compare", tmp_path / "list.csv", "-o", tmp_path / "compare").exit_code == 0
-    original, harmonized = json.loads((tmp_path / "compare/comparison.json").read_text())["summary"]
+    original, harmonized = json.loads((tmp_path / "compare/comparison.json").read_text("utf-8"))[
+        "summary"
+    ]
     assert harmonized["range_hu"] < 3 < original["range_hu"]
-    assert "'=low$" in (tmp_path / "compare/protocols.csv").read_text()
+    assert "'=low$" in (tmp_path / "compare/protocols.csv").read_text("utf-8")
     assert (tmp_path / "compare/comparison.png").stat().st_size > 10_000

@@ -33,7 +33,7 @@ os.replace = refuse_machine_code
 def result_of(folder, offset, before=""):
     """Return what the kernel gives in a new process, and whether it came from the cache."""
     loop = folder / "loop.py"
-    if not loop.exists() or loop.read_text() != KERNEL.format(offset):
+    if not loop.exists() or loop.read_text("utf-8") != KERNEL.format(offset):
         loop.write_text(KERNEL.format(offset))
     printed = subprocess.check_output(
         [sys.executable, "-B", "-c", f"{before}\nimport loop; print(loop.run(1))"],

@@ -98,7 +98,9 @@ def test_the_harmonized_series_is_the_volume_and_is_known_as_processed(exported)
 def test_our_seg_reproduces_the_scores(exported, tmp_path):
     _, scan, output = exported
     assert run("analyze", scan, "-o", tmp_path, "--segmentation", output / "dicom").exit_code == 0
-    first, second = (json.loads((each / "results.json").read_text()) for each in (output, tmp_path))
+    first, second = (
+        json.loads((each / "results.json").read_text("utf-8")) for each in (output, tmp_path)
+    )
     assert flattened(second["regions"]) == pytest.approx(flattened(first["regions"]))
 
 

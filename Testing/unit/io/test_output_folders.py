@@ -60,7 +60,7 @@ def test_a_users_file_with_one_of_our_names_stops_the_command(scans, tmp_path, n
     done = run(name, *{"demo": (), "compare": scans}.get(name, scans[:1]), "-o", tmp_path)
     assert done.exit_code == 2
     assert f"{taken} exists" in done.output
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+    assert [file.read_text("utf-8") for file in tmp_path.iterdir()] == ["mine"]
 
 
 def test_a_result_that_the_user_edited_is_neither_replaced_nor_deleted(tmp_path):
@@ -87,7 +87,7 @@ def test_another_scans_files_go_and_the_same_scans_files_stay(scans, tmp_path):
     assert {"report.pdf", "p_value.nrrd", "anatomy.seg.nrrd"} < set(shown(tmp_path))
     assert run("emphysema", scans[1], "-o", tmp_path).exit_code == 0
     assert not {"report.pdf", "harmonized.nrrd", "anatomy.seg.nrrd"} & set(shown(tmp_path))
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "notes.txt").read_text("utf-8") == "mine"
 
 
 def test_an_earlier_result_that_is_now_an_input_stays(scans, tmp_path):
@@ -173,7 +173,7 @@ def test_a_ledger_has_no_say_outside_its_folder(tmp_path):
     save(tmp_path / "out", "one", "a")
     (tmp_path / "a").write_text("one")
     ledger = tmp_path / "out/.steadyct.json"
-    ledger.write_text(ledger.read_text().replace('"a"', '"../a"'))
+    ledger.write_text(ledger.read_text("utf-8").replace('"a"', '"../a"'))
     save(tmp_path / "out", "two", "b")
     assert (tmp_path / "a").is_file()
 

@@ -24,7 +24,7 @@ def test_a_full_disk_is_reported_and_keeps_the_earlier_file(a_chest, tmp_path, a
             steadyct.write_image(a_chest.image, path)
     finally:
         a_full_disk(False)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text("utf-8") for file in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_a_failed_save_leaves_not_even_a_folder(an_analysis, tmp_path, a_full_disk):

@@ -50,7 +50,7 @@ def test_a_noisy_expiration_gives_the_same_share(an_analysis, trapping):
 
 def test_the_shares_are_those_of_the_written_map(a_chest, trapping, tmp_path):
     steadyct.save_air_trapping(trapping, tmp_path)
-    regions = json.loads((tmp_path / "air-trapping.json").read_text())["regions"]
+    regions = json.loads((tmp_path / "air-trapping.json").read_text("utf-8"))["regions"]
     classes, anatomy = (
         array(sitk.ReadImage(tmp_path / "air-trapping.nrrd")),
         trapping.inspiration.anatomy,

@@ -177,7 +177,7 @@ def test_single_slices_can_be_compared(a_chest):
 def test_the_folder_holds_the_change_and_a_page_without_dates(a_chest, an_analysis, tmp_path):
     result = compare_visits(an_analysis, an_analysis, TWO_YEARS)
     steadyct.save_follow_up(result, tmp_path)
-    assert json.loads((tmp_path / "change.json").read_text()) == result.change
+    assert json.loads((tmp_path / "change.json").read_text("utf-8")) == result.change
     assert result.change["years"] == pytest.approx(2, abs=0.01)
     (page,) = PdfReader(tmp_path / "follow-up.pdf").pages
     text = " ".join(page.extract_text().split())
