@@ -52,17 +52,16 @@ def through(centre: Sequence[int], steps: Sequence[int]) -> tuple[slice, ...]:
 @kernel
 def _enclosed(plane: Shorts, wall: int, air_hu: int, padding: int) -> tuple[Shorts, ...]:
     """Return each column's rows of air between walls, and the row where its first wall begins."""
-    width, none, one = plane.shape[1], np.int16(0), np.int16(1)
-    depth, front = np.zeros(width, np.int16), np.full(width, len(plane), np.int16)
+    width, end, halfway = plane.shape[1], np.int16(len(plane)), np.int16(air_hu + 500)  # to water
+    depth, front = np.zeros(width, np.int16), np.full(width, end, np.int16)
     tissue, air = np.zeros(width, np.int16), np.zeros(width, np.int16)
     for y in range(len(plane)):
-        row, begun, end = plane[y], np.int16(y + 1 - wall), np.int16(len(plane))
+        row, back, thick, gap = plane[y], y + 1 - wall - end, np.int16(wall), np.int16(padding)
+        # Products in place of choices let these loops vectorize.
         for x in range(width):
-            is_air = row[x] < np.int16(air_hu + 500)  # halfway to water
-            tissue[x] = none if is_air else np.int16(tissue[x] + one)
-            air[x] += one if is_air & (front[x] < end) & (row[x] != np.int16(padding)) else none
+            tissue[x] = np.int16(tissue[x] + 1) * np.int16(row[x] >= halfway)
+            air[x] += np.int16((row[x] < halfway) & (front[x] < end) & (row[x] != gap))
         for x in range(width):
-            is_wall, so_far = tissue[x] == np.int16(wall), air[x]
-            depth[x] = max(depth[x], so_far if is_wall else none)
-            front[x] = min(front[x], begun if is_wall else end)
+            depth[x] = max(depth[x], np.int16(air[x] * (tissue[x] == thick)))
+            front[x] = min(front[x], np.int16(end + back * (tissue[x] == thick)))
     return depth, front

@@ -9,6 +9,7 @@ from steadyct.compiled import kernel
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
 from steadyct.volume.hounsfield import AIR_HU
+from steadyct.volume.memory import untouched_zeros
 from steadyct.volume.padding import PADDING
 from steadyct.volume.scan import Scan
 
@@ -18,7 +19,7 @@ def drawn(scan: Scan, sketch: Bytes, is_sure: Mask, surface_hu: int, progress: P
 
     `sketch` has a `Structure` for each coarse voxel. Where it is not sure, it holds only for air.
     """
-    labels, coarse = np.zeros(scan.hu.shape, np.uint8), scan.coarse
+    labels, coarse = untouched_zeros(scan.hu.shape, np.uint8), scan.coarse
     levels, rows, columns = map(coarse.block_of, map(np.arange, labels.shape), range(3))
     surface_hu += coarse.air_hu - AIR_HU
     has_trachea = (sketch == Structure.TRACHEA.value).any(axis=(1, 2))
@@ -57,4 +58,4 @@ def _draw(
             excess[x + 1] = above[x] + own[x] + below[x] - 3 * surface_hu
         for x in range(width):
             is_air = np.int32(excess[x] + excess[x + 1] + excess[x + 2]) < 0
-            out[x] = wide[x] if (is_air | (sure[x] != 0)) & (own[x] != padding) else 0
+            out[x] = wide[x] * ((is_air | (sure[x] != 0)) & (own[x] != np.int16(padding)))
