@@ -50,7 +50,6 @@ def count_regions(
         for _, run in groupby(anatomy.slices_with(*LUNGS), lambda z: (*thirds[z], z // _SLAB))
     ]
     parts = len(_PART_SIDES) if anatomy.lobes is not None else len(LUNGS)
-    scales: list[Any] = [LOWEST_HU, _PATTERNS]
 
     def count(run: list[int]) -> list[Array]:
         slab = slice(run[0], run[-1] + 1)
@@ -58,7 +57,7 @@ def count_regions(
         volumes = anatomy.scan.hu, harmonized, emphysema.z_score, emphysema.candidate_subtypes
         tables = [np.zeros((parts, length), np.int32) for length in _LENGTHS]
         flat: list[Any] = [volume[slab].ravel() for volume in (anatomy.labels, lobes, *volumes)]
-        _count(*flat, *tables, *scales)
+        _count(*flat, *tables, LOWEST_HU, _PATTERNS)  # type: ignore[call-arg]
         return tables
 
     by_run = [

@@ -75,9 +75,7 @@ class Surroundings:
         return planes[:, y, x]
 
     def _planes(self, index: int) -> Floats:
-        return np.asarray(
-            self.grids[min(max(index - self.start[0], 0) // self.cell[0], len(self.grids) - 1)]
-        )
+        return np.asarray(self.grids.take((index - self.start[0]) // self.cell[0], 0, mode="clip"))
 
 
 def _blur_matrix(length: int, sigma: float) -> Floats:

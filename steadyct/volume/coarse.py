@@ -103,8 +103,5 @@ class Coarse:
 
     def enlarge(self, volume: Array, fine_index: int) -> Array:
         """Return one of the scan's own slices of a coarse volume."""
-        plane = volume[self.block_of(fine_index, 0)]
-        for axis in (2, 1):
-            blocks = self.block_of(np.arange(self.fine_shape[axis]), axis)
-            plane = plane.repeat(np.bincount(blocks), axis - 1)
-        return np.asarray(plane)
+        rows, columns = (self.block_of(np.arange(self.fine_shape[axis]), axis) for axis in (1, 2))
+        return np.asarray(volume[self.block_of(fine_index, 0)].take(columns, axis=1)[rows])

@@ -106,10 +106,11 @@ class ConnectedComponents:
 
 def _runs(labels: Array) -> tuple[Indices, Indices, Indices]:
     """Return the start, the length and the label of each run of one label along a row."""
-    begins = np.ones(labels.shape, bool)
-    np.not_equal(labels[..., 1:], labels[..., :-1], out=begins[..., 1:])
+    flat, begins = labels.ravel(), np.empty(labels.shape, bool)
+    np.not_equal(flat[1:], flat[:-1], out=begins.ravel()[1:])
+    begins[..., :1] = True
     starts = np.flatnonzero(begins)
-    lengths, values = np.diff(starts, append=labels.size), labels.take(starts).astype(np.intp)
+    lengths, values = np.diff(starts, append=flat.size), flat.take(starts).astype(np.intp)
     return starts[held := values != 0], lengths[held], values[held]
 
 

@@ -179,16 +179,20 @@ def _within(points: Floats, reach_mm: float, lung: Lung) -> Mask:
 
 def _distance_from(mask: Mask, mm: Floats, far_mm: float) -> Floats:
     """Return the Euclidean distance up to `far_mm`, many times faster than a full transform."""
-    squares = np.where(mask, np.float32(0), np.float32(far_mm**2))
-    for stride, step in zip(mask.strides, mm, strict=True):
-        source = squares.ravel().copy()
-        for voxels in range(1, int(far_mm / step) + 1):
-            _reach(source, squares.ravel(), voxels * stride, np.float32((voxels * step) ** 2))
-    return np.sqrt(squares, out=squares)
+    squares = ~mask * np.float32(far_mm**2)
+    for stride, step in zip(squares.strides, mm, strict=True):
+        costs = np.square(np.arange(int(far_mm / step) + 1) * step).astype(np.float32)
+        squares = _reach(squares.ravel(), stride // squares.itemsize, costs)
+    return np.sqrt(squares, out=squares).reshape(mask.shape)
 
 
 @kernel
-def _reach(source: Floats, target: Floats, shift: int, cost: np.float32) -> None:
-    for near, far in ((target[:-shift], source[shift:]), (target[shift:], source[:-shift])):
-        for i in range(len(near)):
-            near[i] = min(near[i], far[i] + cost)
+def _reach(source: Floats, stride: int, costs: Floats) -> Floats:
+    target = source.copy()
+    for start in range(0, len(source), 4096):  # each stretch stays in the cache
+        for steps in range(1 - len(costs), len(costs)):
+            first, cost = max(start, -steps * stride), costs[abs(steps)]
+            near, far = target[first : start + 4096], source[first + steps * stride :]
+            for i in range(min(len(near), len(far))):
+                near[i] = min(near[i], far[i] + cost)
+    return target
