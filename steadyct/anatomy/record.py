@@ -105,11 +105,14 @@ class Anatomy:
         return fissure_map(self.scan, self.fissures) if self.fissures else None
 
     @cached_property
+    def lobes_ml(self) -> dict[Lobe, float]:
+        """The volume of each lobe that is present."""
+        return lobe_volumes(self.lobes, self.scan.voxel_ml)
+
+    @property
     def lobe_segments(self) -> list[Segment]:
         """The name and colour of each lobe that is present."""
-        sizes = () if self.lobes is None else count_labels(self.lobes, len(Lobe)).sum(axis=0)
-        present = map(Lobe, np.flatnonzero(sizes).tolist())
-        return [Segment(lobe.label, lobe.value, lobe.colour) for lobe in present]
+        return [Segment(lobe.label, lobe.value, lobe.colour) for lobe in self.lobes_ml]
 
     def has(self, structure: Structure) -> bool:
         """Whether a structure was found or supplied."""
@@ -121,11 +124,10 @@ class Anatomy:
 
     def voxels_of(self, *structures: Structure) -> Voxels:
         """Return the indices of these structures' voxels."""
-        voxels = [np.zeros((0, 3), np.intp)]
-        for z in self.slices_with(*structures):
-            in_plane = np.argwhere(np.isin(self.labels[z], structures, kind="sort"))
-            voxels.append(np.insert(in_plane, 0, z, axis=1))
-        return np.vstack(voxels)
+        levels, none = self.slices_with(*structures), np.zeros((0, 3), np.intp)
+        planes = (np.argwhere(np.isin(self.labels[z], structures, kind="sort")) for z in levels)
+        voxels = (np.insert(own, 0, z, axis=1) for z, own in zip(levels, planes, strict=True))
+        return np.vstack([none, *voxels])
 
     def lungs(self, index: int | slice | Place) -> Mask:
         """Return both lungs in one slice, or in any part of the scan."""
@@ -164,3 +166,9 @@ def count_labels(labels: Bytes, count: int = len(Structure)) -> Indices:
         return ConnectedComponents.labelled(labels[slab], count).areas().T
 
     return np.vstack(map_in_threads(counted, slabs(len(labels)))).astype(np.intp)
+
+
+def lobe_volumes(lobes: Bytes | None, voxel_ml: float) -> dict[Lobe, float]:
+    """Return the mL of each lobe that a map holds."""
+    sizes = [] if lobes is None else count_labels(lobes, len(Lobe)).sum(axis=0).tolist()
+    return {Lobe(value): size * voxel_ml for value, size in enumerate(sizes) if size}

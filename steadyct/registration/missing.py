@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from steadyct.anatomy.regions import Region
-from steadyct.anatomy.structures import Lobe
 from steadyct.arrays import Mask
 from steadyct.progress import Progress
 from steadyct.registration.lung import match_lung
@@ -55,12 +52,10 @@ def only_in_moving(lung: SharedLung) -> dict[Region, float]:
     if moving.lobes is None or fixed.incomplete or lung.lost:
         return {}
     reached = lung.moving_values(moving.lobes.__getitem__)
-    counts = np.bincount(moving.lobes[:, ::4, ::4].ravel(), minlength=len(Lobe) + 1)
-    own_ml = 16 * moving.scan.voxel_ml * counts
     return {
-        Region.of(lobe): float(own_ml[lobe] - reached_ml)
-        for lobe in Lobe
+        Region.of(lobe): float(own_ml - reached_ml)
+        for lobe, own_ml in moving.lobes_ml.items()
         if lobe.lung is lung.side
         and (reached_ml := lung.volume_ratio[reached == lobe.value].sum() * lung.cube_ml)
-        < own_ml[lobe] / 2
+        < own_ml / 2
     }

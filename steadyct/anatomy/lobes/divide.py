@@ -12,7 +12,7 @@ from steadyct.anatomy.lobes.surface import FissureSurface
 from steadyct.anatomy.lobes.tracing import ending_on, trace_border
 from steadyct.anatomy.lobes.verdict import lobe_notices, standing_borders
 from steadyct.anatomy.lobes.vessels import Supply
-from steadyct.anatomy.record import count_labels
+from steadyct.anatomy.record import lobe_volumes
 from steadyct.anatomy.structures import Fissure, Lobe
 from steadyct.arrays import Bytes
 from steadyct.flags import Notice
@@ -91,10 +91,7 @@ class Divider:
         return Division(lobes, "found" if supplied is None else "supplied", borders, surfaces)
 
     def _volumes(self, division: Division) -> dict[Lobe, float]:
-        if division.lobes is None:
-            return {}
-        sizes = count_labels(division.lobes, len(Lobe)).sum(axis=0)
-        return {lobe: float(sizes[lobe] * self.lung.scan.voxel_ml) for lobe in Lobe if sizes[lobe]}
+        return lobe_volumes(division.lobes, self.lung.scan.voxel_ml)
 
 
 def _outcomes(fissure: Fissure) -> dict[Lobe, tuple[Lobe, ...]]:
