@@ -142,7 +142,7 @@ def _trachea(earlier: Findings, later: Findings, field: Field) -> Iterator[Float
 
     def core(findings: Findings, index: int) -> tuple[Mask, Floats]:
         mask = findings.anatomy.reference_mask(Structure.TRACHEA, index)
-        voxels = np.insert(np.argwhere(mask), 0, index, axis=1)
+        voxels = np.insert(np.divmod(np.flatnonzero(mask), mask.shape[1]), 0, index, axis=0).T
         return mask, np.asarray(voxels * findings.anatomy.scan.spacing_mm, np.float32).T
 
     levels = set(later.anatomy.slices_with(Structure.TRACHEA))

@@ -21,6 +21,7 @@ from steadyct.harmonization.calibration import EMPHYSEMA_HU
 from steadyct.parallel import map_in_threads, slabs
 from steadyct.progress import Progress
 from steadyct.registration.lattice import Lattice
+from steadyct.volume.memory import untouched_zeros
 from steadyct.volume.metadata import Segment
 from steadyct.volume.morphology import bounding_box
 from steadyct.volume.padding import PADDING
@@ -72,7 +73,7 @@ class Response(Shares):
 def response_map(tissue: SameTissue, progress: Progress) -> tuple[Bytes, dict[Region, Response]]:
     """Return a `LungClass` or 0 for each voxel of the inspiration, and each region's scores."""
     inspired_ml, expired_ml = (ml * tissue.found for ml in tissue.volumes_ml)
-    medians = [np.zeros(hu.shape, np.int16) for hu in tissue.standard_hu]
+    medians = [untouched_zeros(hu.shape, np.int16) for hu in tissue.standard_hu]
 
     def shares_in(volumes: Volumes, part: Progress) -> dict[Region, list[float]]:
         for anatomy, hu, out in zip(tissue.anatomies, volumes, medians, strict=True):
@@ -115,7 +116,7 @@ def median_filter(anatomy: Anatomy, hu: Shorts, out: Shorts, index: int) -> None
 def _classes(tissue: SameTissue, volumes: Volumes, progress: Progress) -> Bytes:
     inspired, expired = volumes
     fixed, moving = (Lattice.of(anatomy.scan) for anatomy in tissue.anatomies)
-    classes = np.zeros(inspired.shape, np.uint8)
+    classes = untouched_zeros(inspired.shape, np.uint8)
 
     def draw(slab: slice) -> None:
         for lung in tissue.lungs:

@@ -101,8 +101,8 @@ class SharedLung:
     def fixed_values(self, values_in: ValuesIn) -> Array:
         """Return a volume of the fixed scan at the samples."""
         z, y, x = self.voxels
-        values = values_in(self.box)
-        return values[z - z[0]].take(y - y[0], axis=1).take(x - x[0], axis=2)
+        planes = (values_in((level, *self.box[1:])) for level in z)
+        return np.array([plane[y - y[0]].take(x - x[0], axis=1) for plane in planes])
 
     def moving_values(self, values_in: ValuesIn) -> Floats:
         """Return a volume of the moving scan at the samples in the lung, and NaN elsewhere.

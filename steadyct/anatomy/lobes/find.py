@@ -20,6 +20,7 @@ from steadyct.anatomy.structures import LUNGS, Fissure
 from steadyct.arrays import Bytes
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
+from steadyct.volume.memory import untouched_zeros
 from steadyct.volume.morphology import dilate
 from steadyct.volume.slicing import measure_slicing
 
@@ -95,7 +96,7 @@ def _whole_lungs(anatomy: Anatomy) -> tuple[Bytes, list[Lung]]:
 def _assembled(anatomy: Anatomy, divisions: Mapping[Lung, Division]) -> Anatomy:
     """Put these lungs' divisions in place of their earlier ones, on one thread: boxes overlap."""
     earlier = anatomy.lobes
-    lobes = np.zeros(anatomy.labels.shape, np.uint8) if earlier is None else earlier.copy()
+    lobes = untouched_zeros(anatomy.labels.shape, np.uint8) if earlier is None else earlier.copy()
     sources, borders = dict(anatomy.lobe_sources), dict(anatomy.fissures)
     outdated = [flag for lung in divisions for flag in lobe_flags(lung.side)]
     warnings = [warning for warning in anatomy.warnings if warning.flag not in outdated]
