@@ -56,7 +56,7 @@ def main() -> None:
     # Imports make so many objects that the default would spend half a second collecting none.
     gc.set_threshold(100_000)
     # While one thread imports or draws, the others would wait 5 ms for the GIL after each kernel.
-    sys.setswitchinterval(1e-3)
+    sys.setswitchinterval(2e-4)
     # Our threads fill the cores already. Those of NumPy and SciPy would spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)

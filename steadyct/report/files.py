@@ -10,7 +10,7 @@ SEG_FILE = "segmentation.dcm"
 """In `DICOM_FOLDER`."""
 TABLE_FILES = (RESULTS_FILE, "results.csv")
 ANALYSIS_FILES = (
-    "report.pdf", LOBE_PAGE_FILE, "harmonized.nrrd", "statistic.nrrd", "anatomy.seg.nrrd",
+    "harmonized.nrrd", "report.pdf", LOBE_PAGE_FILE, "statistic.nrrd", "anatomy.seg.nrrd",
     "emphysema.nrrd", "subtypes.nrrd", LOBES_FILE, FISSURES_FILE, *TABLE_FILES,
 )  # fmt: skip
 TEST_FILES = (

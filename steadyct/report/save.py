@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 from steadyct.analysis.analyze import Analysis
 from steadyct.analysis.findings import Findings
 from steadyct.io.folders.staging import staged_file, staged_folder
-from steadyct.io.nrrd import write_map
+from steadyct.io.nrrd import write_map, zlib  # type: ignore[attr-defined]
 from steadyct.io.write import write_staged
 from steadyct.parallel import map_in_threads
 from steadyct.progress import Progress
