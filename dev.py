@@ -4,7 +4,7 @@ python3 dev.py demo
 python3 dev.py test [pytest's arguments, such as -m slow]
 python3 dev.py lint
 python3 dev.py benchmark speed | stability | agreement | emphysema | lobes | papers | patches
-python3 dev.py benchmark anatomy | registration | pairs | scanner | certainty
+python3 dev.py benchmark anatomy | airways | registration | pairs | scanner | certainty
 """
 
 import hashlib
