@@ -53,7 +53,9 @@ def check_body(scan: Scan) -> None:
         return  # a drawn chest, whose air and tissues each have a value of their own
     # A generous mask keeps some wall, but still lacks what lies between the lungs.
     gap_share = min(np.count_nonzero(filled & between(~filled, 2)) / kept.size, _MASKED_SHARE)
-    if np.mean(dense[~filled]) < _MASKED_SHARE + gap_share:
+    # The room's air around a small patient does not count against the body.
+    section = ~filled & between(dense.any(axis=0), 1)
+    if np.count_nonzero(dense & section) <= (_MASKED_SHARE + gap_share) * section.sum():
         raise InputError(
             "The body is missing: one value has replaced all but the lungs. Without the chest "
             "wall, the trachea and the air around them, there is nothing to calibrate on. Use the "

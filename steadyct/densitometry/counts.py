@@ -60,10 +60,8 @@ def count_regions(
         _count(*flat, *tables, LOWEST_HU, _PATTERNS)  # type: ignore[call-arg]
         return tables
 
-    by_run = [
-        np.array(tables)
-        for tables in zip(*map_in_threads(count, runs, progress.part(0, 1, "Scoring")), strict=True)
-    ]
+    counted = map_in_threads(count, runs, progress.part(0, 1, "Scoring"))
+    by_run = [np.array(tables) for tables in zip(*counted, strict=True)]
     run_thirds = thirds[[run[0] for run in runs]]
 
     def total(region: Region) -> RegionCounts:

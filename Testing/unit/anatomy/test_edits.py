@@ -175,6 +175,20 @@ def test_lungs_that_were_masked_generously_and_then_cropped_are_refused():
         steadyct.segment(masked)
 
 
+def test_a_small_patient_in_a_wide_and_padded_view_has_a_body():
+    image, clean = a_slab()
+    margin = ((0, 0), (200, 200), (200, 200))
+    room = np.random.default_rng(0).normal(-1000, 12, np.pad(array(image), margin).shape)
+    room[:, 200:-200, 200:-200] = array(image)
+    # A square view that was turned upright.
+    y, x = np.ix_(*(np.linspace(-1, 1, length) for length in room.shape[1:]))
+    hu = np.where(abs(y) + abs(x) < 1, room, -3024).astype(np.int16)
+    anatomy = steadyct.segment(as_image(hu, image.GetSpacing()))
+    assert anatomy.counts[:, LUNGS].sum() == pytest.approx(
+        clean.anatomy.counts[:, LUNGS].sum(), rel=0.01
+    )
+
+
 def test_a_chest_without_noise_has_a_body(a_chest):
     assert steadyct.segment(a_chest.truth[:, :, 22:32]).has(Structure.TRACHEA)
 
