@@ -1,8 +1,8 @@
 """Every feature's time and peak memory, beside SimpleITK's median filter. Linux only.
 
-Name any of headline, release, features and large to run only those. Run nothing else meanwhile.
-release needs a checkout of an earlier release in STEADYCT_RELEASE. With SLICER_EXECUTABLE set and
-a display, the modules are timed in that application too.
+Name any of headline, release, features, large and application to run only those. Run nothing else
+meanwhile. release needs a checkout of an earlier release in STEADYCT_RELEASE, and application needs
+SLICER_EXECUTABLE and a display.
 """
 
 import json
@@ -19,12 +19,14 @@ import steadyct
 from steadyct.parallel import thread_count
 from Testing.benchmarks.common import begin
 from Testing.chests import array
+from Testing.desktop import SLICER, run_in_slicer
 from Testing.dicom_files import write_series
 from Testing.pairs.expiration import breathe_out
 from Testing.real_data import DATA, at_hand, real_scan, scan_path
 
 USUAL, NOISY = "chest-ge-standard", "lidc-0350"
 CASES = 4
+VOLUME_FEATURES = ("stabilize", "segment", "harmonize")
 
 
 def measured(kind, repeats, *arguments, **environment):
@@ -54,11 +56,43 @@ def usual_dicom(folder):
     return flat
 
 
-def usual_expiration(folder):
-    if not (path := folder / "expiration.nrrd").exists():
-        anatomy = steadyct.segment(real_scan(USUAL))
+def expiration_of(name, folder):
+    if not (path := folder / f"{name}-expiration.nrrd").exists():
+        anatomy = steadyct.segment(real_scan(name))
         sitk.WriteImage(breathe_out(anatomy.scan, anatomy.lungs(slice(None))).image, path)
     return path
+
+
+def whole_scans(folder):
+    return {USUAL: usual_dicom(folder)} | {name: scan_path(name) for name in at_hand([NOISY])}
+
+
+def one_slice(folder):
+    sitk.WriteImage(real_scan(USUAL)[:, :, 170:171], path := folder / "slice.nrrd")
+    return path
+
+
+def repeated(image, times, path):
+    """Write an image with each slice so many times, as much closer together."""
+    larger = sitk.GetImageFromArray(array(image).repeat(times, axis=0))
+    larger.SetSpacing(np.divide(image.GetSpacing(), (1, 1, times)))
+    sitk.WriteImage(larger, path)
+    return path
+
+
+def jobs_for(scan, expiration=None):
+    """Return each feature's inputs. Without an expiration, only those that suit one slice."""
+    jobs = {feature: [scan] for feature in (*VOLUME_FEATURES, "analyze")}
+    if expiration:
+        jobs |= {"measure_airways": [scan], "follow_up": [scan, scan]}
+        jobs["air_trapping"] = [scan, expiration]
+    return jobs
+
+
+def feature_command(feature, paths, folder, repeats):
+    output = folder / (feature + ".nrrd" * (feature in VOLUME_FEATURES))
+    name = feature.removeprefix("measure_").replace("_", "-")
+    return command(name, *paths, "-o", output, repeats=repeats)
 
 
 def release(table, folder):
@@ -67,7 +101,7 @@ def release(table, folder):
         return
     dicom, out, rows = usual_dicom(folder), folder / "out", []
     jobs = {"analyze": [dicom], "follow-up": [dicom, dicom]}
-    jobs["air-trapping"] = [scan_path(USUAL), usual_expiration(folder)]
+    jobs["air-trapping"] = [scan_path(USUAL), expiration_of(USUAL, folder)]
     for name, paths in jobs.items():
         turns = [
             [command(name, *paths, "-o", out, repeats=1, CHECKOUT=c) for c in (earlier, ".")]
@@ -79,8 +113,7 @@ def release(table, folder):
 
 
 def headline(table, folder):
-    scans = {USUAL: usual_dicom(folder)} | {name: scan_path(name) for name in at_hand([NOISY])}
-    columns = []
+    scans, columns = whole_scans(folder), []
     for name, path in scans.items():
         median, cores = in_memory("median", path)["seconds"], thread_count()
         whole, alone = (
@@ -109,22 +142,17 @@ def headline(table, folder):
 
 
 def features(table, folder):
-    dicom, usual, out = usual_dicom(folder), real_scan(USUAL), folder / "out"
-    one_slice, expiration = folder / "slice.nrrd", usual_expiration(folder)
-    sitk.WriteImage(usual[:, :, 170:171], one_slice)
-    single = {"stabilize": "a.nrrd", "segment": "b.nrrd", "harmonize": "c.nrrd", "analyze": "out"}
-    jobs = [(f, USUAL, [dicom], output) for f, output in single.items()]
-    jobs += [(f, "One slice", [one_slice], output) for f, output in single.items()]
-    jobs += [("measure_airways", USUAL, [dicom], "airways")]
-    jobs += [("follow_up", USUAL, [dicom, dicom], "change")]
-    jobs += [("air_trapping", USUAL, [scan_path(USUAL), expiration], "trapping")]
+    dicom, out = usual_dicom(folder), folder / "out"
+    jobs = {
+        name: jobs_for(path, expiration_of(name, folder))
+        for name, path in whole_scans(folder).items()
+    }
     rows, commands = [], {}
-    for feature, name, paths, output in jobs:
-        own = commands[feature, name] = command(
-            feature.removeprefix("measure_").replace("_", "-"), *paths, "-o", folder / output
-        )
-        package = in_memory(feature, *paths, repeats=1)
-        rows.append([feature, name, package["seconds"], own["seconds"], round(own["mb"])])
+    for name, own_jobs in (jobs | {"One slice": jobs_for(one_slice(folder))}).items():
+        for feature, paths in own_jobs.items():
+            own = commands[feature, name] = feature_command(feature, paths, folder, 2)
+            package = in_memory(feature, *paths, repeats=1)
+            rows.append([feature, name, package["seconds"], own["seconds"], round(own["mb"])])
     table("Each feature", ["Feature", "Scan", "In memory, s", "Command, s", "Command, MB"], rows)
 
     whole = commands["analyze", USUAL]["seconds"]
@@ -156,23 +184,30 @@ def cohort_seconds(scan, folder):
 
 
 def large(table, folder):
-    """Repeat each slice ten times, at a tenth of the spacing."""
-    usual, runs = real_scan(USUAL), []
+    images, runs = (real_scan(USUAL), sitk.ReadImage(expiration_of(USUAL, folder))), {}
     for times in (1, 10):
-        image = sitk.GetImageFromArray(array(usual).repeat(times, axis=0))
-        image.SetSpacing(np.divide(usual.GetSpacing(), (1, 1, times)))
-        sitk.WriteImage(image, path := folder / "repeated.nrrd")
-        del image
-        runs.append(command("analyze", path, "-o", folder / "out", repeats=1 if times > 1 else 2))
-    rows = [[key, runs[0][key], runs[1][key], runs[1][key] / runs[0][key]] for key in runs[0]]
-    table("The analyze command on ten times the voxels", ["", "Usual", "Tenfold", "Ratio"], rows)
+        pair = [repeated(image, times, folder / f"{n}.nrrd") for n, image in enumerate(images)]
+        for feature, paths in jobs_for(*pair).items():
+            runs.setdefault(feature, []).extend(feature_command(feature, paths, folder, 1).values())
+    headings = ["Feature", "Usual, s", "Usual, MB", "Tenfold, s", "Tenfold, MB"]
+    table("The commands on ten times the slices", headings, [[f, *own] for f, own in runs.items()])
+
+
+def application(table, folder):
+    if not SLICER:
+        return
+    # The repeats, the scan, and any expiration.
+    scans = {n: (2, scan_path(n), expiration_of(n, folder)) for n in at_hand([USUAL, NOISY])}
+    scans["One slice"] = 2, one_slice(folder)
+    scans["Tenfold"] = 1, repeated(real_scan(USUAL), 10, folder / "tenfold.nrrd")
+    for name, arguments in scans.items():
+        run_in_slicer("time_the_modules", result := folder / "seconds.json", *arguments)
+        table(f"In Slicer: {name}", ["", "Seconds"], json.loads(result.read_bytes()).items())
 
 
 if __name__ == "__main__":
     add_table = begin("speed")
     with tempfile.TemporaryDirectory() as temporary:
-        for part in (headline, release, features, large):
+        for part in (headline, release, features, large, application):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(add_table, Path(temporary))
-    if os.environ.get("SLICER_EXECUTABLE"):
-        subprocess.check_call([sys.executable, "-m", "Testing.desktop.speed"])

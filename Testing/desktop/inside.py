@@ -143,46 +143,43 @@ def check_the_layout(scan, pictures=""):
     assert ui.limitsLabel.visible
 
 
-def time_the_modules(scan, result):
-    """Save the least wall and CPU time of three runs; the first also loads the compiled code."""
-    import SimpleITK as sitk
-
-    import steadyct
-    from steadyct.mrml.inputs.scan import read_scan
-
-    volume = load(scan)
-    image, widget = read_scan(volume), open_module("EmphysemaTest")
+def time_the_modules(result, repeats, scan, expiration=None):
+    """Save the least time of some runs. The first also loads the compiled code."""
+    volume, widget = load(scan), open_module("EmphysemaTest")
     red, drawn = slicer.app.layoutManager().sliceWidget("Red"), {}
     red.sliceView().renderWindow().AddObserver(
         "EndEvent",
-        lambda *_: drawn.setdefault(red.mrmlSliceCompositeNode().GetLabelVolumeID(), now()),
+        lambda *_: drawn.setdefault(
+            red.mrmlSliceCompositeNode().GetLabelVolumeID(), time.perf_counter()
+        ),
     )
+    times = {}
 
-    def now():
-        return np.array([time.perf_counter(), time.process_time()])
-
-    def timed(work):
-        start = now()
+    def timed(name, work):
+        start = time.perf_counter()
         work()
-        return now() - start
+        times.setdefault(name, []).append(time.perf_counter() - start)
+        return start
 
-    def until_the_overlay():
-        start = now()
-        widget.ui.applyButton.click()
+    for _ in range(int(repeats)):
+        start = timed("Apply, until the panel is ready", widget.ui.applyButton.click)
         settle()
-        return drawn[output("emphysema").GetID()] - start
-
-    jobs = {
-        "Median 3 x 3 x 3": lambda: timed(lambda: sitk.Median(image)),
-        "analyze, in memory": lambda: timed(lambda: steadyct.analyze(image)),
-        "Apply, until the overlay is on screen": until_the_overlay,
-        "Apply, until the panel is ready": lambda: timed(widget.ui.applyButton.click),
-    }
-    for module in MODULES:
-        logic = slicer.util.getModuleWidget(module).logic
-        jobs[f"{module}Logic"] = lambda logic=logic: timed(lambda: logic.process(volume))
-    times = {name: np.min([job() for _ in range(3)], axis=0).tolist() for name, job in jobs.items()}
-    Path(result).write_text(json.dumps(times))
+        shown = drawn[output("emphysema").GetID()] - start
+        times.setdefault("Apply, until the overlay is on screen", []).append(shown)
+    for module in MODULES * int(repeats):
+        timed(
+            f"{module}Logic",
+            functools.partial(slicer.util.getModuleWidget(module).logic.process, volume),
+        )
+    if expiration:
+        # Once each, since a second comparison would find the other scan's run.
+        timed("Airways, added to a run", widget.logic.measureAirways)
+        timed("Follow-up", functools.partial(widget.logic.process, volume, earlier=load(scan)))
+        timed(
+            "Air trapping",
+            functools.partial(widget.logic.process, volume, expiration=load(expiration)),
+        )
+    Path(result).write_text(json.dumps({name: min(own) for name, own in times.items()}))
 
 
 def take_pictures(scan, folder):
