@@ -104,7 +104,7 @@ def _on_first_compilation(is_kept: bool) -> None:
     if is_kept and thread_count() > 1:
         start_compiling()
     logging.getLogger("steadyct").info(
-        "Compiling for this computer. This happens only once."
+        "Compiling for this computer. Each step needs this only once."
         if is_kept
         else "Compiling for this computer, with nowhere to keep the result. So that later runs "
         "need not, set NUMBA_CACHE_DIR to a folder that only you can write to."
