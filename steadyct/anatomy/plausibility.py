@@ -54,7 +54,7 @@ def check_body(scan: Scan) -> None:
     # A generous mask keeps some wall, but still lacks what lies between the lungs.
     gap_share = min(np.count_nonzero(filled & between(~filled, 2)) / kept.size, _MASKED_SHARE)
     # The room's air around a small patient does not count against the body.
-    section = ~filled & between(dense.any(axis=0), 1)
+    section = ~filled & between(dense.max(axis=0), 1)
     if np.count_nonzero(dense & section) <= (_MASKED_SHARE + gap_share) * section.sum():
         raise InputError(
             "The body is missing: one value has replaced all but the lungs. Without the chest "

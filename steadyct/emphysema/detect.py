@@ -61,7 +61,7 @@ def _notices(standard: Harmonization, sharpness: Sharpness, walled_ml: float) ->
     notes = {
         EmphysemaFlag.LOW_POWER: sharpness.noise_hu > _STRONG_NOISE_HU
         and f"Noise hides lesions under {sharpness.smallest_lesion_mm:.0f} mm, and faint ones. "
-        "A small extent does not rule out emphysema.",
+        "A small extent does not rule out emphysema. In dark lung, noise can also be marked.",
         EmphysemaFlag.METAL: metal_mm2 > _METAL_MM2
         and "Metal or undiluted contrast lies at the level of the lungs. Its streaks can hide "
         "emphysema or look like it, and they change the density scores.",
