@@ -145,7 +145,8 @@ def check_the_layout(scan, pictures=""):
 
 def time_the_modules(result, repeats, scan, expiration=None):
     """Save the least time of some runs. The first also loads the compiled code."""
-    volume, widget = load(scan), open_module("EmphysemaTest")
+    load(scan)
+    widget = open_module("EmphysemaTest")
     red, drawn = slicer.app.layoutManager().sliceWidget("Red"), {}
     red.sliceView().renderWindow().AddObserver(
         "EndEvent",
@@ -167,6 +168,8 @@ def time_the_modules(result, repeats, scan, expiration=None):
         shown = drawn[output("emphysema").GetID()] - start
         times.setdefault("Apply, until the overlay is on screen", []).append(shown)
     for module in MODULES * int(repeats):
+        slicer.mrmlScene.Clear()  # all three modules' outputs for a huge scan would not fit
+        volume = load(scan)
         timed(
             f"{module}Logic",
             functools.partial(slicer.util.getModuleWidget(module).logic.process, volume),
