@@ -1,4 +1,6 @@
+import gc
 import gzip
+import weakref
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
+import steadyct
 from steadyct.io.nrrd import write_map
 from steadyct.volume.maps import VoxelMap
 from steadyct.volume.memory import Expendable
@@ -56,3 +59,15 @@ def test_an_expendable_image_is_held_once_and_gives_the_same_volumes(padding):
         assert np.array_equal(scan.hu, own.hu)
         assert np.shares_memory(scan.hu, image.voxels) == (scan.hu.shape == stored.shape)
         assert np.array_equal(array(VoxelMap.of_ct(scan, scan.hu, "harmonized").image()), stored)
+
+
+def test_an_analysis_frees_its_volumes_without_waiting_for_the_garbage_collector(a_chest, tmp_path):
+    gc.disable()
+    try:
+        analysis = steadyct.analyze(a_chest.image[:, :, 22:32])
+        steadyct.save_analysis(analysis, tmp_path, files=["emphysema.nrrd"])
+        scan = weakref.ref(analysis.anatomy.scan)
+        del analysis
+        assert scan() is None
+    finally:
+        gc.enable()

@@ -90,9 +90,9 @@ class EmphysemaMap:
         """Return a part of `density_mask`."""
         return (self.anatomy.scan.hu[place] < EMPHYSEMA_HU) & self.anatomy.lungs(place)
 
-    @cached_property
+    @property
     def maps(self) -> dict[str, VoxelMap]:
-        """The images below by their files' names, to be drawn when they are needed."""
+        """The images below by file name, not yet drawn. Kept, they would keep this map alive."""
         scan, levels = self.anatomy.scan, legend.level_segments(self.significance, self.null_model)
         box = enclosing((slice(z, z + 1), *plane) for z, *plane in self.boxes)
         return {
