@@ -124,10 +124,11 @@ class Anatomy:
 
     def voxels_of(self, *structures: Structure) -> Voxels:
         """Return the indices of these structures' voxels."""
-        levels, none = self.slices_with(*structures), np.zeros((0, 3), np.intp)
-        planes = (np.argwhere(np.isin(self.labels[z], structures, kind="sort")) for z in levels)
-        voxels = (np.insert(own, 0, z, axis=1) for z, own in zip(levels, planes, strict=True))
-        return np.vstack([none, *voxels])
+        voxels = [np.zeros((0, 3), np.intp)]
+        for z in self.slices_with(*structures):
+            in_plane = np.argwhere(np.isin(self.labels[z], structures, kind="sort"))
+            voxels.append(np.insert(in_plane, 0, z, axis=1))
+        return np.vstack(voxels)
 
     def lungs(self, index: int | slice | Place) -> Mask:
         """Return both lungs in one slice, or in any part of the scan."""

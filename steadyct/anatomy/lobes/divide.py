@@ -46,15 +46,17 @@ class Divider:
 
     def divide(self, marks: list[Mark], supplied: Bytes | None) -> Division:
         """Draw the lobes, unless they were supplied, and fit their borders to any marks."""
-        division = self._drawn([], supplied)
+        division, voxel_ml = self._drawn([], supplied), self.lung.scan.voxel_ml
+        volumes = lobe_volumes(division.lobes, voxel_ml)
         if marks:
             found = division if supplied is None else self._drawn([], None)
-            before_ml, marks = self._volumes(division), all_named(marks, found.surfaces)
+            before_ml, marks = volumes, all_named(marks, found.surfaces)
             division = self._drawn(marks, supplied)
+            volumes = lobe_volumes(division.lobes, voxel_ml)
             strays = stray_points(self.lung, marks, found.surfaces, found.borders, division.borders)
-            mending = Mending(before_ml, self._volumes(division), list(strays))
+            mending = Mending(before_ml, volumes, list(strays))
             division = replace(division, mending=mending)
-        notices = lobe_notices(self.lung, self.supply, division.borders, self._volumes(division))
+        notices = lobe_notices(self.lung, self.supply, division.borders, volumes)
         return replace(division, notices=tuple(notices))
 
     def _drawn(self, marks: list[Mark], supplied: Bytes | None) -> Division:
@@ -89,9 +91,6 @@ class Divider:
                 borders = measure_borders(lung, self.supply, lobes)
         borders = {f: replace(own, marks=len(positions_on(marks, f))) for f, own in borders.items()}
         return Division(lobes, "found" if supplied is None else "supplied", borders, surfaces)
-
-    def _volumes(self, division: Division) -> dict[Lobe, float]:
-        return lobe_volumes(division.lobes, self.lung.scan.voxel_ml)
 
 
 def _outcomes(fissure: Fissure) -> dict[Lobe, tuple[Lobe, ...]]:
