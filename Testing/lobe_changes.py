@@ -8,8 +8,6 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import steadyct
-from steadyct.anatomy.record import count_labels
-from steadyct.anatomy.structures import Lobe
 from steadyct.volume.maps import VoxelMap
 from steadyct.volume.morphology import bounding_box
 from Testing.chests import array, like
@@ -64,12 +62,6 @@ def thicker(image):
     thick = sitk.GetImageFromArray(np.array(slabs))
     thick.SetSpacing((*image.GetSpacing()[:2], THICK_MM))
     return thick
-
-
-def lobe_volumes(anatomy):
-    """Return the mL of each lobe that is present."""
-    voxels = [] if anatomy.lobes is None else count_labels(anatomy.lobes, len(Lobe)).sum(axis=0)
-    return {Lobe(value): n * anatomy.scan.voxel_ml for value, n in enumerate(voxels) if n}
 
 
 def segmented(anatomy, hu):

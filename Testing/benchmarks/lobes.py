@@ -27,7 +27,6 @@ from Testing.lobe_changes import (
     NOISE_HU,
     THICK_MM,
     cropped,
-    lobe_volumes,
     misdrawn,
     noisier,
     painted_out,
@@ -85,7 +84,7 @@ def largest_move(before, after):
 def differences(before, after):
     """Return whether a lobe came or went; the % that each lobe's volume moved by; and the points
     that each fissure's seen share and gap moved by."""
-    volumes = [lobe_volumes(each) for each in (before, after)]
+    volumes = [each.lobes_ml for each in (before, after)]
     if volumes[0].keys() != volumes[1].keys():
         return True, [], []
     moves = [100 * abs(volumes[1][lobe] / ml - 1) for lobe, ml in volumes[0].items()]

@@ -13,7 +13,6 @@ from Testing.chests import array, dice, image_of
 from Testing.fissures import POINTS, border_distances, five_of
 from Testing.lobe_changes import (
     cropped,
-    lobe_volumes,
     misdrawn,
     noisier,
     painted_out,
@@ -63,7 +62,7 @@ def test_a_small_change_keeps_every_lobe_and_its_volume(change):
     after = steadyct.segment(change(anatomy.scan.source))
     # The middle lobe is so small that a shift can move it by over 2%, but not by 10 mL.
     within = {"rel": 1e-9} if change is cropped else {"rel": 0.02, "abs": 10}
-    assert lobe_volumes(after) == pytest.approx(lobe_volumes(anatomy), **within)
+    assert after.lobes_ml == pytest.approx(anatomy.lobes_ml, **within)
     for fissure, border in anatomy.fissures.items():
         before, now = (shares([each.areas()]) for each in (border, after.fissures[fissure]))
         assert now[Integrity.GAP] == pytest.approx(before[Integrity.GAP], abs=3)
